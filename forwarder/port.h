@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The port: all that the forwarder's core needs from the machine that the
+ * application runs on. module/ and preload/ implement it. A port knows nothing
+ * of NVIDIA's structs and makes no decision about coherence.
+ *
+ * A session serves one application process, on one thread. Every function
+ * here, in both directions, is called on that thread. An op never waits for
+ * the application, which may itself be waiting for the session, and never
+ * calls back into the core: a port does that from its poll() op or from an
+ * operation that it started on the session's loop.
+ *
+ * A port delivers what happens in order. If close() or munmap() returned
+ * before a call began, the core hears of it before it hears of the call.
+ */
+#ifndef TNR_PORT_H
+#define TNR_PORT_H
+
+#include "lib/loop.h"
+#include "lib/machine.h"
+
+struct tnr_session;
+
+/* ---- Files ---- */
+
+/* Lets another process's session reach an open file. Opaque, and secret. */
+struct tnr_passport {
+	uint8_t bytes[24];
+};
+
+/* An open device file, as dup(), fork() and SCM_RIGHTS share it. */
+struct tnr_file_name {
+	/* The port's choice: not 0, and never used again in this session. */
+	uint64_t id;
+	uint32_t node;
+	/* From the open call, which another session may have served. */
+	struct tnr_passport passport;
+};
+
+/* ---- Memory ---- */
+
+enum tnr_access {
+	TNR_ACCESS_NONE, /* any access waits, after tnr_session_fault() */
+	TNR_ACCESS_READ, /* a write does */
+	TNR_ACCESS_WRITE,
+	TNR_ACCESS_LOST, /* any access gets SIGBUS, or EFAULT in a system call */
+};
+
+/*
+ * Pages that the application and the core both see. They start with access
+ * NONE, hold zeros unless they were claimed, and cost nothing until touched.
+ * The port allocates this struct, and frees it in memory_destroy().
+ */
+struct tnr_memory {
+	/* The core's own mapping: always writable, and it never waits. */
+	uint8_t *view;
+	uint64_t pages;
+	/* The core's. */
+	void *owner;
+};
+
+#define TNR_WILL_SIZE 16
+
+/* ---- Calls ---- */
+
+enum tnr_errand_kind {
+	/* Copy @size bytes at @address to @data. Fails with -EFAULT. */
+	TNR_ERRAND_READ,
+	/* Set @file from @fd. Fails with -EBADF unless it is one of ours. */
+	TNR_ERRAND_NAME_FD,
+	/* Set @claim, to share the whole pages at @address with the GPU. */
+	TNR_ERRAND_CLAIM,
+};
+
+enum tnr_claim_kind {
+	/*
+	 * It was a shared anonymous mapping that nobody else had. New memory
+	 * with the same content and access NONE has replaced it.
+	 */
+	TNR_CLAIM_ADOPTED,
+	/*
+	 * New memory whose view is the application's own pages. protect() and
+	 * tnr_session_unmapped() do not apply to it.
+	 */
+	TNR_CLAIM_PINNED,
+	/* It lies inside memory that this session has: ADOPTED or any other. */
+	TNR_CLAIM_KNOWN,
+};
+
+/*
+ * A claim fails with -EFAULT for a range that is not mapped, -ENOMEM past a
+ * limit, and -EBUSY where it would give the same memory a second copy on the
+ * GPU host: pages that are pinned already, by any session of this machine, or
+ * that only partly lie in this session's memory, or lie in another's.
+ */
+struct tnr_claim {
+	/* In: the application may have mapped the range read-only. */
+	bool read_only;
+	/* In: a shared file whose name starts so may be pinned many times. */
+	const char *shareable;
+
+	enum tnr_claim_kind kind;
+	struct tnr_memory *memory;
+	/* KNOWN: where the range starts in @memory. */
+	uint64_t first_page;
+	/* ADOPTED: false promises that all of it is zero. */
+	bool has_content;
+};
+
+/* Something that only the calling thread can do. */
+struct tnr_errand {
+	enum tnr_errand_kind kind;
+	uint64_t address;
+	uint64_t size;
+	void *data;
+	int fd;
+	struct tnr_file_name file;
+	struct tnr_claim claim;
+};
+
+struct tnr_write {
+	uint64_t address;
+	const void *data;
+	size_t size;
+};
+
+/*
+ * An open or an ioctl, for which an application thread waits. The port
+ * allocates it and keeps it until finish(), also if that thread is killed: it
+ * then fails the errands with -EINTR, and releases a file that was opened.
+ */
+struct tnr_call {
+	/* For an open, the core sets the passport before it finishes. */
+	struct tnr_file_name file;
+	uint32_t request;
+	uint64_t argument;
+	/* Optional: the first bytes at @argument, valid until the core returns. */
+	const void *head;
+	size_t head_size;
+
+	struct tnr_errand errand;
+	/* The core's. */
+	void *owner;
+};
+
+struct tnr_port;
+
+struct tnr_port_ops {
+	/* Has call->errand done, and later calls tnr_session_resume(). */
+	void (*errand)(struct tnr_port *port, struct tnr_call *call);
+	/*
+	 * Has the calling thread make @writes, which the port must copy, and
+	 * return @result (0 or a negative errno), or -EFAULT if a write failed.
+	 */
+	void (*finish)(struct tnr_port *port, struct tnr_call *call, int result,
+		       const struct tnr_write *writes, unsigned int count);
+
+	/* Returns NULL if there is no room. */
+	struct tnr_memory *(*memory_create)(struct tnr_port *port,
+					    uint64_t pages);
+	/* Whatever the application still maps of it, unless pinned, is LOST. */
+	void (*memory_destroy)(struct tnr_port *port,
+			       struct tnr_memory *memory);
+	/*
+	 * Lets the application map these pages through @file, at offset 0, as
+	 * often as it likes. Without this, mmap() of any node but UVM fails
+	 * with EINVAL. Returns 0 or a negative errno.
+	 */
+	int (*arm)(struct tnr_port *port, uint64_t file,
+		   struct tnr_memory *memory, uint64_t first, uint64_t count,
+		   bool writable);
+	/*
+	 * Sets the access to pages, and wakes the threads that wait for them:
+	 * one that still lacks its access faults again. On return no CPU has
+	 * more than @access. Returns true if I/O that began earlier may still
+	 * write to one of the pages.
+	 */
+	bool (*protect)(struct tnr_port *port, struct tnr_memory *memory,
+			uint64_t first, uint64_t count, enum tnr_access access);
+	/*
+	 * Says what to do with @memory when the session fails, or the
+	 * forwarder dies: store the TNR_WILL_SIZE bytes of @will at @offset,
+	 * unless @will is NULL, and give access WRITE to all of it instead of
+	 * LOST. A later will for the same offset replaces the earlier.
+	 */
+	void (*bequeath)(struct tnr_port *port, struct tnr_memory *memory,
+			 uint64_t offset, const void *will);
+
+	/* Makes one poll() of @file report POLLIN | POLLPRI. */
+	void (*raise_event)(struct tnr_port *port, uint64_t file);
+	/*
+	 * The GPU is lost. Carries out the wills, and makes all other memory
+	 * LOST. From now on ioctls fail with EIO and poll() reports POLLHUP.
+	 */
+	void (*fail)(struct tnr_port *port);
+
+	/*
+	 * Optional, for requests that arrive through memory. poll() runs in
+	 * each turn of the loop, and returns whether it delivered any. Between
+	 * set_asleep(true) and set_asleep(false) a request must also complete
+	 * an operation on the loop; poll() runs once more before the sleep.
+	 */
+	bool (*poll)(struct tnr_port *port);
+	void (*set_asleep)(struct tnr_port *port, bool asleep);
+};
+
+struct tnr_port {
+	const struct tnr_port_ops *ops;
+};
+
+/* ---- What a port calls ---- */
+
+struct tnr_session_options {
+	/* HOST, HOST:PORT or [ADDRESS]:PORT. */
+	const char *server;
+	/* The application's pid in its own pid namespace, and that one's inode. */
+	uint32_t pid;
+	uint64_t pid_namespace;
+};
+
+/*
+ * Connects to gpud, which takes at most 10 seconds. Returns 0, or logs the
+ * reason and returns a negative errno. A session that gets no calls uses only
+ * the op fail(), and so can watch over a server.
+ */
+int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
+		       struct tnr_port *port,
+		       const struct tnr_session_options *options);
+const struct tnr_machine *tnr_session_machine(struct tnr_session *session);
+
+/*
+ * Serves until tnr_session_stop(), and returns 0; or until the link is lost,
+ * calls fail(), and returns a negative errno.
+ */
+int tnr_session_run(struct tnr_session *session);
+void tnr_session_stop(struct tnr_session *session);
+
+/*
+ * Finishes each call with -EIO, also one whose errand is under way, and calls
+ * memory_destroy() for each memory. Unless the session has failed, it waits a
+ * few seconds at most for gpud to free what the process had.
+ */
+void tnr_session_destroy(struct tnr_session *session);
+
+void tnr_session_open(struct tnr_session *session, struct tnr_call *call);
+void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call);
+/* The errand of @call has ended with @error: 0 or a negative errno. */
+void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
+			int error);
+/* The last descriptor of a file that this session has heard of is closed. */
+void tnr_session_release(struct tnr_session *session, uint64_t file);
+
+/*
+ * The application has mapped the UVM file @file at @address, and the port has
+ * put new @memory there. mmap() does not wait for the GPU host.
+ */
+void tnr_session_mapped(struct tnr_session *session,
+			const struct tnr_file_name *file,
+			struct tnr_memory *memory, uint64_t address);
+/* No mapping and no armed file is left of @memory. It cannot be armed again. */
+void tnr_session_unmapped(struct tnr_session *session,
+			  struct tnr_memory *memory);
+/* A thread waits for access. The report may be out of date, or repeated. */
+void tnr_session_fault(struct tnr_session *session, struct tnr_memory *memory,
+		       uint64_t page, bool write);
+
+#endif

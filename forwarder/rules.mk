@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: MIT
+# The core, which each port links.
+$(BUILD)/libtnr-forwarder.a: $(call objects,forwarder)
+	rm -f $@
+	$(AR) rcs $@ $^

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The few parts of NVIDIA's ABI that our code reads, beyond the tables. These
+ * layouts are the same in every supported branch. Each names its origin in
+ * NVIDIA's open kernel modules.
+ */
+#ifndef TNR_NVIDIA_H
+#define TNR_NVIDIA_H
+
+#include <stdint.h>
+
+/* nvstatuscodes.h */
+#define NV_OK 0x00
+#define NV_ERR_INSUFFICIENT_RESOURCES 0x1a
+#define NV_ERR_INSUFFICIENT_PERMISSIONS 0x1b
+#define NV_ERR_INVALID_ADDRESS 0x1e
+#define NV_ERR_INVALID_ARGUMENT 0x1f
+#define NV_ERR_INVALID_CLIENT 0x23
+#define NV_ERR_INVALID_PARAM_STRUCT 0x3a
+#define NV_ERR_NO_MEMORY 0x51
+#define NV_ERR_NOT_SUPPORTED 0x56
+#define NV_ERR_OPERATING_SYSTEM 0x59
+#define NV_ERR_STATE_IN_USE 0x63
+
+/* nv_escape.h, nv-ioctl-numbers.h */
+#define NV_IOCTL_MAGIC 'F'
+#define NV_ESC_RM_ALLOC_MEMORY 0x27
+#define NV_ESC_RM_FREE 0x29
+#define NV_ESC_RM_CONTROL 0x2a
+#define NV_ESC_RM_ALLOC 0x2b
+#define NV_ESC_RM_DUP_OBJECT 0x34
+#define NV_ESC_RM_SHARE 0x35
+#define NV_ESC_RM_VID_HEAP_CONTROL 0x4a
+#define NV_ESC_RM_MAP_MEMORY 0x4e
+#define NV_ESC_RM_UNMAP_MEMORY 0x4f
+#define NV_ESC_RM_GET_EVENT_DATA 0x52
+#define NV_ESC_RM_UPDATE_DEVICE_MAPPING_INFO 0x5e
+#define NV_ESC_CARD_INFO 0xc8
+#define NV_ESC_REGISTER_FD 0xc9
+#define NV_ESC_ALLOC_OS_EVENT 0xce
+#define NV_ESC_FREE_OS_EVENT 0xcf
+#define NV_ESC_CHECK_VERSION_STR 0xd2
+#define NV_ESC_SYS_PARAMS 0xd6
+
+/* class/cl*.h */
+#define NV01_ROOT 0x00
+#define NV01_ROOT_NON_PRIV 0x01
+#define NV01_EVENT 0x05
+#define NV01_MEMORY_SYSTEM 0x3e
+#define NV01_MEMORY_LOCAL_USER 0x40
+#define NV01_ROOT_CLIENT 0x41
+#define NV01_MEMORY_SYSTEM_OS_DESCRIPTOR 0x71
+#define NV01_EVENT_OS_EVENT 0x79
+#define NV01_DEVICE_0 0x80
+#define RM_USER_SHARED_DATA 0xde
+#define NV20_SUBDEVICE_0 0x2080
+
+/* ctrl/ctrl*.h */
+#define NV2080_CTRL_CMD_GPU_GET_PIDS 0x2080018d
+#define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
+#define NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN 0xc36f0108
+
+/* uvm_ioctl.h, uvm_linux_ioctl.h, uvm_types.h */
+#define UVM_INITIALIZE 0x30000001
+#define UVM_MAP_EXTERNAL_ALLOCATION 33
+#define UVM_FREE 34
+#define UVM_ALLOC_SEMAPHORE_POOL 68
+#define UVM_INIT_FLAGS_DISABLE_HMM 0x1
+
+/* nvos.h: NVOS00_PARAMETERS */
+struct nv_rm_free {
+	uint32_t client, parent, object, status;
+};
+
+/* nvos.h: NVOS54_PARAMETERS */
+struct nv_rm_control {
+	uint32_t client, object, command, flags;
+	uint64_t params;
+	uint32_t params_size, status;
+};
+
+#define NV_CONTROL_FLAG_SERIALIZED 0x4
+
+/* nvos.h: NVOS64_PARAMETERS. NVOS21_PARAMETERS is the same up to @params. */
+struct nv_rm_alloc {
+	uint32_t client, parent, object, class_id;
+	uint64_t params, rights;
+	uint32_t params_size, flags, status, pad;
+};
+
+#define NV_ALLOC_FLAG_SERIALIZED 0x1
+#define NV_SHORT_ALLOC_SIZE 32
+#define NV_SHORT_ALLOC_STATUS_AT 28
+
+/* nv-unix-nvos-params-wrappers.h: nv_ioctl_nvos02_parameters_with_fd */
+struct nv_rm_alloc_memory {
+	uint32_t client, parent, object, class_id, flags, pad0;
+	uint64_t memory, limit;
+	uint32_t status, pad1;
+	int32_t fd, pad2;
+};
+
+#define NV_ALLOC_MEMORY_READ_ONLY (1U << 21)
+
+/* nv-unix-nvos-params-wrappers.h: nv_ioctl_nvos33_parameters_with_fd */
+struct nv_rm_map_memory {
+	uint32_t client, device, memory, pad0;
+	uint64_t offset, length, token;
+	uint32_t status, flags;
+	int32_t fd, pad1;
+};
+
+#define NV_MAP_ACCESS_MASK 0x3
+#define NV_MAP_ACCESS_READ_ONLY 0x1
+
+/* nvos.h: NVOS34_PARAMETERS */
+struct nv_rm_unmap_memory {
+	uint32_t client, device, memory, pad0;
+	uint64_t token;
+	uint32_t status, flags;
+};
+
+/* nvos.h: NVOS55_PARAMETERS */
+struct nv_rm_dup_object {
+	uint32_t client, parent, object, source_client, source_object;
+	uint32_t flags, status;
+};
+
+/* nvos.h: the start of NVOS32_PARAMETERS, and its ALLOC_SIZE member */
+#define NV_HEAP_FUNCTION_AT 8
+#define NV_HEAP_MEMORY_AT 44
+#define NV_HEAP_ATTR_AT 56
+#define NV_HEAP_ADDRESS_AT 120
+#define NV_HEAP_ALLOC_SIZE 2
+#define NV_HEAP_INFO 5
+
+/* nvos.h: NV_MEMORY_ALLOCATION_PARAMS, and NVOS32_ATTR_* */
+#define NV_MEMORY_ATTR_AT 24
+#define NV_ATTR_LOCATION(attr) ((attr) >> 25 & 3)
+#define NV_LOCATION_VIDEO 0
+#define NV_ATTR_COHERENCY_SHIFT 29
+#define NV_COHERENCY_CACHED 1
+#define NV_COHERENCY_WRITE_COMBINE 2
+
+/* cl0005.h: NV0005_ALLOC_PARAMETERS */
+#define NV_EVENT_CLASS_AT 8
+
+/* alloc_channel.h: the start of NV_CHANNEL_ALLOC_PARAMS */
+struct nv_channel_params {
+	uint32_t error_memory, buffer_memory;
+	uint64_t ring_address;
+	uint32_t ring_entries, flags, context_share, va_space;
+	uint32_t userd_memory[8];
+	uint64_t userd_offset[8];
+};
+
+/* clc36f.h: a channel's USERD */
+#define NV_USERD_SIZE 512
+#define NV_USERD_GP_GET 0x88
+#define NV_USERD_GP_PUT 0x8c
+
+/* clc361.h: the usermode region */
+#define NV_USERMODE_TIME_LOW 0x80
+#define NV_USERMODE_TIME_HIGH 0x84
+#define NV_USERMODE_DOORBELL 0x90
+#define NV_USERMODE_ERRORS 0x94
+
+/* nvgputypes.h: NvNotification */
+struct nv_notification {
+	uint64_t time;
+	uint32_t info32;
+	uint16_t info16, status;
+};
+
+/* uvm_ioctl.h: how most commands start; the offset is MAP_EXTERNAL's alone */
+struct nv_uvm_range {
+	uint64_t base, length, offset;
+};
+
+/* UVM_MAP_EXTERNAL_ALLOCATION_PARAMS ends so, after an array that has grown. */
+struct nv_uvm_map_external_tail {
+	int32_t fd;
+	uint32_t client, memory, status;
+};
+
+#endif

@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+$(BUILD)/libtnr.a: $(call objects,lib) $(call objects,lib/abi)
+	rm -f $@
+	$(AR) rcs $@ $^

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MIT
+#include "lib/util.h"
+#include "lib/log.h"
+
+#include <stdlib.h>
+
+static void *checked(void *memory, size_t size)
+{
+	if (!memory) {
+		tnr_log("out of memory: cannot allocate %zu bytes", size);
+		abort();
+	}
+	return memory;
+}
+
+void *tnr_zalloc(size_t size)
+{
+	return checked(calloc(1, size ? size : 1), size);
+}
+
+void *tnr_realloc(void *old, size_t size)
+{
+	return checked(realloc(old, size ? size : 1), size);
+}
