@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Unpacks Debian packages without installing them, and without root. apt keeps
+# its state in the current folder, so the system's own sources stay as they are.
+
+private_apt() {
+	local program=$1
+	shift
+
+	"$program" -o Dir::Etc::SourceList="$PWD/apt/sources.list" \
+		-o Dir::Etc::SourceParts=- -o Dir::Cache="$PWD/apt" \
+		-o Dir::State::Lists="$PWD/apt/lists" \
+		-o APT::Sandbox::User="$(id -un)" -o Acquire::Languages=none \
+		-o Acquire::Retries=3 "$@"
+}
+
+# debian_open COMPONENT: read COMPONENT from the mirrors that apt already uses.
+debian_open() {
+	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+	mkdir -p apt/lists/partial
+	# shellcheck disable=SC2016 # apt expands these fields.
+	apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' \
+		'Identifier: Packages' 'Component: main' | sort -u |
+		sed -nE "s#^.* bookworm(-updates|-security)?\$#deb [arch=amd64 signed-by=$keyring] & $1#p" \
+			>apt/sources.list
+	[[ -s apt/sources.list ]] || die "apt has no Debian 12 (bookworm) source"
+	private_apt apt-get -qq update
+}
+
+# debian_dependency PACKAGE PATTERN: print what PACKAGE needs that matches.
+debian_dependency() {
+	private_apt apt-cache depends "$1" | sed -n 's/^ *Depends: //p' |
+		grep -E "$2" || die "$1 depends on nothing like $2"
+}
+
+# debian_unpack FOLDER PACKAGE...
+debian_unpack() {
+	local folder=$1 package
+	shift
+
+	echo "Downloading $*"
+	private_apt apt-get -qq download "$@"
+	for package; do
+		dpkg-deb -x "$package"_*.deb "$folder"
+	done
+}
