@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+/* Finds profiles and rows. All of it is constant, so any thread may ask. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "lib/abi/rows.h"
+
+/* rmapi_deprecated.h: RM_GSS_LEGACY_MASK and RM_GSS_LEGACY_MASK_PRIVILEGED */
+#define LEGACY_CONTROL 0x8000
+#define PRIVILEGED_LEGACY_CONTROL 0xc000
+
+#define BINAPI_CLASS 0x2081
+#define PRIVILEGED_BINAPI_CLASS 0x2082
+
+static const struct tnr_abi *const newest = &tnr_abi_r595;
+
+static const struct tnr_row firmware_control = FLAT(0, FIRMWARE_CONTROL, 0);
+
+const char *tnr_abi_branches(void)
+{
+	return "535, 550, 570, 575, 580, 590, 595";
+}
+
+const struct tnr_abi *tnr_abi_find(const char *version)
+{
+	const struct tnr_abi *abi;
+	unsigned long branch;
+	char *end;
+
+	if (!isdigit((unsigned char)*version))
+		return NULL;
+
+	branch = strtoul(version, &end, 10);
+	if (*end && *end != '.')
+		return NULL;
+
+	for (abi = newest; abi; abi = abi->base)
+		if (abi->branch == branch)
+			return abi;
+	return NULL;
+}
+
+unsigned int tnr_abi_branch(const struct tnr_abi *abi)
+{
+	return abi->branch;
+}
+
+static int compare_id(const void *key, const void *element)
+{
+	const struct tnr_row *row = element;
+	const uint32_t *id = key;
+
+	return (*id > row->id) - (*id < row->id);
+}
+
+static bool goes_to_firmware(uint32_t control)
+{
+	uint32_t class_id = control >> 16;
+
+	if (control & LEGACY_CONTROL)
+		return (control & PRIVILEGED_LEGACY_CONTROL) == LEGACY_CONTROL;
+	return class_id == BINAPI_CLASS || class_id == PRIVILEGED_BINAPI_CLASS;
+}
+
+const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,
+				  enum tnr_abi_table table, uint32_t id)
+{
+	for (; abi; abi = abi->base) {
+		const struct tnr_rows *rows = abi->tables[table];
+		const struct tnr_row *row;
+
+		if (!rows)
+			continue;
+
+		row = bsearch(&id, rows->rows, rows->count, sizeof(*row),
+			      compare_id);
+		if (row)
+			return row->flags & TNR_ROW_REMOVED ? NULL : row;
+	}
+
+	if (table == TNR_ABI_CONTROL && goes_to_firmware(id))
+		return &firmware_control;
+	return NULL;
+}

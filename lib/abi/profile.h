@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a profile is made of. The oldest branch lists every row; each later one
+ * lists only what differs from the branch before it.
+ */
+#ifndef TNR_ABI_PROFILE_H
+#define TNR_ABI_PROFILE_H
+
+#include "lib/abi/abi.h"
+
+/* In ascending order of id. */
+struct tnr_rows {
+	const struct tnr_row *rows;
+	size_t count;
+};
+
+struct tnr_abi {
+	unsigned int branch;
+	const struct tnr_abi *base;
+	/* NULL for a table that has not changed. */
+	const struct tnr_rows *tables[TNR_ABI_TABLES];
+};
+
+extern const struct tnr_abi tnr_abi_r535, tnr_abi_r550, tnr_abi_r570,
+	tnr_abi_r575, tnr_abi_r580, tnr_abi_r590, tnr_abi_r595;
+
+/* The tables of the oldest branch, each in a file of its own. */
+extern const struct tnr_rows tnr_r535_escapes, tnr_r535_classes,
+	tnr_r535_controls, tnr_r535_uvm;
+
+#endif

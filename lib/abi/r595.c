@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+/* Branch 595, where it differs from 590. */
+#include "lib/abi/rows.h"
+
+/* clang-format off */
+static const struct tnr_row controls[] = {
+	FLAT(0x20800110, NV2080_CTRL_CMD_GPU_GET_NAME_STRING, 68),
+	FLAT(0x208001f1, NV2080_CTRL_CMD_GPU_GET_DEFAULT_TIMEOUT, 4),
+	FLAT(0x20801361, NV2080_CTRL_CMD_FB_GET_REMAPPED_BANKS, 8208),
+	FLAT(0x20801837, NV2080_CTRL_CMD_BUS_GET_C2C_PACKET_COUNTERS, 56),
+	FLAT(0x2080303f, NV2080_CTRL_CMD_NVLINK_GET_L1_THRESHOLD, 12),
+	FLAT(0x20803083, NV2080_CTRL_CMD_NVLINK_GET_PLATFORM_INFO, 39),
+	FLAT(0x20803085, NV2080_CTRL_CMD_NVLINK_GET_SUPPORTED_BW_MODE, 48),
+	FLAT(0x20803087, NV2080_CTRL_CMD_NVLINK_GET_BW_MODE, 2),
+	FLAT(0x90e70102, NV90E7_CTRL_CMD_BBX_GET_TIME_DATA, 20),
+};
+
+static const struct tnr_row uvm[] = {
+	REMOVED(54, UVM_ENABLE_SYSTEM_WIDE_ATOMICS),
+	REMOVED(55, UVM_DISABLE_SYSTEM_WIDE_ATOMICS),
+};
+/* clang-format on */
+
+const struct tnr_abi tnr_abi_r595 = {
+	.branch = 595,
+	.base = &tnr_abi_r590,
+	.tables[TNR_ABI_CONTROL] = DELTA(controls),
+	.tables[TNR_ABI_UVM] = DELTA(uvm),
+};
