@@ -2,6 +2,9 @@
 # shellcheck shell=bash
 # The download cache. It lies outside the checkout, so that clones share it.
 
+# A step that fails must never leave half an entry behind.
+shopt -s inherit_errexit
+
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/tnr_vgpu
 
 die() {
@@ -26,8 +29,10 @@ cached() {
 			mkdir "$work/scratch" "$work/entry"
 			cd "$work/scratch" || exit
 			"$fill" "$work/entry" "$@" >&2
-			mv "$work/entry" "$entry"
+			# Testing the call itself would switch set -e off inside it.
+			# shellcheck disable=SC2181
+			(($? == 0)) && mv "$work/entry" "$entry"
 		) 9>"$entry.lock"
 	fi
-	echo "$entry"
+	[[ -d $entry ]] && echo "$entry"
 }

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: MIT
+# Each NAME.c is a Check program. One that needs more objects names them as
+# prerequisites of $(BUILD)/tests/unit/NAME.
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+
+test-programs: $(UNIT_TESTS)
+
+$(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtnr-forwarder.a \
+		$(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(TNR_LDFLAGS) $(LDFLAGS) -o $@ -Wl,--start-group $^ \
+		-Wl,--end-group $(TNR_LIBS) $(shell $(PKG_CONFIG) --libs check)
