@@ -9,7 +9,7 @@ deps:
 	@scripts/install-deps
 
 demo: deps
-	@$(SUBMAKE) all test-programs
+	@$(SUBMAKE) all
 	@BUILD=$(BUILD) scripts/demo
 
 lint: deps
@@ -22,12 +22,9 @@ format:
 # is the one that also finds what those libraries need.
 TNR_LDFLAGS += -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
 
-# Other folders add to BUNDLE_PROGRAMS. A file keeps its place below $(BUILD):
+# The bundle has the product, and what other folders add to BUNDLE_PROGRAMS.
 # $(BUILD)/tests/NAME becomes bin/tests/NAME, and so stays $TNR_BIN/tests/NAME.
-BUNDLE_PROGRAMS += $(addprefix $(BUILD)/,tnr-gpud tnr-forwarder tnr-vgpu \
-	libtnr-preload.so)
-
 gpu-bundle: deps
-	@$(SUBMAKE) $(BUNDLE_PROGRAMS) module \
+	@$(SUBMAKE) all $(BUNDLE_PROGRAMS) module \
 		KDIR="$$(scripts/guest-kernel 6.12)/headers"
 	@scripts/gpu-bundle $(BUILD) $(BUNDLE_PROGRAMS)
