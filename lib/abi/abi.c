@@ -30,6 +30,10 @@ const struct tnr_abi *tnr_abi_find(const char *version)
 	if (!isdigit((unsigned char)*version))
 		return NULL;
 
+	/* This beta still has the UVM structs of 535. */
+	if (!strcmp(version, "550.40.07"))
+		return NULL;
+
 	branch = strtoul(version, &end, 10);
 	if (*end && *end != '.')
 		return NULL;

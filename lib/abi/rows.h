@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The notation of the tables. A row gives the id, NVIDIA's name for it, and the
- * size in bytes. tests/abi/check.py holds each row against NVIDIA's source.
+ * size in bytes. scripts/check-abi holds each row against NVIDIA's source.
  *
  * A call gets a row if an unprivileged program needs it and it only reads, or
  * acts only on the caller's own objects. These get none:
