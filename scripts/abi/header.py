@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: MIT
+"""Holds lib/abi/nvidia.h against a source tree."""
+
+from pathlib import Path
+
+from dwarf import Unit, evaluate, macros
+from report import Report
+from tree import COMPILER, Tree
+
+# Our constants and NVIDIA's, as C expressions, where the names differ.
+CONSTANTS = {
+    "NV_CONTROL_FLAG_SERIALIZED": "NVOS54_FLAGS_FINN_SERIALIZED",
+    "NV_ALLOC_FLAG_SERIALIZED": "NVOS64_FLAGS_FINN_SERIALIZED",
+    "NV_SHORT_ALLOC_SIZE": "sizeof(NVOS21_PARAMETERS)",
+    "NV_SHORT_ALLOC_STATUS_AT": "offsetof(NVOS21_PARAMETERS, status)",
+    "NV_ALLOC_MEMORY_READ_ONLY": "DRF_DEF(OS02, _FLAGS, _ALLOC_USER_READ_ONLY, _YES)",
+    "NV_MAP_ACCESS_MASK": "DRF_SHIFTMASK(NVOS33_FLAGS_ACCESS)",
+    "NV_MAP_ACCESS_READ_ONLY": "DRF_DEF(OS33, _FLAGS, _ACCESS, _READ_ONLY)",
+    "NV_HEAP_FUNCTION_AT": "offsetof(NVOS32_PARAMETERS, function)",
+    "NV_HEAP_MEMORY_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.hMemory)",
+    "NV_HEAP_ATTR_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.attr)",
+    "NV_HEAP_ADDRESS_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.address)",
+    "NV_HEAP_ALLOC_SIZE": "NVOS32_FUNCTION_ALLOC_SIZE",
+    "NV_HEAP_INFO": "NVOS32_FUNCTION_INFO",
+    "NV_MEMORY_ATTR_AT": "offsetof(NV_MEMORY_ALLOCATION_PARAMS, attr)",
+    "NV_ATTR_LOCATION(0x5a5a5a5a)": "DRF_VAL(OS32, _ATTR, _LOCATION, 0x5a5a5a5a)",
+    "NV_ATTR_LOCATION(0x06000000)": "DRF_VAL(OS32, _ATTR, _LOCATION, 0x06000000)",
+    "NV_LOCATION_VIDEO": "NVOS32_ATTR_LOCATION_VIDMEM",
+    "NV_ATTR_COHERENCY_SHIFT": "DRF_SHIFT(NVOS32_ATTR_COHERENCY)",
+    "NV_COHERENCY_CACHED": "NVOS32_ATTR_COHERENCY_CACHED",
+    "NV_COHERENCY_WRITE_COMBINE": "NVOS32_ATTR_COHERENCY_WRITE_COMBINE",
+    "NV_EVENT_CLASS_AT": "offsetof(NV0005_ALLOC_PARAMETERS, hClass)",
+    "NV_USERD_SIZE": "sizeof(Nvc36fControl)",
+    "NV_USERD_GP_GET": "offsetof(Nvc36fControl, GPGet)",
+    "NV_USERD_GP_PUT": "offsetof(Nvc36fControl, GPPut)",
+    "NV_USERMODE_TIME_LOW": "NVC361_TIME_0",
+    "NV_USERMODE_TIME_HIGH": "NVC361_TIME_1",
+    "NV_USERMODE_DOORBELL": "NVC361_NOTIFY_CHANNEL_PENDING",
+    "NV_USERMODE_ERRORS": "NV_VIRTUAL_FUNCTION_ERR_CONT & 0xffff",
+}
+
+# Our struct, which part of NVIDIA's it is, and their members in our order.
+STRUCTS = (
+    (
+        "nv_rm_free",
+        "whole",
+        "NVOS00_PARAMETERS",
+        "hRoot hObjectParent hObjectOld status",
+    ),
+    (
+        "nv_rm_control",
+        "whole",
+        "NVOS54_PARAMETERS",
+        "hClient hObject cmd flags params paramsSize status",
+    ),
+    (
+        "nv_rm_alloc",
+        "whole",
+        "NVOS64_PARAMETERS",
+        "hRoot hObjectParent hObjectNew hClass pAllocParms pRightsRequested paramsSize flags status",
+    ),
+    (
+        "nv_rm_alloc",
+        "start",
+        "NVOS21_PARAMETERS",
+        "hRoot hObjectParent hObjectNew hClass pAllocParms",
+    ),
+    (
+        "nv_rm_alloc_memory",
+        "whole",
+        "nv_ioctl_nvos02_parameters_with_fd",
+        "hRoot hObjectParent hObjectNew hClass flags pMemory limit status fd",
+    ),
+    (
+        "nv_rm_map_memory",
+        "whole",
+        "nv_ioctl_nvos33_parameters_with_fd",
+        "hClient hDevice hMemory offset length pLinearAddress status flags fd",
+    ),
+    (
+        "nv_rm_unmap_memory",
+        "whole",
+        "NVOS34_PARAMETERS",
+        "hClient hDevice hMemory pLinearAddress status flags",
+    ),
+    (
+        "nv_rm_dup_object",
+        "whole",
+        "NVOS55_PARAMETERS",
+        "hClient hParent hObject hClientSrc hObjectSrc flags status",
+    ),
+    (
+        "nv_channel_params",
+        "start",
+        "NV_CHANNEL_ALLOC_PARAMS",
+        "hObjectError hObjectBuffer gpFifoOffset gpFifoEntries flags hContextShare hVASpace "
+        "hUserdMemory userdOffset",
+    ),
+    ("nv_notification", "whole", "NvNotification", "nanoseconds info32 info16 status"),
+    (
+        "nv_uvm_range",
+        "start",
+        "UVM_MAP_EXTERNAL_ALLOCATION_PARAMS",
+        "base length offset",
+    ),
+    (
+        "nv_uvm_map_external_tail",
+        "end",
+        "UVM_MAP_EXTERNAL_ALLOCATION_PARAMS",
+        "rmCtrlFd hClient hMemory rmStatus",
+    ),
+)
+
+
+def check_constants(tree: Tree, source: str, report: Report) -> None:
+    names = {
+        name
+        for name in macros(COMPILER, source)
+        if name.startswith(("NV", "RM_", "UVM_"))
+    }
+    pairs = {name: name for name in sorted(names)} | CONSTANTS
+    ours = evaluate(COMPILER, source, pairs)
+    theirs = tree.values(pairs.values())
+    for name, origin in pairs.items():
+        if origin in theirs:
+            report.compare(name, "value", ours[name], theirs[origin])
+        else:
+            report.note(name, "not in this source tree")
+
+
+def check_structs(tree: Tree, source: str, report: Report) -> None:
+    unit = Unit(COMPILER, source)
+    for name, part, origin, members in STRUCTS:
+        size, their_size = unit.size(name), tree.unit.size(origin)
+        if part == "whole":
+            report.compare(name, "size", size, their_size)
+        start = their_size - size if part == "end" else 0
+        ours = [
+            member for member in unit.members(name) if not member.name.startswith("pad")
+        ]
+        theirs = {member.name: member for member in reversed(tree.unit.members(origin))}
+        for member, their_name in zip(ours, members.split()):
+            subject, other = f"{name}.{member.name}", theirs[their_name]
+            report.compare(subject, "offset", start + member.at, other.at)
+            if member.in_array == other.in_array:
+                report.compare(subject, "size", member.size, other.size)
+
+    known = {name for name, *_ in STRUCTS}
+    for name in sorted(name for name in unit.types if name.startswith("nv_")):
+        if name not in known:
+            report.note(name, "STRUCTS does not name its origin")
+
+
+def check_header(tree: Tree, header: Path, report: Report) -> None:
+    source = header.read_text()
+    check_constants(tree, source, report)
+    check_structs(tree, source, report)
