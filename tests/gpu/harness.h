@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the CUDA test programs share. A program is a table of cases, and one
+ * process runs one case: "PROGRAM CASE", or "PROGRAM --list". A case passes by
+ * returning. Lines that start with "result" must also equal the native run's.
+ */
+#ifndef TNR_GPU_HARNESS_H
+#define TNR_GPU_HARNESS_H
+
+#include <cuda.h>
+#include <cuda_runtime.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define PAGE (4 * KIB)
+#define MILLISECOND 1000000ull
+#define SECOND (1000 * MILLISECOND)
+
+/* The usual buffer is small because an emulated guest copies 20 MB/s. */
+#define BYTES (512 * KIB)
+#define WORDS (BYTES / sizeof(uint32_t))
+
+/* Bounds every spin, so that a lost store cannot hang the GPU. */
+#define PATIENCE (8 * SECOND)
+
+#define BLOCKS 32
+#define THREADS 256
+
+struct test_case {
+	const char *name;
+	void (*run)(void);
+};
+
+#define STRING(text) #text
+#define PLACE(line) __FILE__ ":" STRING(line)
+#define HERE PLACE(__LINE__)
+
+/* Says where a case was when its time ran out. */
+static const char *volatile last_step = "start-up";
+
+__attribute__((noreturn, format(printf, 2, 3))) static inline void
+fail_at(const char *place, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	printf("%s: pid %d: ", place, getpid());
+	vprintf(format, args);
+	printf("\n");
+	va_end(args);
+	/* CUDA's exit handlers could hang on whatever just went wrong. */
+	_exit(1);
+}
+
+#define EXPECT(condition, ...)                      \
+	do {                                        \
+		last_step = HERE ": " #condition;   \
+		if (!(condition))                   \
+			fail_at(HERE, __VA_ARGS__); \
+	} while (0)
+
+#define SYSTEM(call) EXPECT((call) >= 0, "%s: %s", #call, strerror(errno))
+
+static inline void expect_success(const char *step, cudaError_t error)
+{
+	if (error != cudaSuccess)
+		fail_at(step, "%s", cudaGetErrorName(error));
+}
+
+static inline void expect_success(const char *step, CUresult error)
+{
+	const char *name = "unknown error";
+
+	if (error == CUDA_SUCCESS)
+		return;
+	cuGetErrorName(error, &name);
+	fail_at(step, "%s", name);
+}
+
+/* For calls of either API, runtime or driver. */
+#define CUDA(call)                                       \
+	do {                                             \
+		last_step = HERE ": " #call;             \
+		expect_success(HERE ": " #call, (call)); \
+	} while (0)
+
+#define LAUNCH_GRID(kernel, blocks, threads, stream, ...)                 \
+	do {                                                              \
+		last_step = HERE ": launch of " #kernel;                  \
+		kernel<<<blocks, threads, 0, stream>>>(__VA_ARGS__);      \
+		expect_success(HERE ": " #kernel, cudaPeekAtLastError()); \
+	} while (0)
+
+#define LAUNCH(kernel, stream, ...) \
+	LAUNCH_GRID(kernel, BLOCKS, THREADS, stream, __VA_ARGS__)
+#define LAUNCH_ONE(kernel, stream, ...) \
+	LAUNCH_GRID(kernel, 1, 1, stream, __VA_ARGS__)
+
+__host__ __device__ static inline uint64_t now(void)
+{
+#ifdef __CUDA_ARCH__
+	uint64_t time;
+
+	asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+	return time;
+#else
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * SECOND + time.tv_nsec;
+#endif
+}
+
+/* Keeps the accesses before it ahead of those after it, for CPU and GPU. */
+__host__ __device__ static inline void fence(void)
+{
+#ifdef __CUDA_ARCH__
+	__threadfence_system();
+#else
+	__sync_synchronize();
+#endif
+}
+
+/* Waits with plain loads, so that no CUDA call helps the value along. */
+__host__ __device__ static inline bool await(const volatile uint32_t *flag,
+					     uint32_t value)
+{
+	uint64_t deadline = now() + PATIENCE;
+
+	while (*flag != value)
+		if (now() > deadline)
+			return false;
+	fence();
+	return true;
+}
+
+__host__ __device__ static inline void announce(volatile uint32_t *flag,
+						uint32_t value)
+{
+	fence();
+	*flag = value;
+	fence();
+}
+
+#define AWAIT(flag, value)                                        \
+	EXPECT(await(flag, value), "%s stayed %u, not %u", #flag, \
+	       *(volatile uint32_t *)(flag), (uint32_t)(value))
+
+static inline void print_last_step(int signal)
+{
+	dprintf(STDOUT_FILENO, "pid %d was stopped at or after %s\n", getpid(),
+		last_step);
+	_exit(128 + signal);
+}
+
+static inline int run_case(const struct test_case *cases, size_t count,
+			   int argc, char **argv)
+{
+	bool list = argc == 2 && !strcmp(argv[1], "--list");
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	signal(SIGTERM, print_last_step);
+	for (size_t i = 0; i < count; i++) {
+		if (list) {
+			puts(cases[i].name);
+		} else if (argc == 2 && !strcmp(argv[1], cases[i].name)) {
+			cases[i].run();
+			last_step = "exit, having passed";
+			return 0;
+		}
+	}
+	if (list)
+		return 0;
+	fprintf(stderr, "usage: %s --list | CASE\n", argv[0]);
+	return 2;
+}
+
+#define CASE(function)              \
+	{                           \
+#function, function \
+	}
+
+#define MAIN(...)                                                        \
+	int main(int argc, char **argv)                                  \
+	{                                                                \
+		static const struct test_case cases[] = { __VA_ARGS__ }; \
+                                                                         \
+		return run_case(cases, ARRAY_SIZE(cases), argc, argv);   \
+	}
+
+#endif

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: MIT
+"""The list of cases, and what the unusual ones need."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from .build import build_programs
+from .layout import TESTS
+
+PORTS = ("native", "preload", "signal", "module")
+
+# The first pattern that matches gives a case's ports.
+PORTS_BY_CASE = (
+    ("isolation.real_nodes_show", ("native",)),
+    ("isolation.no_real_nodes", ("preload", "signal")),
+    ("isolation.no_pci_device", ("module",)),
+    ("loss.*", ("preload", "signal", "module")),
+    ("frameworks.torch_small", PORTS),
+    ("frameworks.nvml_readings", PORTS),
+    # Each would take many minutes in an emulated guest.
+    ("frameworks.*", ("native", "preload", "signal")),
+    ("*", PORTS),
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    command: tuple[str, ...]
+
+    @property
+    def ports(self) -> tuple[str, ...]:
+        return next(p for name, p in PORTS_BY_CASE if fnmatchcase(self.name, name))
+
+    @property
+    def is_framework(self) -> bool:
+        return self.name.startswith("frameworks.")
+
+    @property
+    def loses_gpu(self) -> bool:
+        return self.name.startswith("loss.")
+
+    @property
+    def cuts_link(self) -> bool:
+        return self.name == "loss.link_cut"
+
+    @property
+    def needs_fixed_layout(self) -> bool:
+        return self.name == "managed.worker_addresses"
+
+    def seconds(self, port: str) -> int:
+        if port == "module":
+            return 330 if self.is_framework else 45
+        return 150 if self.is_framework else 25
+
+
+def matches(name: str, patterns: list[str]) -> bool:
+    """A pattern is a case, a group, a glob, or "cuda" for all but frameworks."""
+    return any(
+        fnmatchcase(name, pattern)
+        or fnmatchcase(name, f"{pattern}.*")
+        or (pattern == "cuda" and not name.startswith("frameworks."))
+        for pattern in patterns
+    )
+
+
+def cuda_sources() -> list[Path]:
+    return sorted(TESTS.glob("*.cu"))
+
+
+def find_cases(programs: Path) -> list[Case]:
+    # The frameworks take longest, so they start first.
+    cases = [
+        Case(f"frameworks.{script.stem}", (sys.executable, str(script)))
+        for script in sorted(TESTS.glob("frameworks/[a-z]*.py"), reverse=True)
+    ]
+    for program in build_programs(cuda_sources(), programs):
+        listing = subprocess.run([program, "--list"], stdout=subprocess.PIPE, text=True)
+        if listing.returncode:
+            sys.exit(f"{program} does not start")
+        cases += [
+            Case(f"{program.name}.{name}", (str(program), name))
+            for name in listing.stdout.split()
+        ]
+    return cases

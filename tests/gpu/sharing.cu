@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+/* Device memory and events that pass from one process to another. */
+#include "child.h"
+#include "pattern.h"
+#include "vmm.h"
+
+#define EVENT_ROUNDS 4
+
+static uint32_t *share_memory(int socket)
+{
+	uint32_t *device = device_words(WORDS);
+	cudaIpcMemHandle_t handle;
+
+	LAUNCH(fill, 0, device, WORDS, 1);
+	CUDA(cudaDeviceSynchronize());
+	CUDA(cudaIpcGetMemHandle(&handle, device));
+	SEND(socket, handle);
+	return device;
+}
+
+static uint32_t *open_memory(int socket)
+{
+	cudaIpcMemHandle_t handle;
+	void *device;
+
+	CUDA(cudaFree(NULL));
+	RECEIVE(socket, handle);
+	CUDA(cudaIpcOpenMemHandle(&device, handle,
+				  cudaIpcMemLazyEnablePeerAccess));
+	return (uint32_t *)device;
+}
+
+static void read_and_advance(uint32_t *device)
+{
+	EXPECT_DEVICE_PATTERN(device, WORDS, 1);
+	LAUNCH(advance, 0, device, WORDS);
+	CUDA(cudaDeviceSynchronize());
+}
+
+static void borrow_memory(int socket)
+{
+	uint32_t *device = open_memory(socket);
+
+	read_and_advance(device);
+	CUDA(cudaIpcCloseMemHandle(device));
+}
+
+static void ipc_memory(void)
+{
+	struct child child = start_child(borrow_memory);
+	uint32_t *device = share_memory(child.socket);
+
+	finish_child(child);
+	EXPECT_DEVICE_PATTERN(device, WORDS, 2);
+	CUDA(cudaFree(device));
+}
+
+static void wait_for_events(int socket)
+{
+	uint32_t *device = open_memory(socket);
+	cudaIpcEventHandle_t handle;
+	cudaEvent_t filled;
+
+	RECEIVE(socket, handle);
+	CUDA(cudaIpcOpenEventHandle(&filled, handle));
+	for (uint32_t round = 1; round <= EVENT_ROUNDS; round++) {
+		meet(socket);
+		if (round % 2)
+			CUDA(cudaStreamWaitEvent(0, filled));
+		else
+			CUDA(cudaEventSynchronize(filled));
+		EXPECT_DEVICE_PATTERN(device, 1024, 10 * round);
+		meet(socket);
+	}
+}
+
+static void ipc_event(void)
+{
+	struct child child = start_child(wait_for_events);
+	uint32_t *device = share_memory(child.socket);
+	cudaIpcEventHandle_t handle;
+	cudaEvent_t filled;
+
+	CUDA(cudaEventCreateWithFlags(&filled, cudaEventInterprocess |
+						       cudaEventDisableTiming));
+	CUDA(cudaIpcGetEventHandle(&handle, filled));
+	SEND(child.socket, handle);
+	for (uint32_t round = 1; round <= EVENT_ROUNDS; round++) {
+		LAUNCH_ONE(linger, 0, 100 * MILLISECOND);
+		LAUNCH(fill, 0, device, 1024, 10 * round);
+		CUDA(cudaEventRecord(filled));
+		meet(child.socket);
+		meet(child.socket);
+	}
+	finish_child(child);
+}
+
+struct file_message {
+	struct msghdr header;
+	struct iovec payload;
+	char byte;
+	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static struct cmsghdr *prepare_message(struct file_message *message)
+{
+	memset(message, 0, sizeof(*message));
+	message->payload = { &message->byte, 1 };
+	message->header.msg_iov = &message->payload;
+	message->header.msg_iovlen = 1;
+	message->header.msg_control = message->control;
+	message->header.msg_controllen = sizeof(message->control);
+	return CMSG_FIRSTHDR(&message->header);
+}
+
+static void send_file(int socket, int file)
+{
+	struct file_message message;
+	struct cmsghdr *rights = prepare_message(&message);
+
+	rights->cmsg_level = SOL_SOCKET;
+	rights->cmsg_type = SCM_RIGHTS;
+	rights->cmsg_len = CMSG_LEN(sizeof(file));
+	memcpy(CMSG_DATA(rights), &file, sizeof(file));
+	SYSTEM(sendmsg(socket, &message.header, MSG_NOSIGNAL));
+}
+
+static int receive_file(int socket)
+{
+	struct file_message message;
+	struct cmsghdr *rights = prepare_message(&message);
+	int file;
+
+	SYSTEM(recvmsg(socket, &message.header, 0));
+	EXPECT(rights->cmsg_type == SCM_RIGHTS, "no file arrived");
+	memcpy(&file, CMSG_DATA(rights), sizeof(file));
+	return file;
+}
+
+static void import_chunk(int socket)
+{
+	CUmemGenericAllocationHandle chunk;
+	int file;
+
+	CUDA(cudaFree(NULL));
+	file = receive_file(socket);
+	meet(socket);
+	CUDA(cuMemImportFromShareableHandle(
+		&chunk, (void *)(intptr_t)file,
+		CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+	SYSTEM(close(file));
+	read_and_advance(map_chunk(reserve_chunks(1), chunk));
+}
+
+static void exported_file(void)
+{
+	struct child child = start_child(import_chunk);
+	CUmemGenericAllocationHandle chunk;
+	uint32_t *device;
+	int file;
+
+	CUDA(cudaFree(NULL));
+	chunk = create_chunk(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+	device = map_chunk(reserve_chunks(1), chunk);
+	LAUNCH(fill, 0, device, WORDS, 1);
+	CUDA(cudaDeviceSynchronize());
+	CUDA(cuMemExportToShareableHandle(
+		&file, chunk, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
+	send_file(child.socket, file);
+	/* The file must outlive its sender's copy. */
+	SYSTEM(close(file));
+	meet(child.socket);
+	finish_child(child);
+	EXPECT_DEVICE_PATTERN(device, WORDS, 2);
+}
+
+MAIN(CASE(ipc_memory), CASE(ipc_event), CASE(exported_file))
