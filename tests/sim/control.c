@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: MIT */
+/* RM_CONTROL, and the controls that act on objects. */
+#include "lib/log.h"
+#include "tests/sim/sim.h"
+
+static uint32_t get_token(struct sim_control *control)
+{
+	if (control->object->class_id != CLASS_CHANNEL)
+		return NV_ERR_NOT_SUPPORTED;
+	tnr_put32(control->params, 0, control->object->key);
+	return NV_OK;
+}
+
+static uint32_t schedule_group(struct sim_control *control)
+{
+	sim_channels_schedule(control->object);
+	return NV_OK;
+}
+
+static uint32_t list_channels(struct sim_control *control)
+{
+	const struct channel_list *params = control->params;
+	size_t size = params->count * sizeof(uint32_t);
+	const uint32_t *handles;
+	uint32_t *ids;
+
+	if (!params->handles || !params->ids)
+		return NV_ERR_INVALID_ARGUMENT;
+	handles = sim_pointer(params->handles, size);
+	ids = sim_pointer(params->ids, size);
+
+	for (uint32_t i = 0; i < params->count; i++) {
+		const struct sim_object *channel =
+			sim_object_find(control->client->handle, handles[i]);
+
+		if (!channel || channel->class_id != CLASS_CHANNEL)
+			return STATUS_NOT_FOUND;
+		ids[i] = channel->key & 0xfff;
+	}
+	return NV_OK;
+}
+
+static uint32_t export_objects(struct sim_control *control)
+{
+	const struct export_objects *params = control->params;
+	const struct sim_file *file = sim_file_of(params->fd);
+
+	if (!file || file->node != TNR_NODE_CTL ||
+	    params->count > ARRAY_SIZE(params->objects))
+		return NV_ERR_INVALID_ARGUMENT;
+
+	for (unsigned int i = 0; i < params->count; i++) {
+		const struct sim_object *object = sim_object_find(
+			control->client->handle, params->objects[i]);
+
+		if (!object || object->memory.kind == SIM_MEMORY_NONE)
+			return STATUS_NOT_FOUND;
+		sim_object_add(&(struct sim_object){
+			.file = file->serial,
+			.class_id = SIM_CLASS_EXPORT,
+			.key = params->first + i,
+			.memory = object->memory,
+		});
+	}
+	return NV_OK;
+}
+
+static uint32_t import_object(const struct sim_control *control, uint64_t file,
+			      unsigned int index)
+{
+	const struct import_objects *params = control->params;
+	struct sim_object copy;
+	uint32_t status;
+
+	sim_for_each_object(export) {
+		if (export->file != file ||
+		    export->class_id != SIM_CLASS_EXPORT ||
+		    export->key != params->first + index)
+			continue;
+		status = sim_object_prepare(
+			&copy, control->client, params->parent,
+			params->objects[index],
+			export->memory.kind == SIM_MEMORY_VIDEO ?
+				NV01_MEMORY_LOCAL_USER :
+				NV01_MEMORY_SYSTEM);
+		copy.memory = export->memory;
+		if (!status)
+			sim_object_add(&copy);
+		return status;
+	}
+	return NV_ERR_INVALID_ARGUMENT;
+}
+
+static uint32_t import_objects(struct sim_control *control)
+{
+	const struct import_objects *params = control->params;
+	const struct sim_file *file = sim_file_of(params->fd);
+	uint32_t status = NV_OK;
+
+	if (!file || params->count > ARRAY_SIZE(params->objects))
+		return NV_ERR_INVALID_ARGUMENT;
+	for (unsigned int i = 0; !status && i < params->count; i++)
+		status = import_object(control, file->serial, i);
+	return status;
+}
+
+static const struct sim_handler actions[] = {
+	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_token },
+	{ CONTROL_SCHEDULE, SIM_ANY_SIZE, schedule_group },
+	{ CONTROL_CHANNEL_LIST, sizeof(struct channel_list), list_channels },
+	{ CONTROL_EXPORT_TO_FD, sizeof(struct export_objects), export_objects },
+	{ CONTROL_IMPORT_FROM_FD, sizeof(struct import_objects),
+	  import_objects },
+	{ 0 },
+};
+
+static const struct sim_handler *find_in(const struct sim_handler *table,
+					 uint32_t command)
+{
+	for (; table->command; table++)
+		if (table->command == command)
+			return table;
+	return NULL;
+}
+
+uint32_t sim_control(struct sim_file *file, struct nv_rm_control *call)
+{
+	const struct sim_handler *handler =
+		find_in(actions, call->command)		    ?:
+			find_in(sim_reports, call->command) ?:
+			find_in(sim_hooks, call->command);
+	struct sim_control control = {
+		.client = sim_client_find(file, call->client),
+		.object = sim_object_find(call->client, call->object),
+		.size = call->params_size,
+	};
+
+	if (!call->params != !call->params_size)
+		return NV_ERR_INVALID_ARGUMENT;
+	control.params = sim_pointer(call->params, call->params_size);
+	if (!control.client)
+		return NV_ERR_INVALID_CLIENT;
+	if (!control.object)
+		return STATUS_NOT_FOUND;
+	if (!handler) {
+		tnr_debug("simulator: no control %#x, of %u bytes",
+			  call->command, control.size);
+		return NV_ERR_NOT_SUPPORTED;
+	}
+	if (handler->size != SIM_ANY_SIZE && handler->size != control.size)
+		return NV_ERR_INVALID_PARAM_STRUCT;
+	return handler->run ? handler->run(&control) : NV_OK;
+}

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+/* The thread that plays the GPU for one worker, and its registers. */
+#include <errno.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+
+#include "tests/sim/sim.h"
+
+#define USERMODE_SIZE 0x10000
+#define BUS_LATENCY (2 * TNR_US)
+
+/* Test machines have few cores, and the worker and its client need them. */
+#define WORK_BETWEEN_YIELDS (200 * TNR_US)
+#define SPIN_BEFORE_NAPS (2 * TNR_MS)
+#define LONGEST_NAP (1 * TNR_MS)
+
+static struct sim_memory registers;
+static struct sim_view registers_view;
+static sem_t doorbell;
+
+const struct sim_memory *sim_gpu_registers(void)
+{
+	return &registers;
+}
+
+void sim_gpu_count_error(void)
+{
+	__atomic_add_fetch(
+		(uint32_t *)(registers_view.bytes + NV_USERMODE_ERRORS), 1,
+		__ATOMIC_RELEASE);
+}
+
+/* The time between seeing a word of the host's change and the next read. */
+void sim_gpu_cross_bus(void)
+{
+	uint64_t end = tnr_now() + BUS_LATENCY;
+
+	while (tnr_now() < end)
+		__builtin_ia32_pause();
+}
+
+void sim_gpu_wake(void)
+{
+	sem_post(&doorbell);
+}
+
+static void nap(uint64_t duration)
+{
+	uint64_t end = tnr_now() + duration;
+	struct timespec deadline = { end / TNR_SECOND, end % TNR_SECOND };
+
+	sem_clockwait(&doorbell, CLOCK_MONOTONIC, &deadline);
+}
+
+static void *run_gpu(void *argument tnr_unused)
+{
+	uint64_t worked_at = 0, yielded_at = 0;
+
+	for (;;) {
+		enum sim_step step;
+		uint64_t now;
+
+		/* A ring from here on leaves a post, and so ends any sleep. */
+		while (!sem_trywait(&doorbell))
+			continue;
+		sim_lock_worker_last();
+		step = sim_channels_step();
+		sim_unlock_worker();
+
+		now = tnr_now();
+		if (step == SIM_STEP_BUSY)
+			worked_at = now;
+		if (step == SIM_STEP_BUSY &&
+		    now - yielded_at < WORK_BETWEEN_YIELDS)
+			continue;
+
+		if (step == SIM_STEP_DONE)
+			sem_wait(&doorbell);
+		else if (now - worked_at > SPIN_BEFORE_NAPS)
+			nap(tnr_min((now - worked_at) / 32, LONGEST_NAP));
+		else
+			sched_yield();
+		yielded_at = tnr_now();
+	}
+	return NULL;
+}
+
+int sim_gpu_start(void)
+{
+	sigset_t all, before;
+	pthread_t thread;
+	int error;
+
+	registers = sim_memory_create(SIM_MEMORY_REGISTERS, USERMODE_SIZE);
+	error = sim_view_open(&registers_view, &registers, 0, USERMODE_SIZE,
+			      NULL);
+	if (error)
+		return error;
+	tnr_put32(registers_view.bytes, 0, CLASS_USERMODE);
+	sem_init(&doorbell, 0, 0);
+
+	/* Signals are for the worker's own threads. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&thread, NULL, run_gpu, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return -error;
+}
