@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: MIT */
+/* What cuInit() and the creation of a context do. */
+#include <sys/mman.h>
+
+#include "lib/machine.h"
+#include "tests/client/client.h"
+
+#define FIRST_HANDLE 0x5c000000
+#define USERMODE_SIZE (64 * KIB)
+
+#define CONTROL_GET_UUID 0x2080014a
+#define UUID_AS_BINARY 2
+
+/* The notifier index of a dataless, non-stalling interrupt. */
+#define EVENT_INDEX 0x3800000c
+
+static void find_gpu(struct context *context, unsigned int index)
+{
+	struct card_info cards[TNR_MAX_GPUS] = { 0 };
+
+	CHECK_EQUAL(rm_escape(context->ctl, NV_ESC_CARD_INFO, cards,
+			      sizeof(cards)),
+		    0);
+	CHECK(cards[index].valid);
+	context->minor = cards[index].minor;
+}
+
+static void alloc_client(struct context *context)
+{
+	struct nv_rm_alloc call = { .class_id = NV01_ROOT_CLIENT };
+
+	CHECK_EQUAL(rm_escape(context->ctl, NV_ESC_RM_ALLOC, &call,
+			      sizeof(call)),
+		    0);
+	CHECK_EQUAL(call.status, NV_OK);
+	context->client = call.object;
+}
+
+static void find_abi(struct context *context)
+{
+	char version[sizeof(context->version)], title[sizeof(version)];
+	struct build_version params = {
+		.size = sizeof(version),
+		.driver = address_of(context->version),
+		.version = address_of(version),
+		.title = address_of(title),
+	};
+
+	CHECK_EQUAL(rm_control(context, context->client, CONTROL_BUILD_VERSION,
+			       &params, sizeof(params)),
+		    NV_OK);
+	context->abi = tnr_abi_find(context->version);
+	CHECK(context->abi);
+}
+
+static void open_uvm(struct context *context)
+{
+	uint64_t flags = 0;
+
+	context->uvm = open_node("nvidia-uvm");
+	context->uvm_mm = open_node("nvidia-uvm");
+	CHECK_EQUAL(uvm_call(context, context->uvm, UVM_INITIALIZE, &flags,
+			     sizeof(flags)),
+		    NV_OK);
+	CHECK_EQUAL(uvm_call(context, context->uvm_mm, COMMAND_INITIALIZE_MM,
+			     &context->uvm, sizeof(context->uvm)),
+		    NV_OK);
+}
+
+static void open_device(struct context *context, uint32_t index)
+{
+	uint32_t device[] = { index, context->client }, subdevice = 0;
+	uint32_t uuid[67] = { 0, UUID_AS_BINARY };
+
+	context->gpu = open_registered_node(context);
+	context->device = rm_alloc(context, context->client, NV01_DEVICE_0,
+				   device, sizeof(device));
+	context->subdevice = rm_alloc(context, context->device,
+				      NV20_SUBDEVICE_0, &subdevice,
+				      sizeof(subdevice));
+	CHECK_EQUAL(rm_control(context, context->subdevice, CONTROL_GET_UUID,
+			       uuid, sizeof(uuid)),
+		    NV_OK);
+	memcpy(context->uuid, &uuid[3], sizeof(context->uuid));
+}
+
+struct context *context_open_bare(unsigned int index)
+{
+	struct context *context = tnr_zalloc(sizeof(*context));
+
+	context->last_handle = FIRST_HANDLE;
+	context->ctl = open_node("nvidiactl");
+	find_gpu(context, index);
+	alloc_client(context);
+	find_abi(context);
+	open_uvm(context);
+	open_device(context, index);
+	return context;
+}
+
+static uint32_t *map_usermode(struct context *context, uint8_t *through_bar1)
+{
+	uint32_t handle = rm_alloc(context, context->subdevice, CLASS_USERMODE,
+				   through_bar1, 1);
+
+	return rm_map(context, handle, true, NULL, USERMODE_SIZE, PROT_WRITE,
+		      NULL);
+}
+
+static void open_address_space(struct context *context)
+{
+	struct {
+		uint8_t uuid[16];
+		int32_t has_numa, numa_node, fd;
+	} gpu = { .numa_node = -1, .fd = -1 };
+	uint32_t index = 0;
+
+	context->va_space = rm_alloc(context, context->device, CLASS_VA_SPACE,
+				     &index, sizeof(index));
+	memcpy(gpu.uuid, context->uuid, sizeof(gpu.uuid));
+	CHECK_EQUAL(uvm_call(context, context->uvm, COMMAND_REGISTER_GPU, &gpu,
+			     sizeof(gpu)),
+		    NV_OK);
+	uvm_register(context, COMMAND_REGISTER_VA_SPACE, context->va_space);
+}
+
+struct context *context_open_on(unsigned int index)
+{
+	struct context *context = context_open_bare(index);
+	uint32_t group[] = { 0, 0, 0, 1 };
+	uint8_t through_bar1 = true;
+
+	context->registers = map_usermode(context, NULL);
+	context->doorbell =
+		map_usermode(context, &through_bar1) + NV_USERMODE_DOORBELL / 4;
+	open_address_space(context);
+
+	context->group = rm_alloc(context, context->device, CLASS_CHANNEL_GROUP,
+				  group, sizeof(group));
+	context->rings = buffer_alloc(context, BUFFER_MAPPED_VIDEO, 2 * MIB);
+	context->pushbuffer =
+		buffer_alloc(context, BUFFER_WRITE_COMBINED, 2 * MIB);
+	context->semaphores = buffer_alloc(context, BUFFER_CACHED, 2 * MIB);
+	return context;
+}
+
+struct context *context_open(void)
+{
+	return context_open_on(0);
+}
+
+uint64_t context_free_memory(const struct context *context)
+{
+	uint32_t fact[] = { MEMORY_INFO_FREE, 0 };
+	struct list_params params = { .count = 1, .list = address_of(fact) };
+
+	CHECK_EQUAL(rm_control(context, context->subdevice, CONTROL_MEMORY_INFO,
+			       &params, sizeof(params)),
+		    NV_OK);
+	return fact[1] * KIB;
+}
+
+struct sim_usage context_usage(const struct context *context)
+{
+	struct sim_usage usage = { 0 };
+
+	CHECK_EQUAL(rm_control(context, context->subdevice, SIM_CONTROL_USAGE,
+			       &usage, sizeof(usage)),
+		    NV_OK);
+	return usage;
+}
+
+int context_open_event(struct context *context)
+{
+	int fd = open_registered_node(context);
+	struct os_event call = { context->client, context->subdevice, fd, 0 };
+	struct event_params params = { context->client, context->subdevice,
+				       NV01_EVENT_OS_EVENT, EVENT_INDEX, fd };
+	uint32_t handle;
+
+	CHECK_EQUAL(rm_escape(fd, NV_ESC_ALLOC_OS_EVENT, &call, sizeof(call)),
+		    0);
+	CHECK_EQUAL(call.status, NV_OK);
+	CHECK_EQUAL(rm_try_alloc(context, fd, context->subdevice,
+				 NV01_EVENT_OS_EVENT, &params, sizeof(params),
+				 &handle),
+		    NV_OK);
+	/* The driver puts a kernel address there, which gpud must hide. */
+	CHECK_EQUAL(params.key >> 32, 0);
+	return fd;
+}
