@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <stdlib.h>
+
+#include "forwarder/module/call.h"
+#include "forwarder/module/memory.h"
+
+/* The module takes no error from here up. They are the kernel's own. */
+#define FIRST_KERNEL_ERROR 512
+
+_Static_assert(sizeof(struct tnr_passport) == TNR_NL_PASSPORT_SIZE &&
+		       TNR_NODE_CTL == TNR_NL_NODE_CTL &&
+		       TNR_NODE_UVM == TNR_NL_NODE_UVM,
+	       "the port and the module name files alike");
+
+struct tnr_module_call {
+	struct tnr_call call;
+	uint64_t id;
+	bool is_open;
+	/* How much of a READ has arrived. */
+	uint64_t received;
+};
+
+static struct tnr_module_call *module_call_of(struct tnr_call *call)
+{
+	return container_of(call, struct tnr_module_call, call);
+}
+
+struct tnr_file_name tnr_module_file_name(struct nlattr **attributes)
+{
+	struct tnr_file_name name = {
+		.id = tnr_attribute_u64(attributes[TNR_NL_A_FILE]),
+		.node = tnr_attribute_u32(attributes[TNR_NL_A_NODE]),
+	};
+
+	nla_memcpy(&name.passport, attributes[TNR_NL_A_PASSPORT],
+		   sizeof(name.passport));
+	return name;
+}
+
+void tnr_module_call_start(struct tnr_process *process, enum tnr_nl_type type,
+			   struct nlattr **attributes)
+{
+	struct tnr_module_call *own = tnr_zalloc(sizeof(*own));
+	struct nlattr *head = attributes[TNR_NL_A_DATA];
+	struct tnr_call *call = &own->call;
+
+	own->id = tnr_attribute_u64(attributes[TNR_NL_A_CALL]);
+	own->is_open = type == TNR_NL_MSG_OPEN;
+	tnr_map_put(&process->calls, own->id, own);
+
+	call->file = tnr_module_file_name(attributes);
+	call->request = tnr_attribute_u32(attributes[TNR_NL_A_REQUEST]);
+	call->argument = tnr_attribute_u64(attributes[TNR_NL_A_ADDRESS]);
+	if (head) {
+		call->head = nla_data(head);
+		call->head_size = nla_len(head);
+	}
+	if (own->is_open)
+		tnr_session_open(process->session, call);
+	else
+		tnr_session_ioctl(process->session, call);
+}
+
+static struct nl_msg *command_for(struct tnr_process *process,
+				  const struct tnr_module_call *own,
+				  enum tnr_nl_type type, size_t data_size)
+{
+	struct nl_msg *command =
+		tnr_socket_command(&process->socket, type, data_size);
+
+	nla_put_u64(command, TNR_NL_A_CALL, own->id);
+	return command;
+}
+
+void tnr_module_errand(struct tnr_port *port, struct tnr_call *call)
+{
+	static const enum tnr_nl_type types[] = {
+		[TNR_ERRAND_READ] = TNR_NL_CMD_READ,
+		[TNR_ERRAND_NAME_FD] = TNR_NL_CMD_NAME_FD,
+		[TNR_ERRAND_CLAIM] = TNR_NL_CMD_CLAIM,
+	};
+	struct tnr_process *process = tnr_process_of(port);
+	struct tnr_module_call *own = module_call_of(call);
+	const struct tnr_errand *errand = &call->errand;
+	struct nl_msg *command =
+		command_for(process, own, types[errand->kind], 0);
+
+	own->received = 0;
+	if (errand->kind == TNR_ERRAND_NAME_FD) {
+		nla_put_u32(command, TNR_NL_A_FD, errand->fd);
+	} else {
+		nla_put_u64(command, TNR_NL_A_ADDRESS, errand->address);
+		nla_put_u64(command, TNR_NL_A_SIZE, errand->size);
+	}
+	if (errand->kind == TNR_ERRAND_CLAIM && errand->claim.read_only)
+		nla_put_flag(command, TNR_NL_A_READ_ONLY);
+	if (errand->kind == TNR_ERRAND_CLAIM && errand->claim.shareable)
+		nla_put_string(command, TNR_NL_A_PATH, errand->claim.shareable);
+	tnr_process_send(process, command);
+}
+
+static int take_claim(struct tnr_process *process, struct tnr_errand *errand,
+		      struct nlattr **attributes)
+{
+	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_MEMORY]);
+	const uint32_t kind = tnr_attribute_u32(attributes[TNR_NL_A_CLAIM]);
+	struct tnr_claim *claim = &errand->claim;
+
+	claim->first_page = tnr_attribute_u64(attributes[TNR_NL_A_PAGE]);
+	claim->has_content = attributes[TNR_NL_A_HAS_CONTENT];
+	if (kind == TNR_NL_CLAIM_KNOWN) {
+		claim->kind = TNR_CLAIM_KNOWN;
+		claim->memory = tnr_map_get(&process->memories, id);
+		return claim->memory ? 0 : -EFAULT;
+	}
+
+	claim->kind = kind == TNR_NL_CLAIM_ADOPTED ? TNR_CLAIM_ADOPTED :
+						     TNR_CLAIM_PINNED;
+	claim->memory = tnr_module_memory_add(process, id,
+					      errand->size / TNR_PAGE_SIZE);
+	return claim->memory ? 0 : -ENOMEM;
+}
+
+void tnr_module_call_resume(struct tnr_process *process,
+			    struct nlattr **attributes)
+{
+	struct tnr_module_call *own = tnr_map_get(
+		&process->calls, tnr_attribute_u64(attributes[TNR_NL_A_CALL]));
+	struct tnr_errand *errand;
+	int error;
+
+	/* Only a session that is going down finishes a call in mid-errand. */
+	if (!own)
+		return;
+
+	errand = &own->call.errand;
+	if (attributes[TNR_NL_A_DATA])
+		own->received +=
+			nla_memcpy((uint8_t *)errand->data + own->received,
+				   attributes[TNR_NL_A_DATA],
+				   errand->size - own->received);
+	if (!attributes[TNR_NL_A_ERROR])
+		return;
+
+	error = -(int)nla_get_u32(attributes[TNR_NL_A_ERROR]);
+	if (!error && errand->kind == TNR_ERRAND_NAME_FD)
+		errand->file = tnr_module_file_name(attributes);
+	if (!error && errand->kind == TNR_ERRAND_CLAIM)
+		error = take_claim(process, errand, attributes);
+	tnr_session_resume(process->session, &own->call, error);
+}
+
+static void send_write(struct tnr_process *process,
+		       const struct tnr_module_call *own,
+		       const struct tnr_write *write)
+{
+	struct nl_msg *command;
+	size_t size;
+
+	for (size_t done = 0; done < write->size; done += size) {
+		size = tnr_min(write->size - done, TNR_NL_MAX_DATA);
+		command = command_for(process, own, TNR_NL_CMD_WRITE, size);
+		nla_put_u64(command, TNR_NL_A_ADDRESS, write->address + done);
+		nla_put(command, TNR_NL_A_DATA, size,
+			(const uint8_t *)write->data + done);
+		tnr_process_send(process, command);
+	}
+}
+
+void tnr_module_finish(struct tnr_port *port, struct tnr_call *call, int result,
+		       const struct tnr_write *writes, unsigned int count)
+{
+	struct tnr_process *process = tnr_process_of(port);
+	struct tnr_module_call *own = module_call_of(call);
+	struct nl_msg *command;
+
+	for (unsigned int i = 0; i < count; i++)
+		send_write(process, own, &writes[i]);
+
+	if (result > 0 || result <= -FIRST_KERNEL_ERROR)
+		result = -EIO;
+	command = command_for(process, own, TNR_NL_CMD_FINISH, 0);
+	nla_put_u32(command, TNR_NL_A_ERROR, -result);
+	if (own->is_open)
+		nla_put(command, TNR_NL_A_PASSPORT, sizeof(call->file.passport),
+			&call->file.passport);
+	tnr_process_send(process, command);
+
+	tnr_map_remove(&process->calls, own->id);
+	free(own);
+}

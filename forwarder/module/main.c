@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: MIT
+/*
+ * tnr-forwarder: carries what applications ask of tnr_vgpu.ko to a GPU host.
+ * The main thread attaches to the module and starts a thread for each process.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "forwarder/module/mirror.h"
+#include "forwarder/module/process.h"
+#include "forwarder/module/threads.h"
+#include "lib/log.h"
+
+#define EXIT_USAGE 2
+
+/* Time for the GPU host to free what the processes had. */
+#define STOP_SECONDS 5
+
+struct forwarder {
+	const char *server;
+	struct tnr_op signal;
+	bool ending;
+	int status;
+	struct tnr_socket socket;
+};
+
+static const char usage[] =
+	"Usage: tnr-forwarder --server HOST[:PORT]\n"
+	"\n"
+	"Gives this machine the NVIDIA GPUs of the host on which tnr-gpud runs.\n"
+	"Needs root, and the module tnr_vgpu. Runs until SIGTERM or SIGINT.\n"
+	"\n"
+	"  --server HOST[:PORT]  where tnr-gpud listens; [ADDRESS]:PORT for IPv6\n"
+	"  --verbose             log more\n"
+	"  --help                show this text\n";
+
+static void parse_arguments(struct forwarder *forwarder, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "server", required_argument, NULL, 's' },
+		{ "verbose", no_argument, NULL, 'v' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1) {
+		if (option == 's') {
+			forwarder->server = optarg;
+		} else if (option == 'v') {
+			tnr_log_verbose = true;
+		} else if (option == 'h') {
+			fputs(usage, stdout);
+			exit(EXIT_SUCCESS);
+		} else {
+			break;
+		}
+	}
+	if (option != -1 || optind < argc || !forwarder->server) {
+		fputs(usage, stderr);
+		exit(EXIT_USAGE);
+	}
+}
+
+static const char *explain(int error)
+{
+	switch (-error) {
+	case ENOENT:
+	case ENODEV:
+		return "it is not loaded: run `modprobe tnr_vgpu`";
+	case EACCES:
+	case EPERM:
+		return "that takes root, with CAP_SYS_ADMIN and CAP_NET_ADMIN";
+	case EBUSY:
+		return "another forwarder is attached";
+	case EPROTONOSUPPORT:
+		return "it is of another release: reload it";
+	default:
+		return strerror(-error);
+	}
+}
+
+static int attach(struct forwarder *forwarder)
+{
+	int error, control = open(TNR_NL_CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	struct nl_msg *command;
+
+	if (control < 0)
+		return -errno;
+	error = tnr_socket_open(&forwarder->socket, control);
+	if (error)
+		return error;
+
+	command = tnr_socket_command(&forwarder->socket, TNR_NL_CMD_ATTACH, 0);
+	nla_put_u32(command, TNR_NL_A_VERSION, TNR_NL_VERSION);
+	return tnr_socket_call(&forwarder->socket, command);
+}
+
+static void handle_broken(struct tnr_socket *socket, int error)
+{
+	struct forwarder *forwarder =
+		container_of(socket, struct forwarder, socket);
+
+	tnr_log("lost the module: %s", strerror(-error));
+	forwarder->status = EXIT_FAILURE;
+	forwarder->ending = true;
+}
+
+static bool handle_message(struct tnr_socket *socket, enum tnr_nl_type type,
+			   struct nlattr **attributes)
+{
+	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_SESSION]);
+	const struct tnr_session_options options = {
+		.server =
+			container_of(socket, struct forwarder, socket)->server,
+		.pid = tnr_attribute_u32(attributes[TNR_NL_A_PID]),
+		.pid_namespace =
+			tnr_attribute_u64(attributes[TNR_NL_A_PID_NAMESPACE]),
+	};
+	struct nl_msg *refusal;
+	int error;
+
+	if (type != TNR_NL_MSG_SESSION)
+		return true;
+	error = tnr_process_start(id, &options);
+	if (!error)
+		return true;
+
+	tnr_log("cannot serve process %u: %s", options.pid, strerror(-error));
+	refusal = tnr_socket_command(socket, TNR_NL_CMD_REFUSE, 0);
+	nla_put_u64(refusal, TNR_NL_A_SESSION, id);
+	error = tnr_socket_send(socket, refusal);
+	if (error)
+		handle_broken(socket, error);
+	return !error;
+}
+
+static void handle_signal(struct tnr_op *op, int result tnr_unused)
+{
+	container_of(op, struct forwarder, signal)->ending = true;
+}
+
+/* Blocks the signals in this thread, and so in all that it starts. */
+static int open_signals(void)
+{
+	sigset_t signals;
+
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+/* Each process takes a few descriptors. */
+static void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int serve(struct forwarder *forwarder)
+{
+	static const struct tnr_socket_handlers handlers = {
+		.message = handle_message,
+		.broken = handle_broken,
+	};
+	int error, signals = open_signals();
+	struct tnr_loop *loop;
+
+	if (signals < 0)
+		return -errno;
+	loop = tnr_loop_create();
+	if (!loop)
+		return -errno;
+
+	forwarder->signal.done = handle_signal;
+	tnr_loop_poll(loop, &forwarder->signal, signals, POLLIN);
+	error = tnr_threads_init();
+	if (!error)
+		error = tnr_socket_listen(&forwarder->socket, loop, &handlers);
+	if (!error)
+		error = tnr_mirror_start(forwarder->server,
+					 forwarder->socket.control);
+	while (!error && !forwarder->ending)
+		tnr_loop_run(loop, TNR_FOREVER);
+
+	tnr_socket_stop_listening(&forwarder->socket);
+	if (forwarder->signal.pending)
+		tnr_loop_cancel(loop, &forwarder->signal);
+	tnr_loop_destroy(loop);
+	return error;
+}
+
+int main(int argc, char **argv)
+{
+	static struct forwarder forwarder;
+	int error;
+
+	tnr_log_init("tnr-forwarder");
+	parse_arguments(&forwarder, argc, argv);
+	raise_file_limit();
+
+	error = attach(&forwarder);
+	if (error) {
+		tnr_log("cannot attach to the module tnr_vgpu: %s",
+			explain(error));
+		return EXIT_FAILURE;
+	}
+	tnr_loop_report_fallback();
+	error = serve(&forwarder);
+	if (error) {
+		tnr_log("cannot start: %s", strerror(-error));
+		return EXIT_FAILURE;
+	}
+
+	/* A thread that is still connecting must not meet exit()'s cleanup. */
+	if (!tnr_threads_stop(STOP_SECONDS))
+		_exit(forwarder.status);
+	return forwarder.status;
+}

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "forwarder/module/memory.h"
+#include "lib/log.h"
+
+_Static_assert(TNR_WILL_SIZE == TNR_NL_WILL_SIZE, "wills are passed on whole");
+
+struct tnr_module_memory {
+	struct tnr_memory memory;
+	uint64_t id;
+};
+
+static struct tnr_module_memory *module_memory_of(struct tnr_memory *memory)
+{
+	return container_of(memory, struct tnr_module_memory, memory);
+}
+
+/* Returns the ioctl's result, or a negative errno. */
+static int control(struct tnr_port *port, unsigned long request, void *argument)
+{
+	int result =
+		ioctl(tnr_process_of(port)->socket.control, request, argument);
+
+	return result < 0 ? -errno : result;
+}
+
+struct tnr_memory *tnr_module_memory_add(struct tnr_process *process,
+					 uint64_t id, uint64_t pages)
+{
+	struct tnr_module_memory *own;
+	void *view;
+
+	view = mmap(NULL, pages * TNR_PAGE_SIZE, PROT_READ | PROT_WRITE,
+		    MAP_SHARED, process->socket.control, id * TNR_PAGE_SIZE);
+	if (view == MAP_FAILED) {
+		tnr_log("cannot map memory of process %u: %s",
+			process->options.pid, strerror(errno));
+		control(&process->port, TNR_NL_IOC_DESTROY, &id);
+		return NULL;
+	}
+
+	own = tnr_zalloc(sizeof(*own));
+	own->memory.view = view;
+	own->memory.pages = pages;
+	own->id = id;
+	tnr_map_put(&process->memories, id, &own->memory);
+	return &own->memory;
+}
+
+struct tnr_memory *tnr_module_memory_create(struct tnr_port *port,
+					    uint64_t pages)
+{
+	struct tnr_nl_create create = { .pages = pages };
+
+	if (control(port, TNR_NL_IOC_CREATE, &create))
+		return NULL;
+	return tnr_module_memory_add(tnr_process_of(port), create.memory,
+				     pages);
+}
+
+void tnr_module_memory_destroy(struct tnr_port *port, struct tnr_memory *memory)
+{
+	struct tnr_module_memory *own = module_memory_of(memory);
+
+	munmap(memory->view, memory->pages * TNR_PAGE_SIZE);
+	control(port, TNR_NL_IOC_DESTROY, &own->id);
+	tnr_map_remove(&tnr_process_of(port)->memories, own->id);
+	free(own);
+}
+
+int tnr_module_arm(struct tnr_port *port, uint64_t file,
+		   struct tnr_memory *memory, uint64_t first, uint64_t count,
+		   bool writable)
+{
+	struct tnr_nl_arm arm = {
+		.memory = module_memory_of(memory)->id,
+		.file = file,
+		.first = first,
+		.count = count,
+		.flags = writable ? TNR_NL_ARM_WRITABLE : 0,
+	};
+
+	return control(port, TNR_NL_IOC_ARM, &arm);
+}
+
+bool tnr_module_protect(struct tnr_port *port, struct tnr_memory *memory,
+			uint64_t first, uint64_t count, enum tnr_access access)
+{
+	static const enum tnr_nl_access levels[] = {
+		[TNR_ACCESS_NONE] = TNR_NL_ACCESS_NONE,
+		[TNR_ACCESS_READ] = TNR_NL_ACCESS_READ,
+		[TNR_ACCESS_WRITE] = TNR_NL_ACCESS_WRITE,
+		[TNR_ACCESS_LOST] = TNR_NL_ACCESS_LOST,
+	};
+	struct tnr_nl_protect protect = {
+		.memory = module_memory_of(memory)->id,
+		.first = first,
+		.count = count,
+		.access = levels[access],
+	};
+	int result = control(port, TNR_NL_IOC_PROTECT, &protect);
+
+	if (result < 0)
+		tnr_process_give_up(tnr_process_of(port), "protecting memory",
+				    result);
+	return result > 0;
+}
+
+void tnr_module_bequeath(struct tnr_port *port, struct tnr_memory *memory,
+			 uint64_t offset, const void *will)
+{
+	struct tnr_nl_bequeath bequeath = {
+		.memory = module_memory_of(memory)->id,
+		.offset = offset,
+		.flags = will ? TNR_NL_BEQUEATH_STORE : 0,
+	};
+	int error;
+
+	if (will)
+		memcpy(bequeath.will, will, sizeof(bequeath.will));
+	error = control(port, TNR_NL_IOC_BEQUEATH, &bequeath);
+	if (error)
+		tnr_process_give_up(tnr_process_of(port), "leaving a will",
+				    error);
+}

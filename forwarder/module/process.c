@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "forwarder/module/call.h"
+#include "forwarder/module/memory.h"
+#include "forwarder/module/process.h"
+#include "forwarder/module/threads.h"
+#include "lib/log.h"
+
+static void fail(struct tnr_port *port)
+{
+	ioctl(tnr_process_of(port)->socket.control, TNR_NL_IOC_FAIL);
+}
+
+void tnr_process_give_up(struct tnr_process *process, const char *what,
+			 int error)
+{
+	tnr_log("process %u loses its GPU: %s: %s", process->options.pid, what,
+		strerror(-error));
+	fail(&process->port);
+}
+
+void tnr_process_send(struct tnr_process *process, struct nl_msg *command)
+{
+	int error = tnr_socket_send(&process->socket, command);
+
+	if (error)
+		tnr_process_give_up(process, "sending to the module", error);
+}
+
+static void raise_event(struct tnr_port *port, uint64_t file)
+{
+	struct tnr_process *process = tnr_process_of(port);
+	struct nl_msg *command =
+		tnr_socket_command(&process->socket, TNR_NL_CMD_RAISE_EVENT, 0);
+
+	nla_put_u64(command, TNR_NL_A_FILE, file);
+	tnr_process_send(process, command);
+}
+
+static const struct tnr_port_ops port_ops = {
+	.errand = tnr_module_errand,
+	.finish = tnr_module_finish,
+	.memory_create = tnr_module_memory_create,
+	.memory_destroy = tnr_module_memory_destroy,
+	.arm = tnr_module_arm,
+	.protect = tnr_module_protect,
+	.bequeath = tnr_module_bequeath,
+	.raise_event = raise_event,
+	.fail = fail,
+};
+
+static void handle_mapped(struct tnr_process *process,
+			  struct nlattr **attributes)
+{
+	const struct tnr_file_name file = tnr_module_file_name(attributes);
+	struct tnr_memory *memory = tnr_module_memory_add(
+		process, tnr_attribute_u64(attributes[TNR_NL_A_MEMORY]),
+		tnr_attribute_u64(attributes[TNR_NL_A_SIZE]) / TNR_PAGE_SIZE);
+
+	if (memory)
+		tnr_session_mapped(
+			process->session, &file, memory,
+			tnr_attribute_u64(attributes[TNR_NL_A_ADDRESS]));
+}
+
+/* The core may have destroyed the memory while the message was on its way. */
+static void handle_memory(struct tnr_process *process, enum tnr_nl_type type,
+			  struct nlattr **attributes)
+{
+	struct tnr_memory *memory =
+		tnr_map_get(&process->memories,
+			    tnr_attribute_u64(attributes[TNR_NL_A_MEMORY]));
+
+	if (!memory)
+		return;
+	if (type == TNR_NL_MSG_UNMAPPED)
+		tnr_session_unmapped(process->session, memory);
+	else
+		tnr_session_fault(process->session, memory,
+				  tnr_attribute_u64(attributes[TNR_NL_A_PAGE]),
+				  attributes[TNR_NL_A_WRITE]);
+}
+
+static bool handle_message(struct tnr_socket *socket, enum tnr_nl_type type,
+			   struct nlattr **attributes)
+{
+	struct tnr_process *process =
+		container_of(socket, struct tnr_process, socket);
+
+	switch (type) {
+	case TNR_NL_MSG_OPEN:
+	case TNR_NL_MSG_IOCTL:
+		tnr_module_call_start(process, type, attributes);
+		return true;
+	case TNR_NL_MSG_RESULT:
+		tnr_module_call_resume(process, attributes);
+		return true;
+	case TNR_NL_MSG_RELEASE:
+		tnr_session_release(
+			process->session,
+			tnr_attribute_u64(attributes[TNR_NL_A_FILE]));
+		return true;
+	case TNR_NL_MSG_MAPPED:
+		handle_mapped(process, attributes);
+		return true;
+	case TNR_NL_MSG_UNMAPPED:
+	case TNR_NL_MSG_FAULT:
+		handle_memory(process, type, attributes);
+		return true;
+	case TNR_NL_MSG_END:
+		tnr_session_stop(process->session);
+		return false;
+	default:
+		return true;
+	}
+}
+
+static void handle_broken(struct tnr_socket *socket, int error)
+{
+	struct tnr_process *process =
+		container_of(socket, struct tnr_process, socket);
+
+	tnr_process_give_up(process, "talking to the module", error);
+	tnr_session_stop(process->session);
+}
+
+static const struct tnr_socket_handlers handlers = {
+	.message = handle_message,
+	.broken = handle_broken,
+};
+
+static void handle_stop(struct tnr_op *op, int result tnr_unused)
+{
+	struct tnr_process *process =
+		container_of(op, struct tnr_process, stop);
+
+	fail(&process->port);
+	tnr_session_stop(process->session);
+}
+
+static void serve(struct tnr_process *process, struct tnr_loop *loop)
+{
+	int error;
+
+	if (tnr_session_create(&process->session, loop, &process->port,
+			       &process->options))
+		return;
+
+	process->stop.done = handle_stop;
+	tnr_loop_poll(loop, &process->stop, tnr_threads_stop_fd(), POLLIN);
+	error = tnr_socket_listen(&process->socket, loop, &handlers);
+	if (error)
+		tnr_process_give_up(process, "listening to the module", error);
+	else
+		tnr_session_run(process->session);
+
+	/* Destroying runs the loop, which must not bring the core more work. */
+	tnr_socket_stop_listening(&process->socket);
+	if (process->stop.pending)
+		tnr_loop_cancel(loop, &process->stop);
+	tnr_session_destroy(process->session);
+}
+
+/* Closing the control fails the session, if the application is still there. */
+static void process_free(struct tnr_process *process)
+{
+	close(process->socket.control);
+	tnr_socket_close(&process->socket);
+	tnr_map_free(&process->calls);
+	tnr_map_free(&process->memories);
+	free(process);
+}
+
+static void process_main(void *argument)
+{
+	struct tnr_process *process = argument;
+	struct tnr_loop *loop = tnr_loop_create();
+
+	tnr_debug("process %u has come", process->options.pid);
+	if (loop) {
+		serve(process, loop);
+		tnr_loop_destroy(loop);
+	} else {
+		tnr_process_give_up(process, "creating a loop", -errno);
+	}
+	tnr_debug("process %u has gone", process->options.pid);
+	process_free(process);
+}
+
+static int process_accept(struct tnr_process *process, uint64_t id)
+{
+	struct nl_msg *command =
+		tnr_socket_command(&process->socket, TNR_NL_CMD_ACCEPT, 0);
+
+	nla_put_u64(command, TNR_NL_A_SESSION, id);
+	return tnr_socket_call(&process->socket, command);
+}
+
+int tnr_process_start(uint64_t id, const struct tnr_session_options *options)
+{
+	int error, control = open(TNR_NL_CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	struct tnr_process *process;
+
+	if (control < 0)
+		return -errno;
+
+	process = tnr_zalloc(sizeof(*process));
+	process->port.ops = &port_ops;
+	process->options = *options;
+	error = tnr_socket_open(&process->socket, control);
+	if (error) {
+		free(process);
+		close(control);
+		return error;
+	}
+
+	error = process_accept(process, id);
+	if (!error)
+		error = tnr_thread_start("tnr-session", process_main, process);
+	if (error)
+		process_free(process);
+	return error;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+#ifndef TNR_ACCESS_H
+#define TNR_ACCESS_H
+
+#include "memory.h"
+
+int tnr_access_init(struct tnr_memory *memory);
+void tnr_access_exit(struct tnr_memory *memory);
+
+/* Returns true if earlier I/O may still write to a page that is not WRITE. */
+bool tnr_access_set(struct tnr_memory *memory, unsigned long first,
+		    unsigned long count, enum tnr_nl_access access);
+/* Sets the access to all of it for good, unless that has been done already. */
+void tnr_access_settle(struct tnr_memory *memory, enum tnr_nl_access access);
+
+static inline bool tnr_access_allows(const struct tnr_memory *memory,
+				     unsigned long index, bool write)
+{
+	return test_bit(index,
+			write ? memory->bits.writable : memory->bits.readable);
+}
+
+/* Whether a thread that has asked for a page can stop waiting. Unlocked. */
+static inline bool tnr_access_is_answered(const struct tnr_memory *memory,
+					  unsigned long index, bool write)
+{
+	return !test_bit(index, memory->bits.asked) ||
+	       tnr_access_allows(memory, index, write);
+}
+
+/* The caller of these two holds memory->lock. Asking fails if it is in vain. */
+bool tnr_access_ask(struct tnr_memory *memory, unsigned long index, bool write);
+void tnr_access_zap(struct tnr_memory *memory, unsigned long first,
+		    unsigned long count);
+
+/* Ends an adoption: the forwarder knows the memory, and can be asked. */
+void tnr_access_open(struct tnr_memory *memory);
+
+#endif

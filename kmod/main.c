@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * tnr_vgpu stands in for NVIDIA's driver, and passes all that applications ask
+ * of it to a forwarder in user space. It knows nothing of NVIDIA's structs, and
+ * decides nothing about coherence. uapi/tnr_netlink.h is its specification.
+ *
+ * Locks, outermost first:
+ *
+ *	the application's mmap_lock	binding_lock (control.c)
+ *	tnr_file.lock			nodes_lock, entries_lock (proc.c)
+ *	sessions_lock
+ *	tnr_session.lock
+ *	tnr_memory.lock
+ *	tnr_outbox.lock			i_mmap_rwsem, page table locks
+ *
+ * None of ours is held while touching user memory or waiting for the forwarder.
+ * So the forwarder never waits for an application, and whoever waits for the
+ * forwarder can be killed.
+ */
+#include <linux/module.h>
+
+#include "control.h"
+#include "netlink.h"
+#include "node.h"
+
+static int __init tnr_init(void)
+{
+	int error;
+
+	error = tnr_nodes_init();
+	if (error)
+		return error;
+	error = tnr_netlink_init();
+	if (error)
+		goto exit_nodes;
+	error = tnr_control_init();
+	if (error)
+		goto exit_netlink;
+	return 0;
+
+exit_netlink:
+	tnr_netlink_exit();
+exit_nodes:
+	tnr_nodes_exit();
+	return error;
+}
+
+/* Every session and memory hangs on some file, which holds the module. */
+static void __exit tnr_exit(void)
+{
+	tnr_control_exit();
+	tnr_netlink_exit();
+	tnr_nodes_exit();
+}
+
+module_init(tnr_init);
+module_exit(tnr_exit);
+
+MODULE_DESCRIPTION("NVIDIA's device files, for a GPU on another host");
+MODULE_LICENSE("Dual MIT/GPL");

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+#ifndef TNR_NODE_H
+#define TNR_NODE_H
+
+#include <linux/fs.h>
+
+int tnr_nodes_init(void);
+void tnr_nodes_exit(void);
+
+int tnr_nodes_publish(const u8 *minors, unsigned int count);
+void tnr_nodes_withdraw(void);
+
+/* Returns the node that @inode names, or -ENXIO unless it is published. */
+int tnr_node_of(const struct inode *inode);
+
+#endif

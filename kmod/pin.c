@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Pages of the application, pinned in place. A page that two memories held would
+ * have two copies on the GPU host, which would silently differ. So each page has
+ * one owner on this machine.
+ */
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/xarray.h>
+
+#include "pin.h"
+
+#define BATCH 512UL
+
+/* From the frame number of each pinned page to its owner. */
+static DEFINE_XARRAY_FLAGS(owners, XA_FLAGS_ACCOUNT);
+static atomic_long_t pinned_count;
+
+/*
+ * As with NVIDIA's driver, RLIMIT_MEMLOCK does not apply: its usual value would
+ * stop every CUDA program. But a quarter of the machine's memory stays unpinned.
+ */
+static bool quota_take(unsigned long count)
+{
+	if (atomic_long_add_return(count, &pinned_count) <=
+	    totalram_pages() / 4 * 3)
+		return true;
+	atomic_long_sub(count, &pinned_count);
+	return false;
+}
+
+static int pin_pages(struct tnr_pin *pin, unsigned long address, bool writable)
+{
+	const unsigned int flags = FOLL_LONGTERM | (writable ? FOLL_WRITE : 0);
+	unsigned long done;
+	int count;
+
+	for (done = 0; done < pin->count; done += count) {
+		count = pin_user_pages_fast(address + (done << PAGE_SHIFT),
+					    min(pin->count - done, BATCH),
+					    flags, pin->pages + done);
+		if (count <= 0) {
+			unpin_user_pages(pin->pages, done);
+			return count == -ENOMEM ? -ENOMEM : -EFAULT;
+		}
+		cond_resched();
+	}
+	pin->writable = writable;
+	return 0;
+}
+
+static int own_pages(struct tnr_pin *pin)
+{
+	unsigned long i, frame;
+	int error = 0;
+
+	for (i = 0; i < pin->count; i++) {
+		frame = page_to_pfn(pin->pages[i]);
+		if (!is_zero_pfn(frame))
+			error = xa_insert(&owners, frame, pin, GFP_KERNEL);
+		if (error)
+			break;
+		cond_resched();
+	}
+	atomic_long_set(&pin->owned, i);
+	return error;
+}
+
+struct tnr_pin *tnr_pin_create(unsigned long address, unsigned long count,
+			       bool read_only, bool shareable)
+{
+	struct tnr_pin *pin;
+	int error = -ENOMEM;
+
+	if (!quota_take(count))
+		return ERR_PTR(-ENOMEM);
+	pin = kvzalloc(struct_size(pin, pages, count),
+		       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!pin)
+		goto return_quota;
+	pin->count = count;
+
+	/* Only a pin for writing follows private pages that are written later. */
+	error = pin_pages(pin, address, true);
+	if (error == -EFAULT && read_only)
+		error = pin_pages(pin, address, false);
+	if (error)
+		goto free_pin;
+
+	error = shareable ? 0 : own_pages(pin);
+	if (error) {
+		tnr_pin_free(pin);
+		return ERR_PTR(error);
+	}
+	return pin;
+
+free_pin:
+	kvfree(pin);
+return_quota:
+	atomic_long_sub(count, &pinned_count);
+	return ERR_PTR(error);
+}
+
+void tnr_pin_disown(struct tnr_pin *pin)
+{
+	unsigned long i, count = pin ? atomic_long_xchg(&pin->owned, 0) : 0;
+
+	for (i = 0; i < count; i++) {
+		xa_erase(&owners, page_to_pfn(pin->pages[i]));
+		cond_resched();
+	}
+}
+
+void tnr_pin_free(struct tnr_pin *pin)
+{
+	unsigned long done, count;
+
+	if (!pin)
+		return;
+
+	tnr_pin_disown(pin);
+	for (done = 0; done < pin->count; done += count) {
+		count = min(pin->count - done, BATCH);
+		unpin_user_pages_dirty_lock(pin->pages + done, count,
+					    pin->writable);
+		cond_resched();
+	}
+	atomic_long_sub(pin->count, &pinned_count);
+	kvfree(pin);
+}

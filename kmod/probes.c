@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Not part of the module. Kbuild compiles each block by itself to learn what
+ * the kernel has, since distributions backport and so versions do not tell.
+ */
+#include <linux/device.h>
+#include <linux/mm.h>
+
+void probe(void *any);
+
+void probe(void *any)
+{
+#ifdef PROBE_VM_FLAGS_SET
+	vm_flags_set(any, 0);
+#endif
+#ifdef PROBE_RELEASE_FAULT_LOCK
+	release_fault_lock(any);
+#endif
+#ifdef PROBE_PAGE_INDEX
+	((struct page *)any)->index = 0;
+#endif
+#ifdef PROBE_FOLIO_MAYBE_DMA_PINNED
+	folio_maybe_dma_pinned(any);
+#endif
+}
+
+#ifdef PROBE_CONST_DEVNODE
+static_assert(__same_type(((struct class *)NULL)->devnode,
+			  char *(*)(const struct device *, umode_t *)));
+#endif

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * The forwarder's mapping of a memory. It maps bare frames, which works for
+ * pinned anonymous pages too, and leaves the pages' reference counts to tell of
+ * the application's I/O. In return it has to keep the memory alive.
+ *
+ * A SIGBUS here would end every session. So a page that the forwarder needs is
+ * allocated even past the limit of the application's cgroup, whose OOM killer
+ * then deals with the application.
+ */
+#include <linux/highmem.h>
+
+#include "memory.h"
+#include "pin.h"
+#include "view.h"
+
+static unsigned long index_of(const struct vm_fault *vmf)
+{
+	return (vmf->address - vmf->vma->vm_start) >> PAGE_SHIFT;
+}
+
+/* Grows with the run of pages behind @index that exist. */
+static unsigned long pages_ahead(struct tnr_memory *memory, unsigned long index)
+{
+	unsigned long count = memory->pin ? TNR_FAULT_AROUND : 1;
+
+	while (count < TNR_FAULT_AROUND && count <= index &&
+	       xa_load(&memory->pages, index - count))
+		count *= 2;
+	return min(count, memory->count - index);
+}
+
+static vm_fault_t map_page(struct vm_area_struct *vma, unsigned long index,
+			   gfp_t gfp)
+{
+	struct tnr_memory *memory = vma->vm_private_data;
+	struct page *page = memory->pin ? memory->pin->pages[index] :
+					  tnr_memory_page(memory, index, gfp);
+
+	if (!page)
+		return VM_FAULT_OOM;
+	return vmf_insert_pfn(vma, vma->vm_start + (index << PAGE_SHIFT),
+			      page_to_pfn(page));
+}
+
+static vm_fault_t view_fault(struct vm_fault *vmf)
+{
+	unsigned long index = index_of(vmf);
+	const unsigned long end =
+		index + pages_ahead(vmf->vma->vm_private_data, index);
+	const vm_fault_t result = map_page(vmf->vma, index, __GFP_NOFAIL);
+
+	while (++index < end &&
+	       map_page(vmf->vma, index, TNR_GFP_AHEAD) == VM_FAULT_NOPAGE)
+		;
+	return result;
+}
+
+/*
+ * What the application may not write to, such as a library's page cache, the
+ * GPU host may not either. The forwarder gets a copy to write to.
+ */
+static vm_fault_t view_copy_on_write(struct vm_fault *vmf)
+{
+	struct vm_area_struct *vma = vmf->vma;
+	struct tnr_memory *memory = vma->vm_private_data;
+	const unsigned long address = vmf->address & PAGE_MASK;
+	const unsigned long index = index_of(vmf);
+	struct page *copy = tnr_memory_page(memory, index, __GFP_NOFAIL);
+
+	copy_highpage(copy, memory->pin->pages[index]);
+	zap_vma_ptes(vma, address, PAGE_SIZE);
+	return vmf_insert_pfn_prot(vma, address, page_to_pfn(copy),
+				   vm_get_page_prot(vma->vm_flags));
+}
+
+static void view_open(struct vm_area_struct *vma)
+{
+	tnr_memory_get(vma->vm_private_data);
+}
+
+static void view_close(struct vm_area_struct *vma)
+{
+	tnr_memory_put(vma->vm_private_data);
+}
+
+static int view_may_split(struct vm_area_struct *vma, unsigned long address)
+{
+	return -EINVAL;
+}
+
+static const struct vm_operations_struct view_operations = {
+	.open = view_open,
+	.close = view_close,
+	.may_split = view_may_split,
+	.fault = view_fault,
+};
+
+/* Having a pfn_mkwrite() makes the kernel keep vm_page_prot read-only. */
+static const struct vm_operations_struct read_only_view_operations = {
+	.open = view_open,
+	.close = view_close,
+	.may_split = view_may_split,
+	.fault = view_fault,
+	.pfn_mkwrite = view_copy_on_write,
+};
+
+int tnr_view_attach(struct tnr_session *session, struct vm_area_struct *vma)
+{
+	struct tnr_memory *memory = tnr_memory_find(session, vma->vm_pgoff);
+
+	if (!memory)
+		return -ENOENT;
+	if (!(vma->vm_flags & VM_SHARED) || vma_pages(vma) != memory->count) {
+		tnr_memory_put(memory);
+		return -EINVAL;
+	}
+
+	vm_flags_set(vma, VM_PFNMAP | VM_IO | VM_DONTEXPAND | VM_DONTDUMP |
+				  VM_DONTCOPY);
+	vma->vm_private_data = memory;
+	if (memory->pin && !memory->pin->writable)
+		vma->vm_ops = &read_only_view_operations;
+	else
+		vma->vm_ops = &view_operations;
+	return 0;
+}
