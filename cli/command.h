@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* The subcommands of tnr-vgpu. Each file defines one; main.c lists them. */
+#ifndef TNR_CLI_COMMAND_H
+#define TNR_CLI_COMMAND_H
+
+#include <stdio.h>
+
+#define TNR_EXIT_USAGE 2
+
+struct tnr_command {
+	const char *name;
+	const char *arguments;
+	const char *summary;
+	/* Whole lines, for the command's own help. */
+	const char *details;
+	/* @argv starts with the command's name. Returns the exit status. */
+	int (*run)(int argc, char **argv);
+};
+
+extern const struct tnr_command tnr_run_command;
+
+void tnr_command_help(const struct tnr_command *command);
+/* Follows a message that says what is wrong. Returns the exit status. */
+int tnr_command_misused(const struct tnr_command *command);
+
+#endif

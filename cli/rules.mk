@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: MIT
+all: $(BUILD)/tnr-vgpu
+
+$(BUILD)/tnr-vgpu: $(call objects,cli) $(BUILD)/libtnr.a
+	$(LINK) $(TNR_LIBS)

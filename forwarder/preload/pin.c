@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The view of pinned memory is the application's own mapping, which must then
+ * outlive the pin, whatever the application does: see also space.c and heap.c.
+ *
+ * Pages of a shared file may be pinned once on this machine. That is kept by
+ * byte locks, which end with their process. The file itself may be deleted or
+ * locked by the application, so its pages stand for bytes of a file that
+ * everyone can open, at an offset hashed from its device and inode.
+ */
+#include "forwarder/preload/pin.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define LOCK_FILE "/dev/full"
+
+struct tnr_pin {
+	struct flock *locks;
+	unsigned int lock_count;
+	/* The view is a mapping of our own by now. */
+	bool moved;
+};
+
+/* A line of /proc/PID/maps. */
+struct area {
+	unsigned long start, end, offset, inode;
+	unsigned int major, minor;
+	char perms[5];
+	const char *name;
+};
+
+static atomic_uint pin_count;
+/* Locks of one open file never conflict, so a second one looks for our own. */
+static int lock_holder, lock_seeker;
+
+void tnr_pin_init(void)
+{
+	pin_count = 0;
+	lock_holder = lock_seeker = -1;
+}
+
+bool tnr_pin_any(void)
+{
+	return pin_count;
+}
+
+static bool parse_area(const char *line, struct area *area)
+{
+	const char *slash = strrchr(line, '/');
+
+	area->name = slash ? slash + 1 : "";
+	return sscanf(line, "%lx-%lx %4s %lx %x:%x %lu", &area->start,
+		      &area->end, area->perms, &area->offset, &area->major,
+		      &area->minor, &area->inode) == 7;
+}
+
+static int lock_pages(struct tnr_pin *pin, const struct area *area,
+		      uint64_t start, uint64_t end)
+{
+	uint64_t file = area->inode ^ (uint64_t)area->major << 52 ^
+			(uint64_t)area->minor << 32;
+	uint64_t hash = file * 0x9e3779b97f4a7c15ULL >> 34;
+	uint64_t first = (area->offset + start - area->start) / TNR_PAGE_SIZE;
+	struct flock lock = { .l_type = F_WRLCK,
+			      .l_start = hash << 32 | (uint32_t)first,
+			      .l_len = (end - start) / TNR_PAGE_SIZE };
+	struct flock other = lock;
+
+	if (lock_holder < 0)
+		lock_holder = open(LOCK_FILE, O_WRONLY | O_CLOEXEC);
+	if (lock_seeker < 0)
+		lock_seeker = open(LOCK_FILE, O_WRONLY | O_CLOEXEC);
+	if (fcntl(lock_seeker, F_OFD_GETLK, &other) ||
+	    other.l_type != F_UNLCK || fcntl(lock_holder, F_OFD_SETLK, &lock))
+		return -EBUSY;
+
+	pin->locks =
+		tnr_realloc(pin->locks, (pin->lock_count + 1) * sizeof(lock));
+	pin->locks[pin->lock_count++] = lock;
+	return 0;
+}
+
+static void free_pin(struct tnr_pin *pin)
+{
+	for (unsigned int i = 0; i < pin->lock_count; i++) {
+		pin->locks[i].l_type = F_UNLCK;
+		fcntl(lock_holder, F_OFD_SETLK, &pin->locks[i]);
+	}
+	free(pin->locks);
+	free(pin);
+}
+
+static int take_area(struct tnr_pin *pin, const struct area *area,
+		     uint64_t start, uint64_t end,
+		     const struct tnr_claim *claim)
+{
+	const char *shareable = claim->shareable;
+
+	if (area->start > start || area->perms[0] != 'r' ||
+	    (area->perms[1] != 'w' && !claim->read_only))
+		return -EFAULT;
+
+	end = tnr_min(end, area->end);
+	/* Past the end of its file, a page would kill the session thread. */
+	if (area->inode &&
+	    tnr_syscall(SYS_madvise, end - TNR_PAGE_SIZE, TNR_PAGE_SIZE,
+			MADV_POPULATE_READ) == -EFAULT)
+		return -EFAULT;
+
+	if (area->perms[3] != 's' ||
+	    (shareable && !strncmp(area->name, shareable, strlen(shareable))))
+		return 0;
+	return lock_pages(pin, area, start, end);
+}
+
+static int take_range(struct tnr_pin *pin, uint64_t start, uint64_t end,
+		      const struct tnr_claim *claim)
+{
+	FILE *maps = fopen("/proc/thread-self/maps", "re");
+	struct area area;
+	char *line = NULL;
+	size_t size = 0;
+	int error = 0;
+
+	if (!maps)
+		return -ENOMEM;
+	while (!error && start < end && getline(&line, &size, maps) > 0) {
+		if (!parse_area(line, &area) || area.end <= start)
+			continue;
+		error = take_area(pin, &area, start, end, claim);
+		start = area.end;
+	}
+	free(line);
+	fclose(maps);
+	return error ?: start < end ? -EFAULT : 0;
+}
+
+int tnr_pin_create(uint64_t start, uint64_t end, struct tnr_claim *claim)
+{
+	struct tnr_mapping model = {
+		.span = { start, end, TNR_MAPPING_PINNED,
+			  claim->read_only ? PROT_READ :
+					     PROT_READ | PROT_WRITE },
+	};
+	struct tnr_pin *pin;
+	int error;
+
+	if (!tnr_mapping_has_room(1))
+		return -ENOMEM;
+
+	pin = tnr_zalloc(sizeof(*pin));
+	error = take_range(pin, start, end, claim);
+	if (error) {
+		free_pin(pin);
+		return error;
+	}
+
+	model.pages = tnr_memory_wrap((void *)start,
+				      (end - start) / TNR_PAGE_SIZE, pin);
+	tnr_mapping_add(&model);
+	pin_count++;
+	claim->kind = TNR_CLAIM_PINNED;
+	claim->memory = &model.pages->memory;
+	return 0;
+}
+
+void tnr_pin_release(struct tnr_pages *pages)
+{
+	struct tnr_mapping *mapping;
+
+	while ((mapping = LIST_FIRST(&pages->mappings))) {
+		if (mapping->span.kind == TNR_MAPPING_ABANDONED)
+			munmap(tnr_mapping_base(mapping),
+			       tnr_mapping_size(mapping));
+		tnr_mapping_remove(mapping);
+	}
+	if (pages->pin->moved)
+		munmap(pages->memory.view, pages->memory.pages * TNR_PAGE_SIZE);
+	free_pin(pages->pin);
+	pin_count--;
+	tnr_heap_free_unpinned();
+}
+
+static bool is_given_up(const struct tnr_pages *pages, uint64_t start,
+			uint64_t end)
+{
+	const struct tnr_mapping *mapping;
+
+	LIST_FOREACH(mapping, &pages->mappings, link)
+		if (mapping->span.kind == TNR_MAPPING_PINNED &&
+		    (mapping->span.start < start || mapping->span.end > end))
+			return false;
+	return true;
+}
+
+/* The old range stays mapped throughout, so that no other thread gets it. */
+static void move_pages(uint8_t *to, uint8_t *from, uint64_t size)
+{
+	uint64_t half = size / TNR_PAGE_SIZE / 2 * TNR_PAGE_SIZE;
+
+	if (mremap(from, size, size,
+		   MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
+		   to) != MAP_FAILED)
+		return;
+
+	/* One call moves only what is one mapping to the kernel. */
+	if (errno == EFAULT && half) {
+		move_pages(to, from, half);
+		move_pages(to + half, from + half, size - half);
+	} else if (mmap(to, size, PROT_READ | PROT_WRITE,
+			MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+			0) != MAP_FAILED) {
+		memcpy(to, from, size);
+	}
+}
+
+static void move_away(struct tnr_pages *pages, uint64_t start, uint64_t end)
+{
+	uint64_t size = pages->memory.pages * TNR_PAGE_SIZE;
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+	uint8_t *view = mmap(NULL, size, PROT_NONE, flags, -1, 0);
+	struct tnr_mapping *mapping;
+
+	if (view == MAP_FAILED)
+		return;
+	move_pages(view, pages->memory.view, size);
+	madvise(view, size, MADV_DONTFORK);
+	pages->memory.view = view;
+	pages->pin->moved = true;
+
+	while ((mapping = LIST_FIRST(&pages->mappings))) {
+		uint64_t from = mapping->span.start, to = mapping->span.end;
+
+		tnr_mapping_remove(mapping);
+		/* What lies outside the range was unmapped earlier. */
+		if (from < start)
+			munmap((void *)from, tnr_min(to, start) - from);
+		if (to > end)
+			munmap((void *)tnr_max(from, end),
+			       to - tnr_max(from, end));
+	}
+}
+
+void tnr_pin_evacuate(uint64_t start, uint64_t end)
+{
+	struct tnr_mapping *mapping;
+	uint64_t at = start;
+
+	while ((mapping = tnr_mapping_find(at, end, TNR_MAPPING_HELD))) {
+		at = mapping->span.end;
+		if (is_given_up(mapping->pages, start, end))
+			move_away(mapping->pages, start, end);
+	}
+}
