@@ -2,3 +2,7 @@
 $(BUILD)/libtnr.a: $(call objects,lib) $(call objects,lib/abi)
 	rm -f $@
 	$(AR) rcs $@ $^
+
+# page.c picks among these when the program starts.
+$(BUILD)/obj/lib/page_avx2.o: TNR_CFLAGS += -mavx2
+$(BUILD)/obj/lib/page_avx512.o: TNR_CFLAGS += -mavx512bw

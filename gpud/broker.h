@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What workers need from each other goes through the listener, over each one's
+ * control socket. A request carries a socket of its own for the answer, so any
+ * thread may ask at any time, and a peer that dies answers by closing it.
+ */
+#ifndef TNR_BROKER_H
+#define TNR_BROKER_H
+
+#include "uapi/tnr_wire.h"
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#define TNR_MAX_WORKERS 512
+
+enum tnr_broker_kind {
+	/* The listener passes it on to the file's worker, which sends the fd. */
+	TNR_BROKER_BORROW = 1,
+	/* Answered by a tnr_pid_pair for each process that the asker may see. */
+	TNR_BROKER_PIDS,
+	/* RM root clients. Each is answered by one byte, true or false. */
+	TNR_BROKER_CLAIM,
+	TNR_BROKER_DISCLAIM,
+	TNR_BROKER_MAY_USE,
+};
+
+struct tnr_broker_request {
+	uint32_t kind;
+	uint32_t client;
+	struct tnr_wire_passport passport;
+};
+
+struct tnr_pid_pair {
+	uint32_t worker, application;
+};
+
+/* A worker's first message. The encoded machine follows. */
+struct tnr_worker_setup {
+	struct tnr_wire_welcome welcome;
+	char name[128];
+};
+
+/* Sends one message without waiting, with @fd unless that is negative. */
+int tnr_broker_send(int socket, const void *data, size_t size, int fd);
+/* Returns the size, 0 at the end, or a negative errno. *@fd may become -1. */
+ssize_t tnr_broker_receive(int socket, void *data, size_t size, int *fd,
+			   int flags);
+/* Asks, and waits for the answer. Returns as tnr_broker_receive() does. */
+ssize_t tnr_broker_ask(int control, const struct tnr_broker_request *request,
+		       void *answer, size_t size, int *fd);
+
+#endif

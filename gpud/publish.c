@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What the GPU wrote reaches the client. A batch accounts for every page that
+ * the client may read: each is found unchanged, is patched, or goes stale.
+ */
+#include "gpud/worker.h"
+#include "lib/abi/nvidia.h"
+
+static uint32_t read_register(const struct tnr_real_region *usermode,
+			      uint32_t offset)
+{
+	return *(volatile uint32_t *)(usermode->base + offset);
+}
+
+static void send_word(struct tnr_worker *worker,
+		      const struct tnr_real_region *region, uint32_t offset,
+		      uint32_t value)
+{
+	struct tnr_wire_word word = { region->id, value, offset };
+
+	tnr_link_send(&worker->link, TNR_FRAME_WORD, &word, sizeof(word));
+}
+
+/* libcuda checks this count after a wait, so it must not lag the completion. */
+static void send_error_counts(struct tnr_worker *worker)
+{
+	for (size_t i = 0; i < worker->usermodes.count; i++) {
+		struct tnr_real_region *usermode =
+			worker->usermodes.entries[i].value;
+		uint32_t errors;
+
+		if (!(usermode->flags & TNR_REGION_ERRORS))
+			continue;
+		errors = read_register(usermode, NV_USERMODE_ERRORS);
+		if (errors != usermode->errors)
+			send_word(worker, usermode, NV_USERMODE_ERRORS, errors);
+		usermode->errors = errors;
+	}
+}
+
+static bool client_has(const struct tnr_watch *watch)
+{
+	struct tnr_hash hash;
+
+	if (!watch->has_known)
+		return false;
+	hash = tnr_page->hash(watch->twin);
+	return hash.low == watch->known.low && hash.high == watch->known.high;
+}
+
+static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
+			 size_t count)
+{
+	const struct tnr_real_region *region = run[0]->region;
+	struct tnr_wire_content content = {
+		.pages = { region->id, run[0]->page, count, worker->batches }
+	};
+	struct tnr_link *link = &worker->link;
+
+	for (size_t i = 0; i < count; i++)
+		content.sent |= (uint64_t)!client_has(run[i]) << i;
+
+	tnr_link_begin(link, TNR_FRAME_CONTENT, &content, sizeof(content));
+	tnr_for_each_bit(i, content.sent)
+		tnr_buffer_put(&link->out, run[i]->twin, TNR_PAGE_SIZE);
+	tnr_link_end(link);
+}
+
+static void send_moved(struct tnr_worker *worker)
+{
+	struct tnr_watch_array *moved = &worker->mirror.moved;
+	struct tnr_watch **items = moved->items;
+
+	tnr_watch_array_sort(moved);
+	for (size_t first = 0, end; first < moved->count; first = end) {
+		const struct tnr_watch *lead = items[first];
+		const struct tnr_real_region *region = lead->region;
+
+		end = first + 1;
+		if (lead->closed)
+			continue;
+		while (end < moved->count &&
+		       end - first < TNR_MAX_FRAME_PAGES &&
+		       tnr_watch_precedes(items[end - 1], items[end]) &&
+		       items[end]->fresh == lead->fresh && !items[end]->closed)
+			end++;
+
+		if (lead->fresh)
+			send_content(worker, items + first, end - first);
+		else
+			tnr_mirror_send(&worker->link, items + first,
+					end - first, region->id,
+					worker->batches);
+	}
+}
+
+/* A lease counts from the delivery, however long the batch took to make. */
+static void start_leases(struct tnr_worker *worker)
+{
+	struct tnr_watch_array *moved = &worker->mirror.moved;
+	uint64_t now = tnr_now();
+
+	for (size_t i = 0; i < moved->count; i++) {
+		struct tnr_watch *watch = moved->items[i];
+
+		if (!watch->fresh)
+			continue;
+		watch->fresh = false;
+		watch->expires = now + watch->term;
+		worker->next_expiry =
+			tnr_min(worker->next_expiry, watch->expires);
+	}
+	worker->fresh_pages = 0;
+}
+
+bool tnr_publish(struct tnr_worker *worker)
+{
+	struct tnr_wire_commit commit = { .ack = worker->batches };
+	struct tnr_mirror *mirror = &worker->mirror;
+	bool any_sent = false;
+
+	tnr_lease_end_departed(worker);
+	tnr_mirror_settle(mirror);
+	if (!mirror->moved.count)
+		return false;
+
+	for (size_t i = 0; i < mirror->moved.count; i++) {
+		struct tnr_watch *watch = mirror->moved.items[i];
+
+		if (watch->restless || !watch->push)
+			tnr_lease_close(worker, watch);
+		any_sent |= !watch->closed;
+	}
+	/* Pages that are being read ahead must not use up each other's credit. */
+	if (!worker->fresh_pages)
+		tnr_lease_charge(worker);
+
+	send_error_counts(worker);
+	send_moved(worker);
+	if (worker->fresh_pages)
+		start_leases(worker);
+	tnr_mirror_clear(mirror);
+	tnr_lease_end_closed(worker);
+	tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
+	worker->unacked_pages = 0;
+	return any_sent;
+}
+
+bool tnr_publish_poll(struct tnr_worker *worker)
+{
+	struct tnr_mirror *mirror = &worker->mirror;
+	bool sent;
+
+	tnr_lease_expire(worker);
+	if (tnr_link_congested(&worker->link))
+		return false;
+	if (!tnr_mirror_poll(mirror, TNR_LANE_QUICK) &&
+	    (worker->now < worker->pace.slow_poll_at ||
+	     tnr_mirror_count(mirror) == mirror->counts[TNR_LANE_QUICK]))
+		return false;
+
+	sent = tnr_publish(worker);
+	tnr_pace_scanned(&worker->pace, worker->now);
+	return sent;
+}

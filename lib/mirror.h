@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The pages that one host watches for changes, each with its twin: the last
+ * value that the other host was told of, or told us. The client watches what
+ * the CPU may write, and gpud what the client may read.
+ */
+#ifndef TNR_MIRROR_H
+#define TNR_MIRROR_H
+
+#include "lib/link.h"
+#include "lib/page.h"
+
+#include <sys/queue.h>
+
+enum tnr_lane {
+	TNR_LANE_QUICK, /* polled in every turn */
+	TNR_LANE_BULK, /* polled now and then */
+	TNR_LANE_MANAGED, /* as bulk, but a look could move it off the GPU */
+	TNR_LANE_PINNED, /* as bulk, with no end to its lease */
+	TNR_LANES,
+};
+
+struct tnr_watch {
+	TAILQ_ENTRY(tnr_watch) entry;
+	uint8_t *live, *twin;
+	/* What the twin took in since the last batch. Set on moved pages. */
+	struct tnr_changes *changes;
+	/* Batches go in the order of @rank, which tells regions apart. */
+	uint64_t rank;
+	void *region;
+	uint32_t page;
+	enum tnr_lane lane;
+	/* The last pass of tnr_mirror_settle() to leave it out. */
+	uint32_t excused;
+	/* Still changing when tnr_mirror_settle() gave up. */
+	bool restless;
+
+	/* The lease ends at @expires, or after @credit quiet batches if not 0. */
+	uint32_t credit, quiet_batches;
+	uint64_t term, expires;
+	/* It has ended, and the watch goes with the next batch. */
+	bool closed;
+
+	/* gpud: send changes; the client waits for it, and has what @known says. */
+	bool push, fresh, has_known;
+	struct tnr_hash known;
+};
+
+struct tnr_watch_array {
+	struct tnr_watch **items;
+	size_t count, capacity;
+};
+
+struct tnr_mirror {
+	TAILQ_HEAD(, tnr_watch) lanes[TNR_LANES];
+	size_t counts[TNR_LANES];
+	/* The pages that have @changes. None may be removed before the clear. */
+	struct tnr_watch_array moved;
+	struct tnr_watch_array restless;
+	uint32_t pass;
+
+	/* Twins come from slabs. The idle ones from @cold on are still resident. */
+	struct tnr_buffer slabs, idle_twins;
+	size_t cold;
+};
+
+void tnr_mirror_init(struct tnr_mirror *mirror);
+/* Every watch must have been removed. */
+void tnr_mirror_free(struct tnr_mirror *mirror);
+
+/* The twin starts as a copy of @live, or with @zero as zeros. */
+struct tnr_watch *tnr_mirror_add(struct tnr_mirror *mirror, enum tnr_lane lane,
+				 uint8_t *live, bool zero);
+void tnr_mirror_remove(struct tnr_mirror *mirror, struct tnr_watch *watch);
+size_t tnr_mirror_count(const struct tnr_mirror *mirror);
+
+/* Whether a page of @lane differs from its twin. Changes nothing. */
+bool tnr_mirror_poll(struct tnr_mirror *mirror, enum tnr_lane lane);
+
+/* Counts @watch as moved, changed or not. */
+void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch);
+
+/*
+ * Brings all twins up to date. If it returns true they are a consistent
+ * snapshot: with each write they hold every write that happened before it.
+ * Otherwise that is true of the pages that are not restless.
+ */
+bool tnr_mirror_settle(struct tnr_mirror *mirror);
+
+/* Whether @next is the page after @watch, in the same region. */
+bool tnr_watch_precedes(const struct tnr_watch *watch,
+			const struct tnr_watch *next);
+/* Sends the changes of a run of @count pages as one PATCH. */
+void tnr_mirror_send(struct tnr_link *link, struct tnr_watch *const *run,
+		     size_t count, uint32_t region, uint32_t ack);
+/* Forgets the changes, once they are sent. */
+void tnr_mirror_clear(struct tnr_mirror *mirror);
+
+void tnr_watch_array_add(struct tnr_watch_array *array,
+			 struct tnr_watch *watch);
+/* Into the order of a batch. */
+void tnr_watch_array_sort(struct tnr_watch_array *array);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How long a thread that polls memory may sleep. It spins right after
+ * activity, and then naps for a small share of the time that it has been idle,
+ * so that the delay it adds is a small share of any wait.
+ */
+#ifndef TNR_PACE_H
+#define TNR_PACE_H
+
+#include "lib/util.h"
+
+struct tnr_pace {
+	uint64_t active_at;
+	/* Spinning here takes time from the threads that we wait for. */
+	bool crowded;
+	/* When the pages that are polled only now and then are next due. */
+	uint64_t slow_poll_at;
+};
+
+bool tnr_pace_crowded(void);
+void tnr_pace_init(struct tnr_pace *pace);
+
+/* Returns 0 to spin. @polling: a change to memory could go unannounced. */
+uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
+			  bool polling);
+
+/* Call in each turn of a spin that found nothing. */
+void tnr_pace_relax(const struct tnr_pace *pace);
+
+/* Sets @slow_poll_at after a scan of all pages that began at @start. */
+void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start);
+
+#endif

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: MIT
+/* Built with -mavx2. */
+#include "lib/page.h"
+
+#include <immintrin.h>
+
+typedef __m256i vector;
+
+/* A streaming load is an ordinary one, but far faster on video memory. */
+static inline vector load(const uint8_t *from)
+{
+	vector value;
+
+	asm volatile("vmovntdqa %1, %0"
+		     : "=x"(value)
+		     : "m"(*(const vector *)from));
+	return value;
+}
+
+static inline void store(uint8_t *to, vector value)
+{
+	*(vector *)to = value;
+}
+
+static inline uint64_t differing(vector a, vector b)
+{
+	return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b));
+}
+
+static inline bool any(vector value)
+{
+	return !_mm256_testz_si256(value, value);
+}
+
+#include "lib/page_template.h"
+
+const struct tnr_page_ops tnr_page_avx2 = {
+	.name = "avx2",
+	.equal = page_equal,
+	.copy = page_copy,
+	.diff = page_diff,
+	.merge = tnr_merge_atomic,
+	.hash = page_hash,
+};

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The protocol between a forwarder (the client) and gpud.
+ *
+ * One TCP connection serves one application process. Numbers are little
+ * endian, reserved fields are zero, and values are only ever appended.
+ *
+ * The client sends a struct tnr_hello. From then on both ends send frames: a
+ * struct tnr_frame, @size bytes, and zeros up to a multiple of 8. A frame that
+ * is unknown, too short or out of bounds ends the connection.
+ *
+ * Files and regions are named by ids that the client picks, counting from 1
+ * and never using one twice. The client ignores frames about one that it has
+ * ended, since they may have crossed on the wire.
+ *
+ * Memory travels in batches: any number of frames that change it, and then a
+ * COMMIT. A batch is a consistent snapshot, and the receiver must not let a
+ * part of it be seen before the parts that it may depend on. A sender writes
+ * each batch without a pause, and gpud starts none while one is half received.
+ * docs/architecture.md gives the reasons.
+ */
+#ifndef TNR_WIRE_H
+#define TNR_WIRE_H
+
+#include <stdint.h>
+
+#define TNR_DEFAULT_PORT 7468
+
+#define TNR_WIRE_MAGIC 0x757067765f726e74ULL /* "tnr_vgpu" */
+#define TNR_WIRE_VERSION 1
+
+#define TNR_MAX_FRAME_SIZE (4U << 20)
+#define TNR_MAX_FRAME_PAGES 64
+#define TNR_MAX_FETCH_PAGES 512
+
+/* Each end sends something this often, and gives up after this much silence. */
+#define TNR_PING_SECONDS 2
+#define TNR_CLIENT_PATIENCE_SECONDS 10
+#define TNR_SERVER_PATIENCE_SECONDS 20
+
+struct tnr_hello {
+	uint64_t magic;
+	/* gpud picks the highest version in this range that it speaks. */
+	uint16_t oldest_version, newest_version;
+	uint32_t pid;
+	/* Offered; gpud answers with those that it has too. None is defined. */
+	uint64_t features;
+	/* Processes with the same domain see each other's pids. */
+	uint8_t boot_id[16];
+	uint64_t pid_namespace;
+};
+
+struct tnr_frame {
+	uint32_t size;
+	uint32_t type;
+};
+
+enum tnr_frame_type {
+	/* Both ways. */
+	TNR_FRAME_PING = 1, /* empty, and not answered */
+	TNR_FRAME_PATCH, /* tnr_wire_pages, and a patch for each */
+	TNR_FRAME_COMMIT, /* tnr_wire_commit */
+
+	/* To gpud. */
+	TNR_FRAME_OPEN = 0x100, /* tnr_wire_open */
+	TNR_FRAME_BORROW, /* tnr_wire_open */
+	TNR_FRAME_CLOSE, /* tnr_wire_id */
+	TNR_FRAME_IOCTL, /* tnr_wire_ioctl, and pieces */
+	TNR_FRAME_REGION, /* tnr_wire_region */
+	TNR_FRAME_REGION_END, /* tnr_wire_id */
+	TNR_FRAME_FETCH, /* tnr_wire_fetch, and perhaps hashes */
+	TNR_FRAME_FORGET, /* tnr_wire_pages: ends leases early */
+	TNR_FRAME_WRITE, /* tnr_wire_write, and its bytes */
+	TNR_FRAME_SUBMIT, /* tnr_wire_submit */
+	TNR_FRAME_PEEK, /* tnr_wire_word; answered by WORD */
+
+	/* To the client. */
+	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
+	TNR_FRAME_FAREWELL, /* text that says why gpud ends the connection */
+	TNR_FRAME_REPLY, /* tnr_wire_reply, and pieces */
+	TNR_FRAME_EVENT, /* tnr_wire_id of a file whose poll fired */
+	TNR_FRAME_CONTENT, /* tnr_wire_content, and pages; in a batch */
+	TNR_FRAME_STALE, /* tnr_wire_pages that are watched no more */
+	TNR_FRAME_LOST, /* tnr_wire_pages that cannot be fetched */
+	TNR_FRAME_WORD, /* tnr_wire_word */
+};
+
+/*
+ * The first frame from gpud, unless that is FAREWELL. The machine follows, as
+ * a blob with the driver's version, a 32-bit count of GPUs, each one's 32-bit
+ * minor, a 32-bit count of /proc files, and blobs with each one's path and
+ * text. A blob is a 32-bit size and that many bytes.
+ */
+struct tnr_wire_welcome {
+	uint32_t version, reserved;
+	uint64_t features;
+	/* With a file's id, lets another connection BORROW that file. */
+	uint8_t cookie[16];
+};
+
+struct tnr_wire_id {
+	uint32_t id, reserved;
+};
+
+struct tnr_wire_passport {
+	uint8_t cookie[16];
+	uint32_t file, reserved;
+};
+
+/* Answered by a REPLY with the same @tag. Only BORROW has a passport. */
+struct tnr_wire_open {
+	uint32_t tag, file, node, reserved;
+	struct tnr_wire_passport passport;
+};
+
+/*
+ * The pieces are blobs: the ioctl's argument and each buffer that it leads to,
+ * in the order of lib/abi/plan.h, as far as the tables allow. A field that
+ * holds a descriptor holds a file's id instead, or 0 for none. Of a pointer,
+ * gpud notes only whether it is NULL.
+ *
+ * An ioctl that maps memory creates @region with @region_flags if it succeeds.
+ * One that registers the application's memory finds it in @region from
+ * @first_page on.
+ */
+struct tnr_wire_ioctl {
+	uint32_t tag, file, request;
+	uint32_t region, region_flags, first_page;
+};
+
+/* @error is a positive errno or 0. An ioctl's pieces come back, or none. */
+struct tnr_wire_reply {
+	uint32_t tag, error;
+};
+
+/* Holds libcuda's semaphores: changes to it are applied last. */
+#define TNR_REGION_FLAGS 0x1
+/* Holds a doorbell. It is never fetched. */
+#define TNR_REGION_USERMODE 0x2
+/* Starts as zeros, and is watched for ever: the client cannot fault on it. */
+#define TNR_REGION_PINNED 0x4
+/* With USERMODE: gpud sends its count of memory errors as a WORD. */
+#define TNR_REGION_ERRORS 0x8
+
+/* Creates zeroed memory, or with a @file, maps that UVM file at @address. */
+struct tnr_wire_region {
+	uint32_t region, flags, pages, file;
+	uint64_t address;
+};
+
+/*
+ * @ack, from gpud, counts the client's batches that it had applied. A byte
+ * that a later batch wrote keeps the client's value on both hosts.
+ */
+struct tnr_wire_pages {
+	uint32_t region, first, count, ack;
+};
+
+/*
+ * The changed bytes of one page. Bit N of @lines stands for the N-th 64 bytes.
+ * There follow a 64-bit mask of the changed bytes for each line in @partial,
+ * which is a subset of @lines, and then 64 bytes for each line in @lines.
+ */
+struct tnr_wire_patch {
+	uint64_t lines, partial;
+};
+
+struct tnr_wire_commit {
+	uint32_t ack, reserved;
+};
+
+/* A hash of the client's copy of each page follows: XXH3, 128 bits. */
+#define TNR_FETCH_HASHES 0x1
+/* Send changes. Without this a page that changes goes STALE. */
+#define TNR_FETCH_PUSH 0x2
+/* Poll these pages in every turn, and not merely from time to time. */
+#define TNR_FETCH_QUICK 0x4
+
+/*
+ * Asks for pages, and for gpud to watch them: for @lease_us microseconds, or
+ * until @credit batches in a row (0: any number) have found them unchanged.
+ */
+struct tnr_wire_fetch {
+	uint32_t region, first, count, flags;
+	uint32_t lease_us, credit;
+};
+
+/* The pages in @sent follow whole. The client's copy of the others is right. */
+struct tnr_wire_content {
+	struct tnr_wire_pages pages;
+	uint64_t sent;
+};
+
+/* Bytes that only the CPU ever writes: commands, and ring entries. */
+struct tnr_wire_write {
+	uint32_t region, size;
+	uint64_t offset;
+};
+
+struct tnr_wire_word {
+	uint32_t region, value;
+	uint64_t offset;
+};
+
+/* Stores @put, and then @token to the doorbell of the region @usermode. */
+struct tnr_wire_submit {
+	struct tnr_wire_word put;
+	uint32_t usermode, token;
+};
+
+#endif
