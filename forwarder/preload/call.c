@@ -123,7 +123,7 @@ void tnr_call_finish(struct tnr_port *port tnr_unused, struct tnr_call *call,
 	if (file && result) {
 		tnr_file_discard(file);
 	} else if (file) {
-		file->identity.passport = call->file.passport;
+		tnr_file_opened(file, &call->file.passport);
 		dialogue->identity = file->identity;
 	}
 

@@ -80,17 +80,27 @@ void tnr_file_discard(struct tnr_file *file)
 struct tnr_file *tnr_file_create(int peer, uint32_t node)
 {
 	struct tnr_file *file = add(peer);
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = file };
+	struct epoll_event event = { .events = EPOLLONESHOT, .data.ptr = file };
 
 	file->identity.opener = our_opener;
 	file->identity.serial = file->id;
 	file->identity.node = node;
+	file->opening = true;
 	if (!epoll_ctl(peers, EPOLL_CTL_ADD, peer, &event))
 		return file;
 
 	tnr_file_discard(file);
 	errno = ENFILE;
 	return NULL;
+}
+
+void tnr_file_opened(struct tnr_file *file, const struct tnr_passport *passport)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = file };
+
+	file->identity.passport = *passport;
+	file->opening = false;
+	epoll_ctl(peers, EPOLL_CTL_MOD, file->fd, &event);
 }
 
 static struct tnr_file *find_any(const struct tnr_identity *identity)
@@ -155,6 +165,9 @@ void tnr_file_collect_closed(void)
 	while (epoll_wait(peers, &event, 1, 0) == 1) {
 		struct tnr_file *file = event.data.ptr;
 
+		/* Closed by another thread. We hear of it again once it is open. */
+		if (file->opening)
+			continue;
 		if (recv(file->fd, bytes, sizeof(bytes), MSG_DONTWAIT) > 0)
 			send_event(file);
 		else

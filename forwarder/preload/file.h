@@ -13,6 +13,7 @@ struct tnr_file {
 	/* The peer if we opened it, or else a copy of the application's end. */
 	int fd;
 	bool foreign;
+	bool opening;
 	/* Its session has failed. */
 	bool lost;
 
@@ -26,9 +27,10 @@ struct tnr_file {
 
 int tnr_file_init(struct tnr_loop *loop);
 
-/* Takes @peer. Returns NULL with errno set. The passport is still to be set. */
+/* Takes @peer. Returns NULL with errno set. One of the next two must follow. */
 struct tnr_file *tnr_file_create(int peer, uint32_t node);
-/* For a file whose open has failed. */
+void tnr_file_opened(struct tnr_file *file,
+		     const struct tnr_passport *passport);
 void tnr_file_discard(struct tnr_file *file);
 /* Returns NULL unless the core may be told of the file. */
 struct tnr_file *tnr_file_find(const struct tnr_identity *identity);

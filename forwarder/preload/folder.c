@@ -3,13 +3,12 @@
  * Hooks that list a folder. The application always gets one of libc's streams,
  * to which a listing adds our entries.
  */
+#include "forwarder/preload/folder.h"
 #include "forwarder/preload/hook.h"
-#include "forwarder/preload/tree.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define MAX_LISTINGS 64
 
@@ -17,13 +16,14 @@ struct listing {
 	struct tnr_entry folder;
 	/* If not, the stream is a stand-in that gives only "." and "..". */
 	bool is_real;
+	int stand_in;
 	unsigned int cursor;
 	struct dirent entry;
 };
 
 /* Whoever sets a stream owns the listing of the same index. */
 static DIR *_Atomic streams[MAX_LISTINGS];
-static struct listing *listings[MAX_LISTINGS];
+static struct listing listings[MAX_LISTINGS];
 static atomic_uint listing_count;
 
 static int find_slot(const DIR *stream)
@@ -34,6 +34,16 @@ static int find_slot(const DIR *stream)
 	return -1;
 }
 
+bool tnr_folder_identify(int fd, struct tnr_entry *folder)
+{
+	for (int i = 0; listing_count && i < MAX_LISTINGS; i++)
+		if (streams[i] && listings[i].stand_in == fd) {
+			*folder = listings[i].folder;
+			return true;
+		}
+	return false;
+}
+
 static bool add_listing(DIR *stream, const struct listing *model)
 {
 	for (int i = 0; i < MAX_LISTINGS; i++) {
@@ -41,8 +51,7 @@ static bool add_listing(DIR *stream, const struct listing *model)
 
 		if (!atomic_compare_exchange_strong(&streams[i], &none, stream))
 			continue;
-		listings[i] = tnr_zalloc(sizeof(*model));
-		*listings[i] = *model;
+		listings[i] = *model;
 		listing_count++;
 		return true;
 	}
@@ -54,7 +63,7 @@ TNR_HOOK(int, closedir, DIR *stream)
 	int slot = stream ? find_slot(stream) : -1;
 
 	if (slot >= 0) {
-		free(listings[slot]);
+		listings[slot].stand_in = -1;
 		streams[slot] = NULL;
 		listing_count--;
 	}
@@ -77,7 +86,10 @@ TNR_HOOK(DIR *, opendir, const char *path)
 		return NULL;
 	}
 	stream = TNR_NEXT(opendir)(listing.is_real ? path : "/");
-	if (!stream || add_listing(stream, &listing))
+	if (!stream)
+		return NULL;
+	listing.stand_in = listing.is_real ? -1 : dirfd(stream);
+	if (add_listing(stream, &listing))
 		return stream;
 	hook_closedir(stream);
 	errno = EMFILE;
@@ -116,9 +128,9 @@ TNR_HOOK(struct dirent *, readdir, DIR *stream)
 	struct dirent *entry;
 
 	while ((entry = TNR_NEXT(readdir)(stream)))
-		if (slot < 0 || is_shown(listings[slot], entry->d_name))
+		if (slot < 0 || is_shown(&listings[slot], entry->d_name))
 			return entry;
-	return slot < 0 ? NULL : next_of_ours(listings[slot]);
+	return slot < 0 ? NULL : next_of_ours(&listings[slot]);
 }
 TNR_HOOK_ALIAS(readdir64, readdir);
 
@@ -127,6 +139,6 @@ TNR_HOOK(void, rewinddir, DIR *stream)
 	int slot = find_slot(stream);
 
 	if (slot >= 0)
-		listings[slot]->cursor = 0;
+		listings[slot].cursor = 0;
 	TNR_NEXT(rewinddir)(stream);
 }

@@ -18,7 +18,7 @@ struct tnr_pages {
 
 	/* NULL unless the view is the application's own memory. */
 	struct tnr_pin *pin;
-	/* Otherwise, an enum tnr_access for each page. */
+	/* Otherwise, an enum tnr_access for each page. A mapping stays LOST. */
 	uint8_t *access;
 	/* NULL, or for each page whether asynchronous I/O was aimed at it. */
 	uint8_t *exposed;

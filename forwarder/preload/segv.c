@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 /* In the error code of an x86 page fault. */
 #define FAULT_WRITE 2
@@ -20,7 +21,11 @@ struct fault {
 	bool write;
 };
 
-static atomic_bool installed;
+/*
+ * A child has the kernel's actions to itself, but after vfork() not our record.
+ * So it sets them as it likes, until it starts a session.
+ */
+static _Atomic pid_t installed_in;
 
 /*
  * The application's action is theirs[current % ARRAY_SIZE(theirs)]. A writer
@@ -180,12 +185,10 @@ const struct tnr_guard *tnr_segv_create(void)
 	};
 	struct sigaction action;
 
-	if (installed)
-		return &guard;
-
 	real_sigaction(SIGSEGV, NULL, &action);
-	set_their_action(&action);
-	installed = true;
+	if (action.sa_sigaction != handle)
+		set_their_action(&action);
+	installed_in = getpid();
 
 	/* The handlers that exist already may touch our memory too. */
 	for (int number = 1; number < NSIG; number++)
@@ -203,9 +206,27 @@ void tnr_segv_unblock(void)
 {
 	uint64_t set = 1ULL << (SIGSEGV - 1);
 
-	if (installed)
+	if (installed_in)
 		tnr_syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &set, NULL,
 			    sizeof(set));
+}
+
+static int exchange_action(const struct sigaction *action,
+			   struct sigaction *old)
+{
+	struct sigaction before = their_action(), real;
+
+	if (installed_in != getpid()) {
+		if (real_sigaction(SIGSEGV, action, &real))
+			return -1;
+		if (real.sa_sigaction != handle)
+			before = real;
+	} else if (action) {
+		set_their_action(action);
+	}
+	if (old)
+		*old = before;
+	return 0;
 }
 
 TNR_HOOK(int, sigaction, int number, const struct sigaction *action,
@@ -213,18 +234,9 @@ TNR_HOOK(int, sigaction, int number, const struct sigaction *action,
 {
 	struct sigaction copy;
 
-	if (!installed)
-		return TNR_NEXT(sigaction)(number, action, old);
-
-	if (number == SIGSEGV) {
-		copy = their_action();
-		if (action)
-			set_their_action(action);
-		if (old)
-			*old = copy;
-		return 0;
-	}
-	if (action) {
+	if (installed_in && number == SIGSEGV)
+		return exchange_action(action, old);
+	if (installed_in && action) {
 		copy = *action;
 		sigdelset(&copy.sa_mask, SIGSEGV);
 		action = &copy;
@@ -239,34 +251,33 @@ static int real_sigaction(int number, const struct sigaction *action,
 	return TNR_NEXT(sigaction)(number, action, old);
 }
 
-static sighandler_t set_their_handler(sighandler_t handler, int flags)
+static sighandler_t exchange_handler(sighandler_t handler, int flags)
 {
 	struct sigaction action = { .sa_handler = handler, .sa_flags = flags };
-	sighandler_t old = their_action().sa_handler;
+	struct sigaction old;
 
-	set_their_action(&action);
-	return old;
+	return exchange_action(&action, &old) ? SIG_ERR : old.sa_handler;
 }
 
 TNR_HOOK(sighandler_t, signal, int number, sighandler_t handler)
 {
-	if (installed && number == SIGSEGV)
-		return set_their_handler(handler, SA_RESTART);
+	if (installed_in && number == SIGSEGV)
+		return exchange_handler(handler, SA_RESTART);
 	return TNR_NEXT(signal)(number, handler);
 }
 
 /* What signal() becomes in strict ISO C. */
 TNR_HOOK(sighandler_t, __sysv_signal, int number, sighandler_t handler)
 {
-	if (installed && number == SIGSEGV)
-		return set_their_handler(handler, SA_RESETHAND | SA_NODEFER);
+	if (installed_in && number == SIGSEGV)
+		return exchange_handler(handler, SA_RESETHAND | SA_NODEFER);
 	return TNR_NEXT(__sysv_signal)(number, handler);
 }
 
 static const sigset_t *without_segv(int how, const sigset_t *set,
 				    sigset_t *copy)
 {
-	if (!installed || !set || how == SIG_UNBLOCK)
+	if (!installed_in || !set || how == SIG_UNBLOCK)
 		return set;
 	*copy = *set;
 	sigdelset(copy, SIGSEGV);

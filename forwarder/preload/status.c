@@ -1,18 +1,20 @@
 // SPDX-License-Identifier: MIT
 /* Hooks that ask about a path or a descriptor. */
 #include "forwarder/preload/descriptor.h"
+#include "forwarder/preload/folder.h"
 #include "forwarder/preload/hook.h"
-#include "forwarder/preload/tree.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
-/* Sets @entry if @fd, of which the kernel says @mode, is one of our devices. */
-static bool is_device(int fd, mode_t mode, struct tnr_entry *entry)
+/* Sets @entry if @fd, of which the kernel says @mode, stands for one of ours. */
+static bool is_ours(int fd, mode_t mode, struct tnr_entry *entry)
 {
 	struct tnr_identity identity;
 
+	if (S_ISDIR(mode))
+		return !tnr_hook_bypassed && tnr_folder_identify(fd, entry);
 	if (!S_ISSOCK(mode) || !tnr_descriptor_identify(fd, &identity))
 		return false;
 	tnr_tree_node_entry(identity.node, entry);
@@ -49,7 +51,7 @@ TNR_HOOK(int, fstat, int fd, struct stat *status)
 	int result = TNR_NEXT(fstat)(fd, status);
 	struct tnr_entry entry;
 
-	if (!result && is_device(fd, status->st_mode, &entry))
+	if (!result && is_ours(fd, status->st_mode, &entry))
 		tnr_tree_stat(&entry, status);
 	return result;
 }
@@ -64,7 +66,7 @@ TNR_HOOK(int, fstatat, int at, const char *path, struct stat *status, int flags)
 		return tnr_hook_return(tnr_tree_stat(&entry, status));
 
 	result = TNR_NEXT(fstatat)(at, path, status, flags);
-	if (!result && is_empty(path) && is_device(at, status->st_mode, &entry))
+	if (!result && is_empty(path) && is_ours(at, status->st_mode, &entry))
 		tnr_tree_stat(&entry, status);
 	return result;
 }
@@ -127,8 +129,7 @@ TNR_HOOK(int, statx, int at, const char *path, int flags, unsigned int mask,
 		return tnr_hook_return(extended_status(&entry, status));
 
 	result = TNR_NEXT(statx)(at, path, flags, mask, status);
-	if (!result && is_empty(path) &&
-	    is_device(at, status->stx_mode, &entry))
+	if (!result && is_empty(path) && is_ours(at, status->stx_mode, &entry))
 		extended_status(&entry, status);
 	return result;
 }
@@ -178,7 +179,8 @@ TNR_HOOK(ssize_t, readlink, const char *path, char *target, size_t room)
 	size = TNR_NEXT(readlink)(path, target, room);
 	if (size > 0 && *target == 's' &&
 	    sscanf(path, "/proc/self/fd/%d", &fd) == 1 &&
-	    is_device(fd, S_IFSOCK, &entry)) {
+	    is_ours(fd, S_IFSOCK, &entry)) {
+		memset(target, 0, size);
 		size = tnr_min(room, strlen(entry.path));
 		memcpy(target, entry.path, size);
 	}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The preload port is tested with a puppet in place of the forwarder's core.
+ * Each ioctl orders it to use one operation of the port.
+ */
+#ifndef PUPPET_H
+#define PUPPET_H
+
+#include "forwarder/port.h"
+
+#include <sys/ioctl.h>
+
+#define PUPPET_MINOR 3
+#define PUPPET_SHAREABLE "memfd:shareable"
+#define PUPPET_FAREWELL "the session is destroyed\n"
+
+enum verb {
+	/* Adds 1 to each of @count bytes at @address. */
+	INCREMENT,
+	/* Sets @value to the passport of the descriptor @value. */
+	NAME_FD,
+	/* Sets @memory to @count new pages, and arms them; writable if @value. */
+	CREATE,
+	/* Claims @count bytes at @address. Sets @memory, @first and @value. */
+	CLAIM,
+	DESTROY,
+	/* Sets the access @value, and then @value to what protect() returned. */
+	PROTECT,
+	/* The first word of page @first, through the view. */
+	PEEK,
+	POKE,
+	/* Leaves @value to the first word of page @first. */
+	BEQUEATH,
+	RAISE_EVENT,
+	FAIL_SESSION,
+	/* Sets @value to the counter @value. */
+	COUNT,
+};
+
+/* In @value after CLAIM, beside the kind. */
+#define HAS_CONTENT 0x100
+
+enum counter {
+	FAULTS,
+	RELEASES,
+	UNMAPS,
+	LAST_MAPPED,
+	COUNTERS
+};
+
+struct order {
+	uint64_t verb, memory, first, count, address, value;
+};
+
+#define ORDER _IOWR('F', 1, struct order)
+
+#endif
