@@ -186,10 +186,7 @@ static inline int run_case(const struct test_case *cases, size_t count,
 	return 2;
 }
 
-#define CASE(function)              \
-	{                           \
-#function, function \
-	}
+#define CASE(function) (test_case{ STRING(function), function })
 
 #define MAIN(...)                                                        \
 	int main(int argc, char **argv)                                  \

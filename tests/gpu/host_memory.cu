@@ -56,16 +56,18 @@ static void registered_heap(void)
 
 	cpu_fill(middle, count, 1);
 	CUDA(cudaHostRegister(middle, count * 4, cudaHostRegisterMapped));
-	cpu_fill(before, margin, 2);
+	cpu_fill(before, margin, 5);
 	cpu_fill(after, margin, 3);
-	EXPECT_DEVICE_PATTERN(middle, count, 1);
+	LAUNCH(advance, 0, middle, count);
+	CUDA(cudaDeviceSynchronize());
+	EXPECT_PATTERN(middle, count, 2);
 	use_every_way(middle, count, 10);
 
 	LAUNCH(fill, 0, middle, count, 4);
 	CUDA(cudaDeviceSynchronize());
 	CUDA(cudaHostUnregister(middle));
 	EXPECT_PATTERN(middle, count, 4);
-	EXPECT_PATTERN(before, margin, 2);
+	EXPECT_PATTERN(before, margin, 5);
 	EXPECT_PATTERN(after, margin, 3);
 	free(before);
 }

@@ -7,9 +7,11 @@
 /* After the barrier, each thread changes words that another block wrote. */
 __global__ void fill_then_advance(uint32_t *words, size_t count, uint32_t seed)
 {
-	for_each_index(i, count) words[i] = pattern(seed, i);
+	for (size_t i = thread_index(); i < count; i += thread_count())
+		words[i] = pattern(seed, i);
 	cooperative_groups::this_grid().sync();
-	for_each_index(i, count) words[count - 1 - i] += SEED_STEP;
+	for (size_t i = thread_index(); i < count; i += thread_count())
+		words[count - 1 - i] += SEED_STEP;
 }
 
 static void cooperative(void)

@@ -25,7 +25,8 @@ __global__ void answer_messages(volatile struct mailbox *box, uint32_t count)
 	for (uint32_t turn = 1; turn <= count; turn++) {
 		if (__syncthreads_or(!threadIdx.x && !await(&box->asked, turn)))
 			return;
-		for_each_index(i, MESSAGE_WORDS)
+		for (size_t i = thread_index(); i < MESSAGE_WORDS;
+		     i += thread_count())
 			box->answer[i] = box->question[i] + SEED_STEP;
 		fence();
 		__syncthreads();

@@ -9,9 +9,15 @@
 
 #include "harness.h"
 
-#define for_each_index(i, count)                                            \
-	for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < (count); \
-	     i += gridDim.x * blockDim.x)
+__device__ static inline size_t thread_index(void)
+{
+	return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+__device__ static inline size_t thread_count(void)
+{
+	return gridDim.x * blockDim.x;
+}
 
 /* Odd and dense, so that a step of the seed changes every byte of a word. */
 #define SEED_STEP 0x9e3779b1u
@@ -25,13 +31,15 @@ __host__ __device__ static inline uint32_t pattern(uint32_t seed, size_t index)
 
 __global__ void fill(uint32_t *words, size_t count, uint32_t seed)
 {
-	for_each_index(i, count) words[i] = pattern(seed, i);
+	for (size_t i = thread_index(); i < count; i += thread_count())
+		words[i] = pattern(seed, i);
 }
 
 /* Turns the pattern of one seed into that of the next. */
 __global__ void advance(uint32_t *words, size_t count)
 {
-	for_each_index(i, count) words[i] += SEED_STEP;
+	for (size_t i = thread_index(); i < count; i += thread_count())
+		words[i] += SEED_STEP;
 }
 
 __global__ void linger(uint64_t nanoseconds)

@@ -120,7 +120,7 @@ static void loop(void)
 
 static void dmon(void)
 {
-	expect_live_memory("exec stdbuf -oL nvidia-smi dmon -i 0 -s mpu",
+	expect_live_memory("exec stdbuf -oL nvidia-smi dmon -i 0 -s m",
 			   "%*d %ld");
 }
 

@@ -9,13 +9,15 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from .layout import TESTS
+
 
 def build_program(source: Path, folder: Path) -> Path:
     program = folder / source.stem
     stamp = folder / f"{source.stem}.sha256"
     text = source.read_bytes()
     # By content, because times do not survive the trip to a GPU host.
-    headers = b"".join(h.read_bytes() for h in sorted(source.parent.glob("*.h")))
+    headers = b"".join(h.read_bytes() for h in sorted(TESTS.glob("*.h")))
     digest = hashlib.sha256(text + headers).hexdigest()
     if program.exists() and stamp.exists() and stamp.read_text() == digest:
         return program
@@ -23,7 +25,7 @@ def build_program(source: Path, folder: Path) -> Path:
     # A machine with no GPU builds for the H100 and H200.
     arch = "native" if os.path.exists("/dev/nvidiactl") else "sm_90"
     command = ["nvcc", "-O2", f"-arch={arch}", "-o", str(program.resolve())]
-    command += [source.name, "-lcuda"]
+    command += [f"-I{TESTS}", source.name, "-lcuda"]
     if b"-rdc=true" in text:
         command.append("-rdc=true")
     if not shutil.which("nvcc"):

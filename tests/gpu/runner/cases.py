@@ -71,12 +71,15 @@ def cuda_sources() -> list[Path]:
     return sorted(TESTS.glob("*.cu"))
 
 
-def find_cases(programs: Path) -> list[Case]:
-    # The frameworks take longest, so they start first.
-    cases = [
+def framework_cases() -> list[Case]:
+    return [
         Case(f"frameworks.{script.stem}", (sys.executable, str(script)))
-        for script in sorted(TESTS.glob("frameworks/[a-z]*.py"), reverse=True)
+        for script in sorted(TESTS.glob("frameworks/[a-z]*.py"))
     ]
+
+
+def find_cases(programs: Path) -> list[Case]:
+    cases = []
     for program in build_programs(cuda_sources(), programs):
         listing = subprocess.run([program, "--list"], stdout=subprocess.PIPE, text=True)
         if listing.returncode:
@@ -85,4 +88,5 @@ def find_cases(programs: Path) -> list[Case]:
             Case(f"{program.name}.{name}", (str(program), name))
             for name in listing.stdout.split()
         ]
-    return cases
+    # Last, by when their slow first imports have been warmed.
+    return cases + framework_cases()

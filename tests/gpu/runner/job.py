@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .cases import Case
-from .gpud import Gpud
 from .layout import BIN, IN_GUEST, TESTS
 from .loss import CUE, Link, lose_gpu
+from .processes import Server, start_gpud, threads
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Outcome:
     port: str
     output: list[str] = field(default_factory=list)
     threads: list[str] = field(default_factory=list)
+    gpud_threads: list[str] = field(default_factory=list)
     gpud_log: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     seconds: float = 0
@@ -66,7 +67,7 @@ class Job:
     ) -> None:
         self.run, self.port, self.report = run, port, report
         self.waiting = list(cases)
-        self.gpud: Gpud | None = None
+        self.gpud: Server | None = None
         self.link: Link | None = None
 
     def __call__(self) -> None:
@@ -119,7 +120,7 @@ class Job:
 
     def _serve(self, stem: str, stack: ExitStack) -> int:
         fixed_layout = any(case.needs_fixed_layout for case in self.waiting)
-        self.gpud = Gpud(Path(f"{stem}.gpud"), fixed_layout)
+        self.gpud = start_gpud(Path(f"{stem}.gpud"), fixed_layout)
         stack.callback(self.gpud.stop)
         if not any(case.cuts_link for case in self.waiting):
             return self.gpud.port
@@ -183,7 +184,7 @@ class Job:
         if line == "@@ late":
             outcome.problems.append(f"timed out after {self._seconds(outcome.case)} s")
             self.run.timeouts[self.port] += 1
-            outcome.threads += self.gpud.threads() if self.gpud else []
+            outcome.gpud_threads = threads(self.gpud.process.pid) if self.gpud else []
         elif line.startswith("thread "):
             outcome.threads.append(line)
         elif line:

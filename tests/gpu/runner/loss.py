@@ -9,7 +9,7 @@ import threading
 import time
 from contextlib import suppress
 
-from .gpud import Gpud
+from .processes import Server, family
 
 CUE = "ready to lose the GPU"
 SECONDS_TO_FREE = 30
@@ -60,10 +60,10 @@ def memory_holders() -> set[int]:
     return {int(word) for word in listing.split() if word.isdigit()}
 
 
-def lose_gpu(gpud: Gpud, link: Link | None) -> list[str]:
+def lose_gpu(gpud: Server, link: Link | None) -> list[str]:
     """Cuts the link, or without one kills the worker. Returns what went wrong."""
     holders = memory_holders()
-    workers = {pid for pid in holders if gpud.is_ancestor_of(pid)}
+    workers = holders & family(gpud.process.pid)
     if link:
         link.cut()
     else:

@@ -2,10 +2,8 @@
 """Runs CUDA programs and frameworks on a real GPU, natively and through each port."""
 
 import argparse
-import glob
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -15,7 +13,8 @@ from pathlib import Path
 from queue import Queue
 
 from .build import build_programs
-from .cases import PORTS, Case, cuda_sources, find_cases, matches
+from .cases import PORTS, Case, cuda_sources, find_cases, framework_cases, matches
+from .host import hold_gpu, warm_imports
 from .job import Job, Outcome, Run
 from .layout import PROGRAMS, find_nvidia_tools
 from .verdicts import Verdicts
@@ -55,21 +54,15 @@ def select_cases(options: argparse.Namespace) -> list[Case]:
     for pattern in options.cases + options.skip:
         if not any(matches(case.name, [pattern]) for case in cases):
             sys.exit(f"no case matches {pattern}; try --list")
-    return [
-        case
-        for case in cases
-        if matches(case.name, options.cases)
+    return [case for case in cases if is_selected(case, options)]
+
+
+def is_selected(case: Case, options: argparse.Namespace) -> bool:
+    return (
+        matches(case.name, options.cases)
         and not matches(case.name, options.skip)
-        and set(case.ports) & set(options.ports)
-    ]
-
-
-def greet_gpu() -> None:
-    # Held to the end, or the driver would set the card up again for each case.
-    for node in glob.glob("/dev/nvidia[0-9]*"):
-        os.open(node, os.O_RDONLY)
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    print("card and driver:", subprocess.check_output(query, text=True).strip())
+        and any(port in options.ports for port in case.ports)
+    )
 
 
 def guest_batches(cases: list[Case], guests: int) -> list[list[Case]]:
@@ -138,13 +131,15 @@ def main() -> int:
     if options.build_only:
         build_programs(cuda_sources(), options.programs)
         return 0
+    if not options.list and any(is_selected(c, options) for c in framework_cases()):
+        warm_imports()
     cases = select_cases(options)
     if options.list:
         for case in cases:
             print(f"{case.name:45}", *case.ports)
         return 0
 
-    greet_gpu()
+    print("card and driver:", hold_gpu())
     logs = options.logs or Path(tempfile.mkdtemp(prefix="tnr-check."))
     logs.mkdir(parents=True, exist_ok=True)
     print("logs:", logs, flush=True)

@@ -2,7 +2,6 @@
 """Judges outcomes against the native run, and prints them."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -29,9 +28,9 @@ def roughly_equal(ours: str, native: str) -> bool:
 
 
 def refusals(outcome: Outcome) -> set[str]:
-    """Drops what comes before the word, which differs from worker to worker."""
-    found = (re.search(r"refused.*", line) for line in outcome.gpud_log)
-    return {match[0] for match in found if match}
+    """Drops the name that starts each line, which differs from worker to worker."""
+    messages = (line.split(": ", 1)[-1] for line in outcome.gpud_log)
+    return {message for message in messages if "refused" in message}
 
 
 class Verdicts:
@@ -52,7 +51,8 @@ class Verdicts:
         if refusals(outcome):
             outcome.problems.append(f"gpud refused {len(refusals(outcome))} commands")
 
-        record = [*outcome.output, *notes, *outcome.threads, *outcome.problems, ""]
+        record = outcome.output + notes + outcome.threads + outcome.gpud_threads
+        record += [*outcome.problems, ""]
         log = self.logs / f"{outcome.case.name}.{outcome.port}.log"
         log.write_text("\n".join(record))
 
@@ -73,7 +73,7 @@ class Verdicts:
         lines = outcome.output[-2:]
         if len(self.failed) <= DETAILED_FAILURES:
             lines = outcome.output[-12:] + notes[:30] + outcome.gpud_log[-4:]
-            lines += outcome.threads[:24]
+            lines += outcome.threads[:14] + outcome.gpud_threads[:8]
         print("".join(f"     {line[:240]}\n" for line in lines), end="")
 
     def _compare(self, outcome: Outcome, native: Outcome) -> list[str]:
@@ -110,7 +110,7 @@ class Verdicts:
 
     def conclude(self) -> int:
         for refusal, cases in sorted(self.refused.items()):
-            print(f"gpud {refusal} (in {len(cases)} runs, first {cases[0]})")
+            print(f"gpud: {refusal} (in {len(cases)} runs, first {cases[0]})")
         if self.failed:
             print("failed:", *sorted(self.failed))
         for reason, count in self.not_run.items():
