@@ -1,0 +1,183 @@
+# SPDX-License-Identifier: MIT
+"""Measures native, ours, a peer and plain TCP side by side."""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+
+from runner.build import build_programs
+from runner.host import hold_gpu
+from runner.layout import IN_GUEST, PROGRAMS, find_nvidia_tools
+
+from .contest import Contest
+from .report import Report, Row
+from .subjects import Servers, Subject, guest_subjects
+from .workloads import WORKLOADS, Workload
+
+BENCH = Path(__file__).resolve().parents[1]
+SIZES = {"BENCH_LAUNCHES": 20000, "BENCH_COPY_MIB": 128, "BENCH_PINNED_MIB": 8192}
+GUEST_SIZES = {"BENCH_LAUNCHES": 2000, "BENCH_COPY_MIB": 4, "BENCH_PINNED_MIB": 128}
+
+
+def numbers(text: str) -> list[int]:
+    return [int(word) for word in text.split(",")]
+
+
+def parse_options() -> argparse.Namespace:
+    names = dict.fromkeys(n for w in WORKLOADS for n in (w.group, w.name))
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"Each group, followed by its workloads: {' '.join(names)}",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("workloads", nargs="*", help="workloads or groups; none means all")
+    add("--delays", type=numbers, default="0,300,1000", help="added round trips, in us")
+    add("--repeats", type=int, default=5, help="samples of each, after one warm-up")
+    add("--json", type=Path, help="file to rewrite after each workload")
+    add("--peer", metavar="PREFIX", help="command prefix, in which {port} is replaced")
+    add("--peer-port", type=int, help="loopback port of the peer's running server")
+    add("--peer-pid", type=int, help="that server, to count its CPU time and memory")
+    add("--in-guest", action="store_true", help="module against preload, in a guest")
+    add("--guest-cpus", type=int, default=4, help="in that guest")
+    add("--time-scale", type=float, default=1, help="multiplies each time limit")
+    add("--deadline", type=int, default=540, help="seconds that end the whole run")
+    add("--programs", type=Path, default=PROGRAMS, help="folder of compiled programs")
+    add("--build-only", action="store_true", help="compile; for sm_90 without a GPU")
+    add("--inside", action="store_true", help=argparse.SUPPRESS)
+
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(names):
+        parser.error(f"no workload or group is named {unknown.pop()}")
+    if options.peer and not options.peer_port:
+        parser.error("--peer needs --peer-port")
+    return options
+
+
+def select_workloads(options: argparse.Namespace) -> list[Workload]:
+    names = set(options.workloads)
+    if options.in_guest:
+        usable = [w for w in WORKLOADS if w.group in ("micro", "resources")]
+        return [w for w in usable if (names or {"micro"}) & {w.name, w.group}]
+    return [w for w in WORKLOADS if not names or names & {w.name, w.group}]
+
+
+def start_contest(
+    workload: Workload,
+    subjects: list[Subject],
+    options: argparse.Namespace,
+    stack: ExitStack,
+) -> Contest:
+    program = {
+        "tcp": [],
+        "models": [sys.executable, str(BENCH / "models.py")],
+    }.get(workload.group, [str(options.programs.resolve() / "micro")])
+    slow = options.in_guest or workload.group in ("models", "resources")
+    patience = (90 if slow else 15) * options.time_scale
+
+    trials = []
+    for subject in subjects:
+        if (subject.name == "tcp") != (workload.group == "tcp"):
+            continue
+        if workload.feels_delay or not subject.added_microseconds:
+            trials.append(workload.trial(subject, [*program, workload.name], patience))
+            stack.callback(trials[-1].kill)
+    return Contest(workload, trials)
+
+
+def measure(
+    workloads: list[Workload],
+    subjects: list[Subject],
+    options: argparse.Namespace,
+    stack: ExitStack,
+) -> Iterator[list[Row]]:
+    models = [workload for workload in workloads if workload.group == "models"]
+    for workload in workloads:
+        if workload not in models:
+            yield start_contest(workload, subjects, options, stack).run(options.repeats)
+    # Their slow imports overlap each other, but no measurement.
+    contests = [start_contest(model, subjects, options, stack) for model in models]
+    for contest in contests:
+        contest.await_start()
+    for contest in contests:
+        yield contest.run(options.repeats)
+
+
+def measure_in_guest(
+    servers: Servers, options: argparse.Namespace
+) -> Iterator[list[Row]]:
+    command = [str(IN_GUEST), "--port", str(servers.gpud().port)]
+    command += ["--cpus", str(options.guest_cpus), "--timeout", str(options.deadline)]
+    command += ["--", sys.executable, str(BENCH / "run"), "--inside", *sys.argv[1:]]
+    guest = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    servers.stack.callback(guest.terminate)
+    assert guest.stdout
+    for line in guest.stdout:
+        yield [Row(**row) for row in json.loads(line)]
+    if guest.wait():
+        sys.exit(f"the guest exited with {guest.returncode}")
+
+
+def host_subjects(
+    servers: Servers, groups: set[str], options: argparse.Namespace
+) -> list[Subject]:
+    subjects = servers.tcp() if "tcp" in groups else []
+    if groups != {"tcp"}:
+        subjects += [Subject("native"), *servers.ours()]
+    if options.peer:
+        subjects += servers.peer(options.peer, options.peer_port, options.peer_pid)
+    return subjects
+
+
+def run(
+    workloads: list[Workload], options: argparse.Namespace, stack: ExitStack
+) -> int:
+    sizes = GUEST_SIZES if options.in_guest else SIZES
+    os.environ.update({name: str(size) for name, size in sizes.items()}, TNR_STATS="1")
+    if options.inside:
+        for rows in measure(workloads, guest_subjects(), options, stack):
+            print(json.dumps([asdict(row) for row in rows]), flush=True)
+        return 0
+
+    groups = {workload.group for workload in workloads}
+    facts: dict[str, object] = {"cores": len(os.sched_getaffinity(0)), **sizes}
+    if groups & {"micro", "resources"}:
+        build_programs([BENCH / "micro.cu"], options.programs)
+    if groups != {"tcp"}:
+        facts["card and driver"] = hold_gpu()
+    logs = Path(tempfile.mkdtemp(prefix="tnr-bench."))
+    report = Report(options.json, {**facts, "logs": str(logs)})
+
+    servers = Servers(stack, logs, options.delays)
+    if options.in_guest:
+        results = measure_in_guest(servers, options)
+    else:
+        subjects = host_subjects(servers, groups, options)
+        results = measure(workloads, subjects, options, stack)
+    for rows in results:
+        report.add(rows)
+    return 1 if any(row.error and row.subject != "peer" for row in report.rows) else 0
+
+
+def main() -> int:
+    options = parse_options()
+    find_nvidia_tools()
+    if options.build_only:
+        build_programs([BENCH / "micro.cu"], options.programs)
+        return 0
+    if not (workloads := select_workloads(options)):
+        sys.exit("only the groups micro and resources run in a guest")
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, lambda *_: sys.exit("stopped before the end"))
+    signal.alarm(options.deadline)
+    with ExitStack() as stack:
+        return run(workloads, options, stack)

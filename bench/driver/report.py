@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: MIT
+"""Prints rows as they come, and keeps a JSON file up to date."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from .trials import VALUE
+
+
+@dataclass
+class Row:
+    workload: str
+    unit: str
+    subject: str
+    added_microseconds: int
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    # Over the client's whole life, so start-up and warm-up are included.
+    counts: dict[str, int] = field(default_factory=dict)
+    error: str = ""
+
+    def medians(self) -> dict[str, float]:
+        return {name: statistics.median(v) for name, v in self.samples.items()}
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def print_row(row: Row, reference: Row) -> None:
+    delay = f" +{row.added_microseconds} us" if row.added_microseconds else ""
+    label = f"  {row.subject}{delay}"
+    if row.error:
+        print(f"{label:18} FAILED:", row.error.replace("\n", "\n      "))
+        return
+    for name, median in row.medians().items():
+        values = row.samples[name]
+        title = label if name == VALUE else f"{label} {name}"
+        line = f"{title:18} {number(median):>8}"
+        line += f"  {f'({number(min(values))} to {number(max(values))})':20}"
+        if name == VALUE and row is not reference and reference.medians().get(VALUE):
+            line += f" {median / reference.medians()[VALUE]:.2f} x {reference.subject}"
+        print(line.rstrip())
+    counts = dict(row.counts)
+    operations = counts.pop("operations", 0)
+    if counts and operations:
+        each = (f"{name}={number(n / operations)}" for name, n in counts.items())
+        print(f"      for each of {operations}:", *each)
+
+
+class Report:
+    def __init__(self, path: Path | None, facts: dict[str, object]) -> None:
+        self.path, self.facts = path, facts
+        self.rows: list[Row] = []
+        print(*(f"{name}: {value}" for name, value in facts.items()), sep="; ")
+        print("Each line is a median, then the lowest and highest sample.", flush=True)
+
+    def add(self, rows: list[Row]) -> None:
+        """Takes one workload's rows. The first is the reference."""
+        print(f"{rows[0].workload} ({rows[0].unit})")
+        for row in rows:
+            print_row(row, rows[0])
+        print(end="", flush=True)
+
+        self.rows += rows
+        if self.path:
+            entries = [{**asdict(row), "medians": row.medians()} for row in self.rows]
+            self.path.write_text(json.dumps({**self.facts, "rows": entries}, indent=1))

@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: MIT
+"""The ways to take a workload's samples from one subject."""
+
+import os
+import time
+from collections import Counter
+
+from . import usage
+from .client import Client, parse_counts
+from .subjects import Subject
+
+# Values by host, or the one VALUE.
+Readings = dict[str, float]
+VALUE = "value"
+
+
+class Trial:
+    """One process lives through all the repeats, and reports each value."""
+
+    processes = 1
+
+    def __init__(self, subject: Subject, command: list[str], patience: float) -> None:
+        self.subject, self.patience = subject, patience
+        self.command = subject.prefix + command
+        self.answers: list[float] = []
+        self.counts: Counter[str] = Counter()
+        self.forwarder_log = None
+        if subject.forwarder_pid:
+            self.forwarder_log = open(os.environ["TNR_FORWARDER_LOG"])
+            self.forwarder_log.read()
+        self.clients = [Client(self.command, patience) for _ in range(self.processes)]
+
+    def await_start(self) -> None:
+        pass
+
+    def warm_up(self) -> None:
+        Trial.measure(self)
+
+    def measure(self) -> Readings:
+        for client in self.clients:
+            client.ask()
+        samples = [client.collect() for client in self.clients]
+        self.answers += [s.answer for s in samples if s.answer is not None]
+        return {VALUE: sum(sample.value for sample in samples)}
+
+    def finish(self) -> None:
+        for client in self.clients:
+            client.dismiss()
+        for client in self.clients:
+            self.counts += client.finish()
+        if self.forwarder_log:
+            # The forwarder logs a process's counts just after its exit.
+            time.sleep(0.5)
+            self.counts += parse_counts(self.forwarder_log.readlines())
+
+    def kill(self) -> None:
+        for client in self.clients:
+            client.kill()
+
+    def hosts(self) -> dict[str, set[int]]:
+        """The processes on each side of the link."""
+        subject = self.subject
+        near = [self.clients[0].process.pid]
+        near += [subject.forwarder_pid] if subject.forwarder_pid else []
+        hosts = {"client": usage.members(near)}
+        if subject.server_pid:
+            hosts["server"] = usage.members([subject.server_pid])
+        return hosts
+
+
+class Model(Trial):
+    def await_start(self) -> None:
+        self.clients[0].collect()
+
+
+class EightClients(Trial):
+    processes = 8
+
+
+class FreshProcess(Trial):
+    processes = 0
+
+    def warm_up(self) -> None:
+        pass
+
+    def measure(self) -> Readings:
+        self.clients = [Client(self.command, self.patience)]
+        readings = super().measure()
+        self.counts += self.clients[0].finish()
+        self.clients = []
+        # A server frees the context afterwards, which would slow the next one.
+        time.sleep(0.2)
+        return readings
+
+
+class IdleCpu(Trial):
+    def percent_of_a_core(self) -> Readings:
+        # Spinning briefly after activity is allowed.
+        time.sleep(0.25)
+        hosts = self.hosts()
+        start = time.monotonic()
+        before = {host: usage.cpu_seconds(pids) for host, pids in hosts.items()}
+        time.sleep(0.6)
+        after = {host: usage.cpu_seconds(pids) for host, pids in hosts.items()}
+        elapsed = time.monotonic() - start
+        return {host: (after[host] - before[host]) / elapsed * 100 for host in hosts}
+
+    def measure(self) -> Readings:
+        self.clients[0].sample()
+        return self.percent_of_a_core()
+
+
+class BlockedCpu(IdleCpu):
+    def measure(self) -> Readings:
+        self.clients[0].ask()
+        readings = self.percent_of_a_core()
+        self.clients[0].collect()
+        return readings
+
+
+class Memory(Trial):
+    """The growth beyond one copy of the pinned buffer on each host."""
+
+    def in_use(self) -> Readings:
+        hosts = {h: usage.mapped_mebibytes(pids) for h, pids in self.hosts().items()}
+        return {**hosts, "machine": usage.machine_mebibytes()}
+
+    def measure(self) -> Readings:
+        before = self.in_use()
+        self.clients[0].sample()
+        time.sleep(1)
+        after = self.in_use()
+        pinned = int(os.environ["BENCH_PINNED_MIB"])
+        copies = {"machine": len(after) - 1}
+        return {h: after[h] - before[h] - pinned * copies.get(h, 1) for h in after}
