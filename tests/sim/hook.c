@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /* The simulator's own controls, which interface.h describes. */
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "gpud/driver.h"
 #include "tests/sim/sim.h"
+
+/* A worker has its link before it opens any file. */
+#define HIGHEST_LINK_FD 63
 
 struct sim_usage sim_usage;
 
@@ -58,11 +64,26 @@ static uint64_t microseconds(struct timeval time)
 	return time.tv_sec * 1000000 + time.tv_usec;
 }
 
+static void count_traffic(struct sim_usage *usage)
+{
+	usage->bytes_sent = usage->bytes_received = 0;
+	for (int fd = 0; fd <= HIGHEST_LINK_FD; fd++) {
+		struct tcp_info info;
+		socklen_t size = sizeof(info);
+
+		if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size))
+			continue;
+		usage->bytes_sent += info.tcpi_bytes_sent;
+		usage->bytes_received += info.tcpi_bytes_received;
+	}
+}
+
 static uint32_t report_usage(struct sim_control *control)
 {
 	struct sim_usage *usage = control->params;
 	struct rusage self;
 
+	count_traffic(usage);
 	getrusage(RUSAGE_SELF, &self);
 	usage->sleeps = self.ru_nvcsw;
 	usage->page_faults = self.ru_minflt;
@@ -105,11 +126,17 @@ static uint32_t report_presence(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t die(struct sim_control *control tnr_unused)
+{
+	return raise(SIGKILL);
+}
+
 const struct sim_handler sim_hooks[] = {
 	{ SIM_CONTROL_SCRAMBLE, SIM_ANY_SIZE, scramble },
 	{ SIM_CONTROL_BLOCK, sizeof(struct sim_block), block },
 	{ SIM_CONTROL_UNBLOCK, 0, unblock },
 	{ SIM_CONTROL_USAGE, sizeof(struct sim_usage), report_usage },
 	{ SIM_CONTROL_PRESENCE, sizeof(struct sim_presence), report_presence },
+	{ SIM_CONTROL_DIE, 0, die },
 	{ 0 },
 };

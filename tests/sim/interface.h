@@ -233,6 +233,8 @@ enum sim_kernel {
 	SIM_KERNEL_OBSERVE,
 	/* Counts an uncorrectable error at NV_USERMODE_ERRORS. */
 	SIM_KERNEL_TAINT,
+	/* Takes @value nanoseconds. */
+	SIM_KERNEL_SLEEP,
 };
 
 /* Takes the place of a QMD. @flag and @signal have 8 bytes. */
@@ -297,6 +299,8 @@ static inline uint32_t sim_random(uint64_t *state)
 #define SIM_CONTROL_USAGE 0x2080bf04
 /* struct sim_presence */
 #define SIM_CONTROL_PRESENCE 0x2080bf05
+/* No parameters: the worker gets SIGKILL, while it holds the locks. */
+#define SIM_CONTROL_DIE 0x2080bf06
 
 struct sim_block {
 	uint32_t milliseconds;
@@ -308,6 +312,8 @@ struct sim_block {
 struct sim_usage {
 	uint64_t ioctls, doorbells;
 	uint64_t sleeps, cpu_microseconds, page_faults;
+	/* On its TCP connections. */
+	uint64_t bytes_sent, bytes_received;
 	/* Threads that are in SIM_CONTROL_BLOCK. */
 	uint64_t blocked;
 };

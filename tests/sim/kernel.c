@@ -112,6 +112,13 @@ static enum sim_step observe(struct sim_running_kernel *kernel)
 	return store_findings(kernel);
 }
 
+static enum sim_step pass_time(struct sim_running_kernel *kernel)
+{
+	if (!kernel->resume_at)
+		kernel->resume_at = tnr_now() + kernel->launch.value;
+	return tnr_now() < kernel->resume_at ? SIM_STEP_WAITING : SIM_STEP_DONE;
+}
+
 enum sim_step sim_kernel_step(struct sim_running_kernel *kernel,
 			      uint64_t *random)
 {
@@ -134,6 +141,8 @@ enum sim_step sim_kernel_step(struct sim_running_kernel *kernel,
 	case SIM_KERNEL_TAINT:
 		sim_gpu_count_error();
 		return SIM_STEP_DONE;
+	case SIM_KERNEL_SLEEP:
+		return pass_time(kernel);
 	default:
 		return SIM_STEP_BAD_COMMAND;
 	}

@@ -261,9 +261,12 @@ const struct sim_handler sim_reports[] = {
 	{ 0x00000216, 128, NULL }, /* DETACH_IDS */
 	{ 0x0000021b, 12, pci_location },
 	{ 0x00000279, 12, NULL }, /* QUERY_DRAIN_STATE */
+	{ 0x00800288, 4, zeros }, /* QUERY_SW_STATE_PERSISTENCE */
 	{ 0x00800289, SIM_ANY_SIZE, zeros }, /* GET_VIRTUALIZATION_MODE */
+	{ 0x0080028e, 1, zeros }, /* GET_VGX_CAPS */
 	{ CONTROL_CLASS_LIST, sizeof(struct list_params), class_list },
 	{ 0x00800292, SIM_ANY_SIZE, inline_class_list },
+	{ 0x00800294, 4, zeros }, /* GET_BRAND_CAPS */
 	{ 0x20800102, SIM_ANY_SIZE, NULL }, /* GPU_GET_INFO_V2 */
 	{ 0x20800110, SIM_ANY_SIZE, name },
 	{ 0x20800131, 4, zeros }, /* QUERY_COMPUTE_MODE_RULES */
@@ -273,6 +276,7 @@ const struct sim_handler sim_reports[] = {
 	{ NV2080_CTRL_CMD_GPU_GET_PID_INFO, sizeof(struct pid_info_list),
 	  memory_of_users },
 	{ 0x20800406, SIM_ANY_SIZE, time_pairs },
+	{ 0x20800802, sizeof(struct list_params), no_facts }, /* BIOS */
 	{ CONTROL_MEMORY_INFO, sizeof(struct list_params), memory_facts },
 	{ 0x20801303, SIM_ANY_SIZE, inline_memory_facts },
 	{ 0x20801701, SIM_ANY_SIZE, architecture },
