@@ -111,6 +111,7 @@ void uvm_register(const struct context *context, uint32_t command,
 
 /* ---- context.c ---- */
 
+unsigned int count_gpus(void);
 /* On the GPU that comes at @index. */
 struct context *context_open_on(unsigned int index);
 struct context *context_open(void);

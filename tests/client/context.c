@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What cuInit() and the creation of a context do. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "lib/machine.h"
 #include "tests/client/client.h"
@@ -14,14 +15,34 @@
 /* The notifier index of a dataless, non-stalling interrupt. */
 #define EVENT_INDEX 0x3800000c
 
+static unsigned int list_cards(int ctl, struct card_info cards[TNR_MAX_GPUS])
+{
+	unsigned int count = 0;
+
+	memset(cards, 0, TNR_MAX_GPUS * sizeof(*cards));
+	CHECK_EQUAL(rm_escape(ctl, NV_ESC_CARD_INFO, cards,
+			      TNR_MAX_GPUS * sizeof(*cards)),
+		    0);
+	while (count < TNR_MAX_GPUS && cards[count].valid)
+		count++;
+	return count;
+}
+
+unsigned int count_gpus(void)
+{
+	struct card_info cards[TNR_MAX_GPUS];
+	int ctl = open_node("nvidiactl");
+	unsigned int count = list_cards(ctl, cards);
+
+	close(ctl);
+	return count;
+}
+
 static void find_gpu(struct context *context, unsigned int index)
 {
-	struct card_info cards[TNR_MAX_GPUS] = { 0 };
+	struct card_info cards[TNR_MAX_GPUS];
 
-	CHECK_EQUAL(rm_escape(context->ctl, NV_ESC_CARD_INFO, cards,
-			      sizeof(cards)),
-		    0);
-	CHECK(cards[index].valid);
+	CHECK_THAT(index, <, list_cards(context->ctl, cards));
 	context->minor = cards[index].minor;
 }
 

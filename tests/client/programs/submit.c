@@ -47,6 +47,13 @@ static void copy(int size)
 	copy_there_and_back(channel_open_first(), size, 3, case_random());
 }
 
+static void copy_on_every_gpu(int variant tnr_unused)
+{
+	for (unsigned int index = 0; index < count_gpus(); index++)
+		copy_there_and_back(channel_open(context_open_on(index)), PAGE,
+				    2, case_random());
+}
+
 static void push_add(struct channel *channel, void *counter, uint64_t amount)
 {
 	push_launch(channel, &(struct sim_launch){ .kernel = SIM_KERNEL_ADD,
@@ -239,6 +246,7 @@ const struct test_case test_cases[] = {
 	{ "launch", empty_launch, 0 },
 	{ "copy-small", copy, 8 },
 	{ "copy-large", copy, 2 * MIB },
+	{ "copy-on-every-gpu", copy_on_every_gpu, 0 },
 	{ "ring-wraps", wrap_ring, 0 },
 	{ "ring-full", fill_ring, 0 },
 	{ "channels", chain_channels, 0 },
