@@ -76,10 +76,11 @@ def start_contest(
     options: argparse.Namespace,
     stack: ExitStack,
 ) -> Contest:
-    program = {
+    programs: dict[str, list[str]] = {
         "tcp": [],
         "models": [sys.executable, str(BENCH / "models.py")],
-    }.get(workload.group, [str(options.programs.resolve() / "micro")])
+    }
+    program = programs.get(workload.group, [str(options.programs.resolve() / "micro")])
     slow = options.in_guest or workload.group in ("models", "resources")
     patience = (90 if slow else 15) * options.time_scale
 
@@ -180,4 +181,5 @@ def main() -> int:
         signal.signal(number, lambda *_: sys.exit("stopped before the end"))
     signal.alarm(options.deadline)
     with ExitStack() as stack:
-        return run(workloads, options, stack)
+        status = run(workloads, options, stack)
+    return status
