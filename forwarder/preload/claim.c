@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "forwarder/preload/claim.h"
+#include "forwarder/preload/lines.h"
 #include "forwarder/preload/pin.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
@@ -57,24 +57,21 @@ static bool any_swapped(const uint8_t *view)
 	unsigned long start, end, kilobytes = 1;
 	bool found = false;
 	struct sysinfo system;
-	char *line = NULL;
-	size_t size = 0;
-	FILE *smaps;
+	struct tnr_lines smaps;
+	const char *line;
 
 	if (!sysinfo(&system) && system.freeswap == system.totalswap)
 		return false;
 
-	smaps = fopen("/proc/thread-self/smaps", "re");
-	if (!smaps)
+	if (!tnr_lines_open(&smaps, "/proc/thread-self/smaps"))
 		return true;
-	while (getline(&line, &size, smaps) > 0) {
+	while ((line = tnr_lines_next(&smaps))) {
 		if (sscanf(line, "%lx-%lx ", &start, &end) == 2)
 			found = start == (uintptr_t)view;
 		else if (found && sscanf(line, "Swap: %lu", &kilobytes) == 1)
 			break;
 	}
-	free(line);
-	fclose(smaps);
+	tnr_lines_close(&smaps);
 	return kilobytes;
 }
 

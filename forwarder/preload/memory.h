@@ -73,7 +73,7 @@ void tnr_memory_destroy(struct tnr_port *port, struct tnr_memory *memory);
 bool tnr_memory_protect(struct tnr_port *port, struct tnr_memory *memory,
 			uint64_t first, uint64_t count, enum tnr_access access);
 void tnr_memory_bequeath(struct tnr_port *port, struct tnr_memory *memory,
-			 uint64_t offset, const void *will);
+			 uint64_t offset, const void *bytes);
 
 /* How many of @count bytes, from the first, equal @value. */
 static inline uint64_t tnr_run_length(const uint8_t *bytes, uint64_t count,

@@ -9,6 +9,7 @@
  * everyone can open, at an offset hashed from its device and inode.
  */
 #include "forwarder/preload/pin.h"
+#include "forwarder/preload/lines.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -119,22 +120,20 @@ static int take_area(struct tnr_pin *pin, const struct area *area,
 static int take_range(struct tnr_pin *pin, uint64_t start, uint64_t end,
 		      const struct tnr_claim *claim)
 {
-	FILE *maps = fopen("/proc/thread-self/maps", "re");
+	struct tnr_lines maps;
 	struct area area;
-	char *line = NULL;
-	size_t size = 0;
+	const char *line;
 	int error = 0;
 
-	if (!maps)
+	if (!tnr_lines_open(&maps, "/proc/thread-self/maps"))
 		return -ENOMEM;
-	while (!error && start < end && getline(&line, &size, maps) > 0) {
+	while (!error && start < end && (line = tnr_lines_next(&maps))) {
 		if (!parse_area(line, &area) || area.end <= start)
 			continue;
 		error = take_area(pin, &area, start, end, claim);
 		start = area.end;
 	}
-	free(line);
-	fclose(maps);
+	tnr_lines_close(&maps);
 	return error ?: start < end ? -EFAULT : 0;
 }
 

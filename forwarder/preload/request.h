@@ -54,7 +54,7 @@ void tnr_request_stop_listening(void);
 void tnr_request_set_paused(bool paused);
 
 bool tnr_request_serve_queued(void);
-void tnr_request_set_asleep(bool asleep);
+void tnr_request_set_asleep(bool value);
 /* @request may be gone when this returns. */
 void tnr_request_complete(struct tnr_request *request, long result);
 

@@ -53,10 +53,10 @@ static bool is_needed(int fd, enum direction direction,
 
 static int copy_parts(const struct bounce *bounce, size_t size)
 {
-	const struct iovec *part = bounce->parts;
 	char *data = bounce->whole.iov_base;
 
-	for (; size; part++) {
+	for (size_t i = 0; size && i < bounce->count; i++) {
+		const struct iovec *part = &bounce->parts[i];
 		uint64_t address = (uintptr_t)part->iov_base;
 		size_t length = tnr_min(size, part->iov_len);
 
@@ -83,6 +83,12 @@ static ssize_t end(struct bounce *bounce, ssize_t result)
 	return result;
 }
 
+static bool refuse(int error)
+{
+	errno = error;
+	return false;
+}
+
 /* Returns false, with errno set, if the call must fail. */
 static bool begin_vector(struct bounce *bounce, int fd,
 			 enum direction direction, const struct iovec *parts,
@@ -97,20 +103,21 @@ static bool begin_vector(struct bounce *bounce, int fd,
 
 	for (size_t i = 0; i < count; i++)
 		if (__builtin_add_overflow(size, parts[i].iov_len, &size))
-			return !tnr_hook_return(-EINVAL);
+			return refuse(EINVAL);
 	address = tnr_syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
 			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
 			      0);
 	if (address < 0)
-		return !tnr_hook_return(address);
+		return refuse(-address);
 
 	bounce->direction = direction;
 	bounce->parts = parts;
 	bounce->count = count;
 	bounce->whole = (struct iovec){ (void *)address, size };
-	if (direction == FROM_MEMORY && copy_parts(bounce, size))
-		return !end(bounce, tnr_hook_return(-EFAULT));
-	return true;
+	if (direction == INTO_MEMORY || !copy_parts(bounce, size))
+		return true;
+	end(bounce, 0);
+	return refuse(EFAULT);
 }
 
 static bool begin(struct bounce *bounce, int fd, enum direction direction,

@@ -2,11 +2,11 @@
 #include "forwarder/preload/tree.h"
 #include "forwarder/preload/call.h"
 #include "forwarder/preload/hook.h"
+#include "forwarder/preload/lines.h"
 #include "forwarder/preload/service.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -303,17 +303,17 @@ static long write_devices(int fd)
 		TEXT(NVIDIA_MAJOR) " nvidia\n"
 		TEXT(NVIDIA_MAJOR) " nvidiactl\n";
 	/* clang-format on */
-	int host = tnr_syscall(SYS_open, PROC_DEVICES, O_RDONLY | O_CLOEXEC);
-	FILE *lines = host < 0 ? NULL : fdopen(host, "r");
 	long error = append(fd, ours, strlen(ours));
-	char line[256];
+	struct tnr_lines host;
+	const char *line;
 
-	if (!lines)
+	if (!tnr_lines_open(&host, PROC_DEVICES))
 		return error;
-	while (!error && fgets(line, sizeof(line), lines))
+	while (!error && (line = tnr_lines_next(&host)))
 		if (!strstr(line, "nvidia") && !starts_with(line, "Character"))
-			error = append(fd, line, strlen(line));
-	fclose(lines);
+			error = append(fd, line, strlen(line)) ?:
+					append(fd, "\n", 1);
+	tnr_lines_close(&host);
 	return error;
 }
 

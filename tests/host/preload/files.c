@@ -234,8 +234,9 @@ static void outlives_a_killed_child(int variant tnr_unused)
 	int ctl = open_ctl(), fd = open_ctl();
 	pid_t child = fork();
 
-	while (!child)
-		counter(fd, FAULTS);
+	if (!child)
+		for (;;)
+			counter(fd, FAULTS);
 	close(fd);
 	CHECK_EQUAL(counter(ctl, RELEASES), 0);
 	kill(child, SIGKILL);

@@ -534,6 +534,7 @@ static void keeps_a_pin_that_is_unmapped(int how)
 static void keeps_a_pin_that_is_freed(int variant tnr_unused)
 {
 	uint8_t *block = aligned_alloc(PAGE, 1 << 20);
+	unsigned char resident;
 	volatile uintptr_t address = (uintptr_t)block;
 	uint64_t memory = (start(), claim(block, 256).memory);
 
@@ -543,7 +544,8 @@ static void keeps_a_pin_that_is_freed(int variant tnr_unused)
 	free(block);
 	CHECK_EQUAL(peek(memory, 9), 99);
 	TELL(ctl, DESTROY, memory);
-	CHECK_FAILS(msync((void *)address, PAGE, MS_ASYNC), ENOMEM);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): only the address is used. */
+	CHECK_FAILS(mincore((void *)address, PAGE, &resident), ENOMEM);
 }
 
 static void pins_a_file_once(int shareable)
