@@ -123,6 +123,7 @@ static bool begin_vector(struct bounce *bounce, int fd,
 static bool begin(struct bounce *bounce, int fd, enum direction direction,
 		  const void *data, size_t size)
 {
+	bounce->used = false;
 	bounce->single = (struct iovec){ (void *)data, size };
 	bounce->whole = bounce->single;
 	return begin_vector(bounce, fd, direction, &bounce->single, 1);

@@ -18,7 +18,7 @@
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
 
-#define PROC_DEVICES "/proc/devices"
+#define DEVICES_HEADING "Character devices:"
 #define SYS_MODULE "/sys/module/nvidia"
 
 static const char *const covered_prefixes[] = {
@@ -35,6 +35,29 @@ static const char *const module_states[] = {
 	SYS_MODULE "/initstate",
 	SYS_MODULE "_uvm/initstate",
 };
+
+/* Older libraries look for the modules here instead. */
+static const struct list {
+	const char *path;
+	const char *text;
+} lists[] = {
+	{ "/proc/modules",
+	  "nvidia_uvm 0 0 - Live 0x0\nnvidia 0 0 - Live 0x0\n" },
+	/* clang-format off */
+	{ "/proc/devices", DEVICES_HEADING "\n"
+			   TEXT(UVM_MAJOR) " nvidia-uvm\n"
+			   TEXT(NVIDIA_MAJOR) " nvidia\n"
+			   TEXT(NVIDIA_MAJOR) " nvidiactl\n" },
+	/* clang-format on */
+};
+
+static const struct list *find_list(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		if (!strcmp(lists[i].path, path))
+			return &lists[i];
+	return NULL;
+}
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -85,7 +108,7 @@ static bool normalise(int at, const char *path, char *normal)
 static bool is_covered(int at, const char *path, char *normal)
 {
 	if (tnr_hook_bypassed || !path ||
-	    !(strstr(path, "nvidia") || strstr(path, "proc/devices") ||
+	    !(strstr(path, "nvidia") || strstr(path, "proc/") ||
 	      strstr(path, "char/")) ||
 	    !normalise(at, path, normal))
 		return false;
@@ -93,7 +116,7 @@ static bool is_covered(int at, const char *path, char *normal)
 	for (size_t i = 0; i < ARRAY_SIZE(covered_prefixes); i++)
 		if (starts_with(normal, covered_prefixes[i]))
 			return true;
-	return !strcmp(normal, PROC_DEVICES);
+	return find_list(normal);
 }
 
 bool tnr_tree_covers(int at, const char *path)
@@ -211,13 +234,19 @@ static __attribute__((noinline)) void look_up(struct tnr_entry *entry)
 
 bool tnr_tree_find(int at, const char *path, struct tnr_entry *entry)
 {
+	const struct list *list;
+
 	if (!is_covered(at, path, entry->path))
 		return false;
 
-	if (strcmp(entry->path, PROC_DEVICES))
+	list = find_list(entry->path);
+	if (list) {
+		entry->kind = TNR_ENTRY_LIST;
+		entry->text = list->text;
+		entry->size = strlen(list->text);
+	} else {
 		look_up(entry);
-	else
-		entry->kind = TNR_ENTRY_DEVICES;
+	}
 	return true;
 }
 
@@ -295,22 +324,16 @@ static long append(int fd, const char *text, size_t size)
 	return tnr_syscall(SYS_write, fd, text, size) == (long)size ? 0 : -EIO;
 }
 
-static long write_devices(int fd)
+static long append_host_lines(int fd, const char *path)
 {
-	/* clang-format off */
-	static const char ours[] = "Character devices:\n"
-		TEXT(UVM_MAJOR) " nvidia-uvm\n"
-		TEXT(NVIDIA_MAJOR) " nvidia\n"
-		TEXT(NVIDIA_MAJOR) " nvidiactl\n";
-	/* clang-format on */
-	long error = append(fd, ours, strlen(ours));
 	struct tnr_lines host;
 	const char *line;
+	long error = 0;
 
-	if (!tnr_lines_open(&host, PROC_DEVICES))
-		return error;
+	if (!tnr_lines_open(&host, path))
+		return 0;
 	while (!error && (line = tnr_lines_next(&host)))
-		if (!strstr(line, "nvidia") && !starts_with(line, "Character"))
+		if (!strstr(line, "nvidia") && strcmp(line, DEVICES_HEADING))
 			error = append(fd, line, strlen(line)) ?:
 					append(fd, "\n", 1);
 	tnr_lines_close(&host);
@@ -326,9 +349,9 @@ static int open_text(const struct tnr_entry *entry, int flags)
 
 	if (fd < 0)
 		return fd;
-	error = entry->kind == TNR_ENTRY_DEVICES ?
-			write_devices(fd) :
-			append(fd, entry->text, entry->size);
+	error = append(fd, entry->text, entry->size);
+	if (!error && entry->kind == TNR_ENTRY_LIST)
+		error = append_host_lines(fd, entry->path);
 	if (error) {
 		tnr_syscall(SYS_close, fd);
 		return error;

@@ -17,8 +17,8 @@ enum tnr_entry_kind {
 	TNR_ENTRY_NODE,
 	TNR_ENTRY_TEXT,
 	TNR_ENTRY_FOLDER,
-	/* /proc/devices, which is this machine's but for NVIDIA's lines. */
-	TNR_ENTRY_DEVICES,
+	/* The text, and then the real file's lines that are not NVIDIA's. */
+	TNR_ENTRY_LIST,
 };
 
 struct tnr_entry {
