@@ -43,12 +43,20 @@ static bool find_library(char path[PATH_MAX])
 }
 
 /*
- * Ours goes last: the others then see the application's calls as it made them,
- * and a sanitizer's runtime insists on being first.
+ * Ours goes first, since a library such as tcmalloc has an mmap() that calls no
+ * other. Only AddressSanitizer stays ahead: it insists, and passes calls on.
  */
+static int length_ahead(const char *others)
+{
+	size_t length = strcspn(others, " :");
+
+	return memmem(others, length, "asan", strlen("asan")) ? length : 0;
+}
+
 static bool add_to_preload(const char *library)
 {
 	const char *others = getenv("LD_PRELOAD") ?: "";
+	int ahead = length_ahead(others);
 	char *list;
 	bool added;
 
@@ -65,7 +73,8 @@ static bool add_to_preload(const char *library)
 		return false;
 	}
 
-	if (asprintf(&list, "%s%s%s", others, *others ? ":" : "", library) < 0)
+	if (asprintf(&list, "%.*s%s%s%s%s", ahead, others, ahead ? ":" : "",
+		     library, *others && !ahead ? ":" : "", others + ahead) < 0)
 		return false;
 	added = !setenv("LD_PRELOAD", list, true);
 	free(list);
