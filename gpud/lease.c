@@ -40,10 +40,7 @@ void tnr_lease_end_closed(struct tnr_worker *worker)
 		struct tnr_wire_pages run = { region->id, items[first]->page, 0,
 					      0 };
 
-		end = first + 1;
-		while (end < closing->count &&
-		       tnr_watch_precedes(items[end - 1], items[end]))
-			end++;
+		end = tnr_watch_run_end(closing, first, SIZE_MAX);
 		run.count = end - first;
 		tnr_link_send(&worker->link, TNR_FRAME_STALE, &run,
 			      sizeof(run));

@@ -28,12 +28,6 @@ bool tnr_client_allowed(struct tnr_worker *worker, uint32_t client)
 	return ours || ask(worker, TNR_BROKER_MAY_USE, client);
 }
 
-static bool is_root_class(uint32_t class_id)
-{
-	return class_id == NV01_ROOT || class_id == NV01_ROOT_NON_PRIV ||
-	       class_id == NV01_ROOT_CLIENT;
-}
-
 void tnr_client_track(struct tnr_request *request)
 {
 	const struct nv_rm_alloc *alloc =
@@ -43,7 +37,7 @@ void tnr_client_track(struct tnr_request *request)
 	struct tnr_worker *worker = request->worker;
 
 	pthread_mutex_lock(&worker->clients_lock);
-	if (alloc && is_root_class(alloc->class_id)) {
+	if (alloc && nv_is_root_class(alloc->class_id)) {
 		tnr_map_put(&worker->clients, alloc->object, request->files[0]);
 		ask(worker, TNR_BROKER_CLAIM, alloc->object);
 	} else if (freed && freed->object == freed->client &&

@@ -22,7 +22,7 @@ static void send_word(struct tnr_worker *worker,
 }
 
 /* libcuda checks this count after a wait, so it must not lag the completion. */
-static void send_error_counts(struct tnr_worker *worker)
+void tnr_publish_error_counts(struct tnr_worker *worker)
 {
 	for (size_t i = 0; i < worker->usermodes.count; i++) {
 		struct tnr_real_region *usermode =
@@ -135,7 +135,7 @@ bool tnr_publish(struct tnr_worker *worker)
 	if (!worker->fresh_pages)
 		tnr_lease_charge(worker);
 
-	send_error_counts(worker);
+	tnr_publish_error_counts(worker);
 	send_moved(worker);
 	if (worker->fresh_pages)
 		start_leases(worker);

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define MAX_REGION_PAGES (1U << 28)
-#define QUICK_PINNED_PAGES 32
-
 struct tnr_real_region *tnr_real_region_new(uint32_t id, uint32_t flags,
 					    enum tnr_backing backing,
 					    uint64_t pages)
@@ -18,7 +15,7 @@ struct tnr_real_region *tnr_real_region_new(uint32_t id, uint32_t flags,
 	struct tnr_real_region *region;
 	struct tnr_watch **watches;
 
-	if (!pages || pages > MAX_REGION_PAGES)
+	if (!pages || pages > TNR_MAX_REGION_PAGES)
 		return NULL;
 	watches = calloc(pages, sizeof(void *));
 	if (!watches)
@@ -89,8 +86,7 @@ struct tnr_watch *tnr_real_region_watch(struct tnr_worker *worker,
 
 	watch->region = region;
 	watch->page = page;
-	watch->rank = (uint64_t)(region->flags & TNR_REGION_FLAGS) << 32 |
-		      region->id;
+	watch->rank = tnr_region_rank(region->id, region->flags);
 	region->watches[page] = watch;
 	region->watch_count++;
 	return watch;
@@ -130,9 +126,7 @@ static int map_anonymous(struct tnr_worker *worker,
 		return 0;
 	for (uint32_t page = 0; page < region->pages; page++)
 		tnr_real_region_watch(worker, region, page,
-				      region->pages > QUICK_PINNED_PAGES ?
-					      TNR_LANE_PINNED :
-					      TNR_LANE_QUICK)
+				      tnr_pinned_lane(region->pages))
 			->push = true;
 	return 0;
 }

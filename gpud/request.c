@@ -128,8 +128,12 @@ static void finish_ioctl(struct tnr_request *request)
 	/* The call may have read the events that kept the file readable. */
 	tnr_file_watch_events(file);
 
-	if (request->mapped)
+	if (request->mapped) {
 		tnr_real_region_add(request->worker, request->mapped);
+		/* libcuda takes the first count that it reads as its base. */
+		if (request->ioctl.region_flags & TNR_REGION_ERRORS)
+			tnr_publish_error_counts(request->worker);
+	}
 	if (request->registered)
 		tnr_real_region_put(request->registered);
 	while (request->file_count)

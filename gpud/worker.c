@@ -89,7 +89,7 @@ static bool handle_frames(struct tnr_worker *worker)
 				type);
 			give_up(worker, reason);
 		}
-		active |= type != TNR_FRAME_PING;
+		active |= type != TNR_FRAME_PING && type != TNR_FRAME_PEEK;
 	}
 	tnr_apply_held_submit(worker);
 	return active;
@@ -211,7 +211,7 @@ void tnr_worker_main(int socket, int control)
 
 	if (worker.link.error != -ESHUTDOWN &&
 	    worker.link.error != -ECONNRESET && worker.link.error != -EPIPE)
-		tnr_log("the link is lost: %s", strerror(-worker.link.error));
+		tnr_log("the link is lost: %s", tnr_link_failure(&worker.link));
 	/* The driver frees everything as the files close. */
 	_exit(EXIT_SUCCESS);
 }

@@ -20,7 +20,6 @@
 #include "lib/patch.h"
 
 #define TNR_MAX_FILES 4096
-#define TNR_MAX_REGIONS 32768
 #define TNR_MAX_JOBS 1024
 
 struct tnr_worker;
@@ -191,5 +190,6 @@ void tnr_lease_end_departed(struct tnr_worker *worker);
 /* publish.c: from the GPU to the CPU. These return whether a batch went. */
 bool tnr_publish(struct tnr_worker *worker);
 bool tnr_publish_poll(struct tnr_worker *worker);
+void tnr_publish_error_counts(struct tnr_worker *worker);
 
 #endif

@@ -17,6 +17,20 @@ void tnr_link_fail(struct tnr_link *link, int error)
 		link->error = error;
 }
 
+const char *tnr_link_failure(const struct tnr_link *link)
+{
+	switch (link->error) {
+	case -ESHUTDOWN:
+		return "the other end closed the connection";
+	case -ETIMEDOUT:
+		return "the other end has gone silent";
+	case -EPROTO:
+		return "the other end broke the protocol";
+	default:
+		return strerror(-link->error);
+	}
+}
+
 static void sent(struct tnr_op *op, int result)
 {
 	struct tnr_link *link = container_of(op, struct tnr_link, send);

@@ -36,6 +36,8 @@ struct tnr_link {
 void tnr_link_init(struct tnr_link *link, struct tnr_loop *loop, int fd);
 void tnr_link_destroy(struct tnr_link *link);
 void tnr_link_fail(struct tnr_link *link, int error);
+/* Its failure, in words. */
+const char *tnr_link_failure(const struct tnr_link *link);
 
 /* A frame is @head and whatever is added to link->out before its end. */
 void tnr_link_begin(struct tnr_link *link, enum tnr_frame_type type,

@@ -143,6 +143,10 @@ void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch)
 
 static bool scan(struct tnr_mirror *mirror, struct tnr_watch *watch)
 {
+	if (watch->final)
+		return false;
+	/* A page whose lease has ended cannot be written: one look will do. */
+	watch->final = watch->closed;
 	if (tnr_page->equal(watch->live, watch->twin))
 		return false;
 	tnr_mirror_touch(mirror, watch);
@@ -232,6 +236,17 @@ bool tnr_watch_precedes(const struct tnr_watch *watch,
 			const struct tnr_watch *next)
 {
 	return watch->region == next->region && watch->page + 1 == next->page;
+}
+
+size_t tnr_watch_run_end(const struct tnr_watch_array *array, size_t first,
+			 size_t limit)
+{
+	size_t end = first + 1;
+
+	while (end < array->count && end - first < limit &&
+	       tnr_watch_precedes(array->items[end - 1], array->items[end]))
+		end++;
+	return end;
 }
 
 void tnr_mirror_send(struct tnr_link *link, struct tnr_watch *const *run,

@@ -20,6 +20,12 @@ enum tnr_lane {
 	TNR_LANES,
 };
 
+/* Little pinned memory is likely a mailbox, and is cheap to poll. */
+static inline enum tnr_lane tnr_pinned_lane(uint64_t pages)
+{
+	return pages <= 4 ? TNR_LANE_QUICK : TNR_LANE_PINNED;
+}
+
 struct tnr_watch {
 	TAILQ_ENTRY(tnr_watch) entry;
 	uint8_t *live, *twin;
@@ -40,11 +46,19 @@ struct tnr_watch {
 	uint64_t term, expires;
 	/* It has ended, and the watch goes with the next batch. */
 	bool closed;
+	/* It was scanned after that. */
+	bool final;
 
 	/* gpud: send changes; the client waits for it, and has what @known says. */
 	bool push, fresh, has_known;
 	struct tnr_hash known;
 };
+
+/* Data goes before the semaphores that may announce it. */
+static inline uint64_t tnr_region_rank(uint32_t id, uint32_t flags)
+{
+	return (uint64_t)(flags & TNR_REGION_FLAGS) << 32 | id;
+}
 
 struct tnr_watch_array {
 	struct tnr_watch **items;
@@ -100,5 +114,8 @@ void tnr_watch_array_add(struct tnr_watch_array *array,
 			 struct tnr_watch *watch);
 /* Into the order of a batch. */
 void tnr_watch_array_sort(struct tnr_watch_array *array);
+/* The end of the run of at most @limit adjacent pages from item @first. */
+size_t tnr_watch_run_end(const struct tnr_watch_array *array, size_t first,
+			 size_t limit);
 
 #endif

@@ -178,18 +178,6 @@ void tnr_landing_finish(struct tnr_landing *landing)
 	landing->run_end = NULL;
 }
 
-void tnr_landing_forget(struct tnr_landing *landing, const uint8_t *start,
-			size_t size)
-{
-	struct tnr_buffer *stages[] = { &landing->edges, &landing->words };
-
-	for (size_t i = 0; i < ARRAY_SIZE(stages); i++)
-		for_each_held(line, stages[i])
-			if ((uintptr_t)line->target - (uintptr_t)start < size)
-				line->mask = 0;
-	landing->run_end = NULL;
-}
-
 void tnr_landing_free(struct tnr_landing *landing)
 {
 	tnr_buffer_free(&landing->edges);

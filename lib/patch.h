@@ -41,9 +41,6 @@ struct tnr_landing {
 void tnr_landing_add(struct tnr_landing *landing, const struct tnr_patch *patch,
 		     uint8_t *page, bool device);
 void tnr_landing_finish(struct tnr_landing *landing);
-/* Drops what is held back for memory that is going away. */
-void tnr_landing_forget(struct tnr_landing *landing, const uint8_t *start,
-			size_t size);
 void tnr_landing_free(struct tnr_landing *landing);
 
 #endif

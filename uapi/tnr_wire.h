@@ -32,6 +32,8 @@
 #define TNR_MAX_FRAME_SIZE (4U << 20)
 #define TNR_MAX_FRAME_PAGES 64
 #define TNR_MAX_FETCH_PAGES 512
+#define TNR_MAX_REGION_PAGES (1U << 28)
+#define TNR_MAX_REGIONS 32768
 
 /* Each end sends something this often, and gives up after this much silence. */
 #define TNR_PING_SECONDS 2

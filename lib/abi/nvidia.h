@@ -7,6 +7,7 @@
 #ifndef TNR_NVIDIA_H
 #define TNR_NVIDIA_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* nvstatuscodes.h */
@@ -54,6 +55,12 @@
 #define NV01_DEVICE_0 0x80
 #define RM_USER_SHARED_DATA 0xde
 #define NV20_SUBDEVICE_0 0x2080
+
+static inline bool nv_is_root_class(uint32_t class_id)
+{
+	return class_id == NV01_ROOT || class_id == NV01_ROOT_NON_PRIV ||
+	       class_id == NV01_ROOT_CLIENT;
+}
 
 /* ctrl/ctrl*.h */
 #define NV2080_CTRL_CMD_GPU_GET_PIDS 0x2080018d

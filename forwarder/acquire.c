@@ -1,0 +1,372 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What the GPU wrote reaches the application, a whole batch at once.
+ *
+ * A batch does not say which of its changes are flags for which. So the pages
+ * that it changes are hidden from the application until all are done. The one
+ * exception keeps a wait loop free of faults: the last change needs no hiding
+ * if it is a single store.
+ */
+#include "forwarder/object.h"
+
+#include <errno.h>
+
+struct run {
+	struct tnr_region *region;
+	const struct tnr_wire_pages *wire;
+};
+
+/* The frame follows. */
+struct held_frame {
+	uint32_t type, size;
+};
+
+/* Sets @run->region to NULL if the frame crossed that region's end. */
+static int peek_run(struct tnr_session *session, struct tnr_reader frame,
+		    struct run *run)
+{
+	run->wire = tnr_reader_get(&frame, struct tnr_wire_pages);
+	if (!run->wire)
+		return -EPROTO;
+	run->region = tnr_map_get(&session->regions, run->wire->region);
+	if (run->region &&
+	    !tnr_fits(run->wire->first, run->wire->count, run->region->pages))
+		return -EPROTO;
+	return 0;
+}
+
+static bool is_pinned(const struct tnr_region *region)
+{
+	return region->flags & TNR_REGION_PINNED;
+}
+
+/* The GPU cannot write there, and we would crash if we did. */
+static bool is_read_only(const struct tnr_region *region)
+{
+	return is_pinned(region) && !region->writable;
+}
+
+static void hide(struct run run)
+{
+	struct tnr_page_state *states = run.region->states + run.wire->first;
+	struct tnr_session *session = run.region->session;
+	bool visible = false;
+
+	for (uint32_t i = 0; i < run.wire->count; i++) {
+		states[i].hidden = !states[i].direct;
+		visible |= states[i].access != TNR_ACCESS_NONE;
+	}
+	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
+	tnr_buffer_put(&session->hidden_runs, run.wire, sizeof(*run.wire));
+	session->stats.hides += visible;
+}
+
+static void reveal_all(struct tnr_session *session)
+{
+	const struct tnr_wire_pages *runs = (void *)session->hidden_runs.data;
+	size_t count = session->hidden_runs.size / sizeof(*runs);
+
+	for (size_t i = 0; i < count; i++) {
+		struct tnr_region *region =
+			tnr_map_get(&session->regions, runs[i].region);
+		uint32_t first = runs[i].first, end = first + runs[i].count;
+
+		/* Frames are small. The port does better with whole ranges. */
+		while (i + 1 < count && runs[i + 1].region == runs[i].region &&
+		       runs[i + 1].first == end)
+			end += runs[++i].count;
+		if (!region)
+			continue;
+		for (uint32_t page = first; page < end; page++)
+			region->states[page].hidden = false;
+		tnr_region_enforce(region, first, end - first);
+	}
+	session->hidden_runs.size = 0;
+}
+
+static void patch_page(struct tnr_region *region, uint32_t page, uint32_t ack,
+		       struct tnr_patch *patch)
+{
+	const struct tnr_watch *watch = region->states[page].watch;
+	uint8_t *live = tnr_region_page(region, page);
+
+	tnr_unacked_filter(region, page, ack, &patch->changes);
+	if (watch)
+		tnr_patch_apply(patch, watch->twin);
+	if (is_pinned(region))
+		tnr_landing_add(&region->session->landing, patch, live, false);
+	else
+		tnr_patch_apply(patch, live);
+}
+
+static int apply_patches(struct run run, struct tnr_reader *frame)
+{
+	struct tnr_patch patch;
+
+	tnr_reader_take(frame, sizeof(*run.wire));
+	for (uint32_t i = 0; i < run.wire->count; i++) {
+		uint32_t page = run.wire->first + i;
+
+		if (!tnr_patch_decode(frame, &patch))
+			return -EPROTO;
+		if (run.region->states[page].content == TNR_VALID &&
+		    !is_read_only(run.region))
+			patch_page(run.region, page, run.wire->ack, &patch);
+	}
+	return 0;
+}
+
+/* I/O has kept this page dirty, and may be writing to it now. */
+static void merge_content(struct tnr_region *region, uint32_t page,
+			  uint32_t ack, const uint8_t *content)
+{
+	_Alignas(TNR_LINE_SIZE) uint8_t theirs[TNR_PAGE_SIZE];
+	_Alignas(TNR_LINE_SIZE) uint8_t base[TNR_PAGE_SIZE];
+	struct tnr_patch patch = { .data = theirs };
+
+	memcpy(theirs, content, sizeof(theirs));
+	memcpy(base, region->states[page].watch->twin, sizeof(base));
+	/* With every line listed, the page itself is the packed data. */
+	patch.changes.lines = UINT64_MAX;
+	tnr_page->diff(theirs, base, &patch.changes);
+	patch_page(region, page, ack, &patch);
+}
+
+static int apply_content(struct run run, struct tnr_reader *frame)
+{
+	const struct tnr_wire_content *content =
+		tnr_reader_get(frame, struct tnr_wire_content);
+	struct tnr_region *region = run.region;
+
+	if (!content || run.wire->count > TNR_MAX_FRAME_PAGES)
+		return -EPROTO;
+	region->hashes_pay = (uint32_t)__builtin_popcountll(content->sent) <
+			     run.wire->count;
+
+	for (uint32_t i = 0; i < run.wire->count; i++) {
+		uint32_t page = run.wire->first + i;
+		struct tnr_page_state *state = &region->states[page];
+		const uint8_t *data = NULL;
+
+		if (content->sent >> i & 1) {
+			data = tnr_reader_take(frame, TNR_PAGE_SIZE);
+			if (!data)
+				return -EPROTO;
+		}
+		if (state->content != TNR_FETCHING)
+			continue;
+		state->content = TNR_VALID;
+		if (data && state->watch)
+			merge_content(region, page, run.wire->ack, data);
+		else if (data)
+			memcpy(tnr_region_page(region, page), data,
+			       TNR_PAGE_SIZE);
+	}
+	return 0;
+}
+
+static int apply(struct run run, uint32_t type, struct tnr_reader *frame)
+{
+	return type == TNR_FRAME_PATCH ? apply_patches(run, frame) :
+					 apply_content(run, frame);
+}
+
+static bool is_single_store(uint32_t type, struct tnr_reader frame)
+{
+	const struct tnr_wire_pages *wire =
+		tnr_reader_get(&frame, struct tnr_wire_pages);
+	struct tnr_changes changes;
+	uint64_t mask;
+
+	if (type != TNR_FRAME_PATCH || !wire || wire->count != 1 ||
+	    !tnr_changes_decode(&frame, &changes) ||
+	    __builtin_popcountll(changes.lines) != 1)
+		return false;
+	mask = changes.masks[__builtin_ctzll(changes.lines)];
+	return mask && tnr_mask_within(mask, 16);
+}
+
+static int take_change(struct run run, uint32_t type, struct tnr_reader *frame)
+{
+	struct tnr_session *session = run.region->session;
+	struct held_frame held = { type, frame->left };
+
+	session->active = true;
+	/*
+	 * Semaphores stay readable if the link is lost, so they must never hold
+	 * a part of a batch. Pinned pages cannot be hidden, and a release must
+	 * not find them and their twins apart.
+	 */
+	if (run.region->flags & (TNR_REGION_FLAGS | TNR_REGION_PINNED) ||
+	    is_single_store(type, *frame)) {
+		if (frame->left % 8)
+			return -EPROTO;
+		tnr_buffer_put(&session->held_frames, &held, sizeof(held));
+		tnr_buffer_put(&session->held_frames, frame->next, frame->left);
+		return 0;
+	}
+	hide(run);
+	return apply(run, type, frame);
+}
+
+struct held {
+	uint32_t type;
+	struct tnr_reader frame;
+	struct run run;
+};
+
+static bool next_held(struct tnr_session *session, struct tnr_reader *all,
+		      struct held *held)
+{
+	const struct held_frame *header;
+
+	while ((header = tnr_reader_get(all, struct held_frame))) {
+		held->type = header->type;
+		held->frame.left = header->size;
+		held->frame.next = tnr_reader_take(all, header->size);
+		if (!peek_run(session, held->frame, &held->run) &&
+		    held->run.region)
+			return true;
+	}
+	return false;
+}
+
+#define for_each_held(held, session)                                  \
+	for (struct tnr_reader all = { (session)->held_frames.data,   \
+				       (session)->held_frames.size }; \
+	     next_held(session, &all, &(held));)
+
+/* The held frame that may land in plain sight, after all the others. */
+static const uint8_t *choose_last(struct tnr_session *session)
+{
+	const uint8_t *last = NULL;
+	bool any_pinned = false, is_flag = false;
+	struct held held;
+
+	for_each_held(held, session) {
+		const struct tnr_region *region = held.run.region;
+
+		if (is_pinned(region)) {
+			any_pinned = true;
+		} else if (is_single_store(held.type, held.frame) &&
+			   region->states[held.run.wire->first].access) {
+			last = held.frame.next;
+			is_flag = region->flags & TNR_REGION_FLAGS;
+		}
+	}
+	/* A flag in pinned memory would come ahead of that data. */
+	return any_pinned && !is_flag ? NULL : last;
+}
+
+static int apply_held(struct tnr_session *session)
+{
+	const uint8_t *last = choose_last(session);
+	struct held held;
+	int error = 0;
+
+	for_each_held(held, session)
+		if (held.frame.next != last && !is_pinned(held.run.region))
+			hide(held.run);
+
+	for_each_held(held, session)
+		if (is_pinned(held.run.region))
+			error |= apply(held.run, held.type, &held.frame);
+	tnr_landing_finish(&session->landing);
+
+	for_each_held(held, session)
+		if (held.frame.next != last && !is_pinned(held.run.region))
+			error |= apply(held.run, held.type, &held.frame);
+	for_each_held(held, session)
+		if (held.frame.next == last)
+			error |= apply(held.run, held.type, &held.frame);
+
+	tnr_buffer_reset(&session->held_frames);
+	return error;
+}
+
+static int commit(struct tnr_session *session, struct tnr_reader *frame)
+{
+	const struct tnr_wire_commit *wire =
+		tnr_reader_get(frame, struct tnr_wire_commit);
+
+	if (!wire || apply_held(session))
+		return -EPROTO;
+	reveal_all(session);
+	tnr_unacked_trim(session, wire->ack);
+	session->stats.batches_in++;
+	/* Before a later frame can take the pages away again. */
+	tnr_fault_serve(session);
+	return 0;
+}
+
+static void withdraw(struct run run, enum tnr_content content)
+{
+	struct tnr_page_state *states = run.region->states + run.wire->first;
+	struct tnr_session *session = run.region->session;
+
+	for (struct tnr_page_state *state = states;
+	     state < states + run.wire->count; state++) {
+		if (state->direct ||
+		    (content == TNR_STALE && state->content != TNR_VALID))
+			continue;
+		state->content = content;
+		state->granted = content == TNR_LOST ? TNR_ACCESS_LOST :
+						       TNR_ACCESS_NONE;
+		state->window_order = 0;
+		tnr_heat_end(&state->read_heat, session->now);
+		if (state->watch)
+			tnr_dirty_close(session, state->watch);
+	}
+	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
+}
+
+static int store_word(struct tnr_session *session, struct tnr_reader *frame)
+{
+	const struct tnr_wire_word *word =
+		tnr_reader_get(frame, struct tnr_wire_word);
+	struct tnr_region *region;
+
+	if (!word)
+		return -EPROTO;
+	region = tnr_map_get(&session->regions, word->region);
+	if (!region)
+		return 0;
+	if (word->offset % sizeof(word->value) ||
+	    word->offset >= region->pages * TNR_PAGE_SIZE)
+		return -EPROTO;
+
+	if (region->states[word->offset / TNR_PAGE_SIZE].direct)
+		*(volatile uint32_t *)(region->memory->view + word->offset) =
+			word->value;
+	tnr_channel_got_word(region, word->offset);
+	return 0;
+}
+
+int tnr_acquire_frame(struct tnr_session *session, uint32_t type,
+		      struct tnr_reader *frame)
+{
+	struct run run;
+
+	if (type == TNR_FRAME_COMMIT)
+		return commit(session, frame);
+	if (type == TNR_FRAME_WORD)
+		return store_word(session, frame);
+	if (peek_run(session, *frame, &run))
+		return -EPROTO;
+
+	switch (type) {
+	case TNR_FRAME_PATCH:
+	case TNR_FRAME_CONTENT:
+		return run.region ? take_change(run, type, frame) : 0;
+	case TNR_FRAME_STALE:
+	case TNR_FRAME_LOST:
+		if (run.region && is_pinned(run.region))
+			return -EPROTO;
+		if (run.region)
+			withdraw(run,
+				 type == TNR_FRAME_LOST ? TNR_LOST : TNR_STALE);
+		return 0;
+	default:
+		return -EPROTO;
+	}
+}

@@ -1,0 +1,506 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Opens and ioctls. Only the calling thread can reach its memory and its
+ * descriptors, and the session may not wait for it; so a call advances one
+ * errand at a time until all that the plan names is at hand, and is then sent.
+ */
+#include "forwarder/object.h"
+#include "lib/abi/nvidia.h"
+#include "lib/log.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* libcuda's pool of IPC events: semaphores that have one writer each. */
+#define IPC_EVENT_FILE "cuda.shm."
+
+enum awaited {
+	AWAIT_ERRAND,
+	AWAIT_OPEN,
+	AWAIT_BORROW,
+	AWAIT_IOCTL,
+};
+
+struct named_fd {
+	uint8_t *place;
+	uint32_t fd, file;
+};
+
+struct pending {
+	struct tnr_session *session;
+	struct tnr_call *call;
+	uint32_t tag;
+	enum awaited awaited;
+	/* The file that is being opened or borrowed. */
+	struct tnr_remote_file opening;
+
+	struct tnr_exchange exchange;
+	/* By the tables. It is sent all the same, for gpud to answer and log. */
+	bool refused;
+	bool claimed;
+	/* Pieces that are read; and of the last, the next field to look at. */
+	unsigned int loaded;
+	const struct tnr_field *field;
+	/* From the application alone, so that gpud cannot steer a write. */
+	uint64_t addresses[TNR_MAX_PIECES];
+	struct named_fd fds[2 * TNR_MAX_FIELDS];
+	unsigned int fd_count;
+};
+
+static struct pending *new_pending(struct tnr_session *session,
+				   struct tnr_call *call)
+{
+	struct pending *pending = tnr_zalloc(sizeof(*pending));
+
+	pending->session = session;
+	pending->call = call;
+	pending->tag = tnr_session_new_id(session);
+	call->owner = pending;
+	tnr_map_put(&session->calls, pending->tag, pending);
+	session->active = true;
+	session->now = tnr_now();
+	return pending;
+}
+
+static void finish(struct pending *pending, int result,
+		   const struct tnr_write *writes, unsigned int count)
+{
+	struct tnr_session *session = pending->session;
+
+	tnr_map_remove(&session->calls, pending->tag);
+	session->port->ops->finish(session->port, pending->call, result, writes,
+				   count);
+	if (pending->exchange.registered)
+		tnr_claim_put(pending->exchange.registered);
+	tnr_plan_free(&pending->exchange.plan);
+	free(pending);
+}
+
+/* Fails the call as the driver would, without sending it. */
+static void finish_with_status(struct pending *pending, uint32_t status)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_write write = { pending->addresses[0] + plan->status_at,
+				   &status, sizeof(status) };
+
+	if (plan->status_at == TNR_NO_STATUS)
+		finish(pending, -EINVAL, NULL, 0);
+	else
+		finish(pending, 0, &write, 1);
+}
+
+static void send_open(struct pending *pending, const struct tnr_file_name *name,
+		      enum awaited awaited)
+{
+	struct tnr_session *session = pending->session;
+	struct tnr_wire_open open = { .tag = pending->tag,
+				      .file = tnr_session_new_id(session),
+				      .node = name->node };
+
+	if (awaited == AWAIT_BORROW)
+		memcpy(&open.passport, &name->passport, sizeof(open.passport));
+	pending->opening = (struct tnr_remote_file){ name->id, open.file };
+	pending->awaited = awaited;
+	session->stats.calls++;
+	tnr_link_send(&session->link,
+		      awaited == AWAIT_BORROW ? TNR_FRAME_BORROW :
+						TNR_FRAME_OPEN,
+		      &open, sizeof(open));
+}
+
+/* The file's id on the wire; or 0, with the call waiting to borrow it. */
+static uint32_t reach_file(struct pending *pending,
+			   const struct tnr_file_name *name)
+{
+	const struct tnr_remote_file *file =
+		tnr_map_get(&pending->session->files, name->id);
+
+	if (file)
+		return file->id;
+	send_open(pending, name, AWAIT_BORROW);
+	return 0;
+}
+
+static void send_errand(struct pending *pending, struct tnr_errand errand)
+{
+	struct tnr_port *port = pending->session->port;
+
+	pending->awaited = AWAIT_ERRAND;
+	pending->call->errand = errand;
+	port->ops->errand(port, pending->call);
+}
+
+static void piece_loaded(struct pending *pending)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	unsigned int index = pending->loaded++;
+
+	pending->field = plan->pieces[index].fields;
+	if (tnr_plan_expand(plan, index))
+		pending->refused = true;
+}
+
+/* Returns false if the call must wait for an errand. */
+static bool load_piece(struct pending *pending)
+{
+	const struct tnr_plan *plan = &pending->exchange.plan;
+	const struct tnr_piece *piece = &plan->pieces[pending->loaded];
+	uint64_t address = pending->call->argument;
+
+	if (pending->loaded)
+		address = tnr_get64(plan->pieces[piece->parent].data,
+				    piece->pointer_at);
+	pending->addresses[pending->loaded] = address;
+
+	if (!piece->size) {
+		piece_loaded(pending);
+		return true;
+	}
+	send_errand(pending, (struct tnr_errand){ .kind = TNR_ERRAND_READ,
+						  .address = address,
+						  .size = piece->size,
+						  .data = piece->data });
+	return false;
+}
+
+/* Returns false if the call must wait, to learn what a descriptor is. */
+static bool name_fds(struct pending *pending)
+{
+	const struct tnr_plan *plan = &pending->exchange.plan;
+
+	while (pending->field && pending->field->kind != TNR_FIELD_END) {
+		const struct tnr_field *field = pending->field++;
+		struct named_fd *named = &pending->fds[pending->fd_count];
+
+		if (field->kind != TNR_FIELD_FD)
+			continue;
+		pending->fd_count++;
+		named->place =
+			plan->pieces[pending->loaded - 1].data + field->at;
+		named->fd = tnr_get32(named->place, 0);
+		if ((int32_t)named->fd < 0)
+			continue;
+		send_errand(pending,
+			    (struct tnr_errand){ .kind = TNR_ERRAND_NAME_FD,
+						 .fd = (int)named->fd });
+		return false;
+	}
+	return true;
+}
+
+static void send_ioctl(struct pending *pending)
+{
+	struct tnr_session *session = pending->session;
+	struct tnr_exchange *exchange = &pending->exchange;
+	const struct tnr_plan *plan = &exchange->plan;
+
+	/* The driver may read any shared memory, or wait for queued work. */
+	tnr_release(session);
+
+	for (unsigned int i = 0; i < pending->fd_count; i++)
+		tnr_put32(pending->fds[i].place, 0, pending->fds[i].file);
+	tnr_link_begin(&session->link, TNR_FRAME_IOCTL, &exchange->wire,
+		       sizeof(exchange->wire));
+	for (unsigned int i = 0; i < pending->loaded; i++)
+		tnr_buffer_put_blob(&session->link.out, plan->pieces[i].data,
+				    plan->pieces[i].size);
+	tnr_link_end(&session->link);
+	for (unsigned int i = 0; i < pending->fd_count; i++)
+		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
+
+	pending->awaited = AWAIT_IOCTL;
+	session->stats.calls++;
+}
+
+static void claim_memory(struct pending *pending,
+			 const struct nv_rm_alloc_memory *alloc)
+{
+	struct tnr_errand errand = {
+		.kind = TNR_ERRAND_CLAIM,
+		.address = alloc->memory,
+		.size = (alloc->limit / TNR_PAGE_SIZE + 1) * TNR_PAGE_SIZE,
+		.claim.read_only = alloc->flags & NV_ALLOC_MEMORY_READ_ONLY,
+		.claim.shareable = IPC_EVENT_FILE,
+	};
+
+	pending->claimed = true;
+	if (errand.address % TNR_PAGE_SIZE)
+		finish_with_status(pending, NV_ERR_NOT_SUPPORTED);
+	else if (errand.address + errand.size <= errand.address)
+		finish_with_status(pending, NV_ERR_INVALID_ADDRESS);
+	else
+		send_errand(pending, errand);
+}
+
+static void advance(struct pending *pending)
+{
+	struct tnr_exchange *exchange = &pending->exchange;
+	struct tnr_plan *plan = &exchange->plan;
+	const struct nv_rm_alloc_memory *alloc;
+	uint32_t status = NV_OK;
+
+	exchange->wire.file = reach_file(pending, &pending->call->file);
+	if (!exchange->wire.file)
+		return;
+
+	for (;;) {
+		if (!name_fds(pending))
+			return;
+		if (pending->refused || pending->loaded == plan->count)
+			break;
+		if (!load_piece(pending))
+			return;
+	}
+
+	alloc = tnr_plan_registers(plan);
+	if (alloc && !pending->claimed) {
+		claim_memory(pending, alloc);
+		return;
+	}
+	if (!pending->refused)
+		status = tnr_object_before(pending->session, exchange);
+	if (status)
+		finish_with_status(pending, status);
+	else
+		send_ioctl(pending);
+}
+
+void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
+{
+	send_open(new_pending(session, call), &call->file, AWAIT_OPEN);
+}
+
+void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
+{
+	struct pending *pending = new_pending(session, call);
+	struct tnr_plan *plan = &pending->exchange.plan;
+
+	pending->exchange.wire.tag = pending->tag;
+	pending->exchange.wire.request = call->request;
+	pending->addresses[0] = call->argument;
+	pending->refused = tnr_plan_start(plan, session->abi, call->file.node,
+					  call->request);
+	if (!pending->refused && call->head &&
+	    call->head_size >= plan->pieces[0].size) {
+		memcpy(plan->pieces[0].data, call->head, plan->pieces[0].size);
+		piece_loaded(pending);
+	}
+	advance(pending);
+}
+
+static void fd_named(struct pending *pending, int error)
+{
+	const struct tnr_file_name *name = &pending->call->errand.file;
+	struct named_fd *named = &pending->fds[pending->fd_count - 1];
+
+	/* The driver gets no file for what is not ours, and decides itself. */
+	if (!error) {
+		pending->exchange.mapping_file = *name;
+		named->file = reach_file(pending, name);
+		if (!named->file)
+			return;
+	}
+	advance(pending);
+}
+
+static void memory_claimed(struct pending *pending, int error)
+{
+	const struct tnr_errand *errand = &pending->call->errand;
+	uint32_t status = NV_ERR_NO_MEMORY;
+
+	if (error == -EBUSY) {
+		tnr_log("cannot register %lu bytes at %#lx: that memory is shared with the GPU already, and cannot be twice",
+			errand->size, errand->address);
+		status = NV_ERR_NOT_SUPPORTED;
+	} else if (error == -EFAULT) {
+		status = NV_ERR_INVALID_ADDRESS;
+	} else if (!error) {
+		status = tnr_claim_accept(pending->session, &pending->exchange,
+					  &errand->claim);
+	}
+
+	if (status)
+		finish_with_status(pending, status);
+	else
+		advance(pending);
+}
+
+void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
+			int error)
+{
+	struct pending *pending = call->owner;
+
+	session->active = true;
+	if (error == -EINTR) {
+		finish(pending, error, NULL, 0);
+	} else if (call->errand.kind == TNR_ERRAND_NAME_FD) {
+		fd_named(pending, error);
+	} else if (call->errand.kind == TNR_ERRAND_CLAIM) {
+		memory_claimed(pending, error);
+	} else if (!error) {
+		piece_loaded(pending);
+		advance(pending);
+	} else if (pending->loaded) {
+		finish_with_status(pending, NV_ERR_INVALID_ADDRESS);
+	} else {
+		finish(pending, -EFAULT, NULL, 0);
+	}
+}
+
+static void close_remote(struct tnr_session *session, uint32_t id)
+{
+	struct tnr_wire_id close = { .id = id };
+
+	tnr_link_send(&session->link, TNR_FRAME_CLOSE, &close, sizeof(close));
+}
+
+static void opened(struct pending *pending)
+{
+	struct tnr_session *session = pending->session;
+	struct tnr_wire_passport passport = { .file = pending->opening.id };
+	struct tnr_remote_file *file =
+		tnr_map_get(&session->files, pending->opening.port_id);
+
+	if (file) {
+		/* Two threads have borrowed it at once. */
+		close_remote(session, pending->opening.id);
+	} else {
+		file = tnr_zalloc(sizeof(*file));
+		*file = pending->opening;
+		tnr_map_put(&session->files, file->port_id, file);
+	}
+
+	if (pending->awaited == AWAIT_OPEN) {
+		memcpy(passport.cookie, session->cookie,
+		       sizeof(passport.cookie));
+		memcpy(&pending->call->file.passport, &passport,
+		       sizeof(passport));
+		finish(pending, 0, NULL, 0);
+		return;
+	}
+	if (pending->fd_count &&
+	    pending->exchange.mapping_file.id == file->port_id)
+		pending->fds[pending->fd_count - 1].file = file->id;
+	advance(pending);
+}
+
+/* Takes the reply's pieces into the plan. Sets a bit for each that changed. */
+static int read_pieces(struct pending *pending, struct tnr_reader *frame,
+		       unsigned int *changed)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+
+	for (unsigned int i = 0; i < pending->loaded; i++) {
+		struct tnr_piece *piece = &plan->pieces[i];
+		uint32_t size;
+		const void *data = tnr_reader_blob(frame, &size);
+
+		if (!data || size != piece->size)
+			return -EPROTO;
+		/* Memory that the driver left alone may be read-only. */
+		if (piece->input_only || !memcmp(piece->data, data, size))
+			continue;
+		memcpy(piece->data, data, size);
+		*changed |= 1U << i;
+	}
+	for (unsigned int i = 0; i < pending->fd_count; i++)
+		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
+	return 0;
+}
+
+static int ioctl_done(struct pending *pending, int result,
+		      struct tnr_reader *frame)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_write writes[TNR_MAX_PIECES];
+	unsigned int changed = 0, count = 0;
+	uint32_t status;
+	char name[160];
+
+	if (read_pieces(pending, frame, &changed))
+		return -EPROTO;
+	status = tnr_plan_status(plan);
+	if (!pending->refused)
+		tnr_object_after(pending->session, &pending->exchange,
+				 !result && !status);
+	changed |= status != tnr_plan_status(plan);
+
+	if (tnr_log_verbose) {
+		tnr_plan_describe(plan, name, sizeof(name));
+		tnr_log("%s: result %d, status %#x", name, result,
+			tnr_plan_status(plan));
+	}
+	for (unsigned int i = 0; i < pending->loaded; i++)
+		if (changed >> i & 1)
+			writes[count++] =
+				(struct tnr_write){ pending->addresses[i],
+						    plan->pieces[i].data,
+						    plan->pieces[i].size };
+	finish(pending, result, writes, count);
+	return 0;
+}
+
+int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
+{
+	const struct tnr_wire_reply *reply =
+		tnr_reader_get(frame, struct tnr_wire_reply);
+	struct pending *pending;
+
+	/* The numbers above it would make the kernel restart the call. */
+	if (!reply || reply->error > EHWPOISON)
+		return -EPROTO;
+	pending = tnr_map_get(&session->calls, reply->tag);
+	if (!pending || pending->awaited == AWAIT_ERRAND)
+		return -EPROTO;
+
+	session->active = true;
+	if (pending->awaited == AWAIT_IOCTL)
+		return ioctl_done(pending, -(int)reply->error, frame);
+	if (reply->error)
+		finish(pending, -(int)reply->error, NULL, 0);
+	else
+		opened(pending);
+	return 0;
+}
+
+int tnr_call_event(struct tnr_session *session, struct tnr_reader *frame)
+{
+	const struct tnr_wire_id *event =
+		tnr_reader_get(frame, struct tnr_wire_id);
+
+	if (!event)
+		return -EPROTO;
+	for (size_t i = 0; i < session->files.count; i++) {
+		struct tnr_remote_file *file = session->files.entries[i].value;
+
+		if (file->id == event->id)
+			session->port->ops->raise_event(session->port,
+							file->port_id);
+	}
+	session->active = true;
+	return 0;
+}
+
+void tnr_session_release(struct tnr_session *session, uint64_t port_id)
+{
+	struct tnr_remote_file *file = tnr_map_remove(&session->files, port_id);
+
+	if (!file)
+		return;
+	tnr_object_forget_file(session, file->id);
+	close_remote(session, file->id);
+	free(file);
+	session->active = true;
+}
+
+void tnr_call_abort_all(struct tnr_session *session)
+{
+	struct pending *pending;
+
+	while ((pending = tnr_map_last(&session->calls)))
+		finish(pending, -EIO, NULL, 0);
+	tnr_map_free(&session->calls);
+	for (size_t i = 0; i < session->files.count; i++)
+		free(session->files.entries[i].value);
+	tnr_map_free(&session->files);
+}

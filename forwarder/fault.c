@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Faults. One that continues a sequential run gets a window of pages, each
+ * larger than the last, and the window after that is fetched in advance. That
+ * one stays inaccessible, so that the fault on its first page drives the run.
+ */
+#include "forwarder/object.h"
+
+static const uint32_t window_pages[] = {
+	1, 4, 16, 64, 256, TNR_MAX_FETCH_PAGES
+};
+
+#define LAST_ORDER (ARRAY_SIZE(window_pages) - 1)
+/* Video memory reads at a few MB/s. */
+#define LAST_DEVICE_ORDER 1
+/* Copy loops work on a few pages at once, so leave these behind a run. */
+#define TRAILING_PAGES 8
+
+struct tnr_fault {
+	uint32_t region, page;
+	bool write, waited;
+};
+
+struct window {
+	uint32_t first, count;
+	unsigned int order;
+};
+
+static bool is_bulk(struct window window)
+{
+	return window.order > 1;
+}
+
+static struct window window_at(const struct tnr_region *region, uint32_t page,
+			       unsigned int order)
+{
+	order = tnr_min(order, region->device ? LAST_DEVICE_ORDER : LAST_ORDER);
+	return (struct window){
+		page, tnr_min(window_pages[order], region->pages - page), order
+	};
+}
+
+static struct window fault_window(const struct tnr_region *region,
+				  const struct tnr_fault *fault)
+{
+	const struct tnr_page_state *state = &region->states[fault->page];
+	enum tnr_access needed = fault->write ? TNR_ACCESS_WRITE :
+						TNR_ACCESS_READ;
+	bool sequential = fault->page && state[-1].granted >= needed;
+
+	return window_at(region, fault->page,
+			 sequential ? state->window_order : 0);
+}
+
+static bool wants_hashes(const struct tnr_region *region, struct window window,
+			 bool write)
+{
+	/* A download changes every page. Now and then, see if that is still so. */
+	return write || window.order < LAST_ORDER - 1 || region->hashes_pay ||
+	       window.first / TNR_MAX_FETCH_PAGES % 8 == 0;
+}
+
+static void send_fetch(struct tnr_region *region, uint32_t first,
+		       uint32_t count, struct window window, bool write)
+{
+	struct tnr_session *session = region->session;
+	struct tnr_page_state *states = region->states + first;
+	struct tnr_lease lease = tnr_heat_lease(&states->read_heat,
+						is_bulk(window), session->now);
+	struct tnr_wire_fetch fetch = { .region = region->id,
+					.first = first,
+					.count = count,
+					.lease_us = lease.term / TNR_US,
+					.credit = lease.credit };
+
+	/* Read-only memory holds statistics, which nobody waits for. */
+	if (region->writable && (lease.hot || region->flags & TNR_REGION_FLAGS))
+		fetch.flags |= TNR_FETCH_PUSH;
+	if (lease.quick)
+		fetch.flags |= TNR_FETCH_QUICK;
+	if (wants_hashes(region, window, write))
+		fetch.flags |= TNR_FETCH_HASHES;
+
+	tnr_link_begin(&session->link, TNR_FRAME_FETCH, &fetch, sizeof(fetch));
+	for (uint32_t i = 0; i < count; i++) {
+		const struct tnr_watch *watch = states[i].watch;
+		struct tnr_hash hash;
+
+		states[i].content = TNR_FETCHING;
+		states[i].read_heat.level = states->read_heat.level;
+		if (!(fetch.flags & TNR_FETCH_HASHES))
+			continue;
+		hash = tnr_page->hash(
+			watch ? watch->twin :
+				tnr_region_page(region, first + i));
+		tnr_buffer_put(&session->link.out, &hash, sizeof(hash));
+	}
+	tnr_link_end(&session->link);
+}
+
+static bool needs_fetch(const struct tnr_page_state *state)
+{
+	return state->content == TNR_STALE && !state->direct;
+}
+
+static void fetch_window(struct tnr_region *region, struct window window,
+			 bool write)
+{
+	uint32_t end = window.first + window.count, next;
+
+	for (uint32_t page = window.first; page < end; page = next) {
+		next = page + 1;
+		if (!needs_fetch(&region->states[page]))
+			continue;
+		while (next < end && needs_fetch(&region->states[next]))
+			next++;
+		/* The answer must include the page's own last writes. */
+		if (region->session->closing.count)
+			tnr_release(region->session);
+		send_fetch(region, page, next - page, window, write);
+	}
+}
+
+/* A long run will not come back soon, so nobody need watch what it passed. */
+static void drop_behind(struct tnr_region *region, struct window window)
+{
+	struct tnr_session *session = region->session;
+	struct tnr_wire_pages run = { .region = region->id };
+	uint32_t end = window.first - tnr_min(window.first, TRAILING_PAGES);
+
+	run.first = end - tnr_min(end, 2 * TNR_MAX_FETCH_PAGES);
+	run.count = end - run.first;
+	for (uint32_t page = run.first; page < end; page++)
+		if (region->states[page].watch)
+			tnr_dirty_close(session, region->states[page].watch);
+	if (session->closing.count)
+		tnr_release(session);
+	tnr_link_send(&session->link, TNR_FRAME_FORGET, &run, sizeof(run));
+}
+
+/* Done once for a window, as soon as the run reaches it. */
+static void enter_window(struct tnr_region *region, struct window window,
+			 bool write)
+{
+	if (window.order == LAST_ORDER && window.count == TNR_MAX_FETCH_PAGES)
+		drop_behind(region, window);
+	fetch_window(region, window, write);
+	if (is_bulk(window))
+		fetch_window(region,
+			     window_at(region, window.first + window.count,
+				       window.order + 1),
+			     write);
+}
+
+static void grant(struct tnr_region *region, struct window window, bool write)
+{
+	struct tnr_page_state *states = region->states + window.first;
+	uint32_t count = 0;
+
+	for (; count < window.count; count++) {
+		if (states[count].content != TNR_VALID || states[count].hidden)
+			break;
+		if (states[count].granted == TNR_ACCESS_NONE)
+			states[count].granted = TNR_ACCESS_READ;
+	}
+	if (write)
+		tnr_dirty_lease(region, window.first, count, is_bulk(window));
+	if (window.first + count < region->pages)
+		states[count].window_order = tnr_min(
+			window.order + (count == window.count), LAST_ORDER);
+	tnr_region_enforce(region, window.first, count);
+}
+
+/* Returns whether the thread has been woken. */
+static bool serve(struct tnr_region *region, struct tnr_fault *fault)
+{
+	struct tnr_session *session = region->session;
+	struct tnr_page_state *state = &region->states[fault->page];
+	struct window window;
+
+	if (region->flags & TNR_REGION_USERMODE)
+		tnr_channel_trap_doorbells(session, false);
+	if (state->access >=
+	    (fault->write ? TNR_ACCESS_WRITE : TNR_ACCESS_READ)) {
+		tnr_region_reenforce(region, fault->page, 1);
+		return true;
+	}
+	if (state->hidden || !region->live ||
+	    tnr_link_congested(&session->link))
+		return false;
+
+	window = fault_window(region, fault);
+	if (!fault->waited || state->content == TNR_STALE)
+		enter_window(region, window, fault->write);
+	if (state->content != TNR_VALID) {
+		session->stats.fetch_waits += !fault->waited;
+		fault->waited = true;
+		return false;
+	}
+	grant(region, window, fault->write);
+	return true;
+}
+
+void tnr_fault_serve(struct tnr_session *session)
+{
+	struct tnr_fault *faults = (struct tnr_fault *)session->faults.data;
+	size_t count = session->faults.size / sizeof(*faults), kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct tnr_region *region =
+			tnr_map_get(&session->regions, faults[i].region);
+
+		if (region && !serve(region, &faults[i]))
+			faults[kept++] = faults[i];
+	}
+	session->faults.size = kept * sizeof(*faults);
+	session->active |= kept < count;
+}
+
+void tnr_session_fault(struct tnr_session *session, struct tnr_memory *memory,
+		       uint64_t page, bool write)
+{
+	struct tnr_fault *faults = (struct tnr_fault *)session->faults.data;
+	const struct tnr_region *region = memory->owner;
+	struct tnr_fault fault = { region->id, page, write, false };
+
+	if (page >= region->pages)
+		return;
+	session->stats.faults++;
+	session->active = true;
+	for (size_t i = 0; i < session->faults.size / sizeof(fault); i++)
+		if (faults[i].region == fault.region &&
+		    faults[i].page == fault.page && faults[i].write == write)
+			return;
+	tnr_buffer_put(&session->faults, &fault, sizeof(fault));
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What the CPU wrote goes to the GPU host. The order matters: the rings' ends
+ * are read first, so every write that came before a launch is found by the scan
+ * that follows, and arrives before that launch's doorbell.
+ */
+#include "forwarder/object.h"
+
+static void close_restless(struct tnr_session *session)
+{
+	const struct tnr_watch_array *restless = &session->dirty.restless;
+
+	for (size_t i = 0; i < restless->count; i++)
+		tnr_dirty_close(session, restless->items[i]);
+}
+
+static void close_all(struct tnr_session *session)
+{
+	struct tnr_watch *watch;
+
+	for (int lane = 0; lane < TNR_LANE_PINNED; lane++)
+		TAILQ_FOREACH(watch, &session->dirty.lanes[lane], entry)
+			tnr_dirty_close(session, watch);
+}
+
+static bool try_snapshot(struct tnr_session *session)
+{
+	tnr_dirty_protect_closing(session);
+	return tnr_mirror_settle(&session->dirty);
+}
+
+/* Writers that give no pause for a consistent snapshot are made to pause. */
+static void take_snapshot(struct tnr_session *session)
+{
+	if (try_snapshot(session))
+		return;
+	close_restless(session);
+	if (try_snapshot(session))
+		return;
+	close_all(session);
+	try_snapshot(session);
+}
+
+static void send_batch(struct tnr_session *session)
+{
+	struct tnr_watch_array *moved = &session->dirty.moved;
+	struct tnr_wire_commit commit = { 0 };
+
+	session->batches++;
+	tnr_watch_array_sort(moved);
+	for (size_t first = 0, end; first < moved->count; first = end) {
+		const struct tnr_region *region = moved->items[first]->region;
+
+		end = tnr_watch_run_end(moved, first, TNR_MAX_FRAME_PAGES);
+		tnr_mirror_send(&session->link, moved->items + first,
+				end - first, region->id, 0);
+		for (size_t i = first; i < end; i++)
+			tnr_unacked_add(session, moved->items[i]);
+	}
+	tnr_link_send(&session->link, TNR_FRAME_COMMIT, &commit,
+		      sizeof(commit));
+
+	tnr_dirty_renew_moved(session);
+	tnr_mirror_clear(&session->dirty);
+	session->stats.batches_out++;
+	session->active = true;
+}
+
+void tnr_release(struct tnr_session *session)
+{
+	struct tnr_watch_array *closing = &session->closing;
+
+	tnr_channel_send_commands(session);
+	take_snapshot(session);
+	if (session->dirty.moved.count)
+		send_batch(session);
+	while (closing->count)
+		tnr_dirty_remove(session, closing->items[closing->count - 1]);
+	tnr_channel_submit(session);
+}
+
+void tnr_release_poll(struct tnr_session *session)
+{
+	struct tnr_mirror *dirty = &session->dirty;
+	bool launched;
+
+	if (tnr_link_congested(&session->link))
+		return;
+	tnr_dirty_expire(session);
+
+	launched = tnr_channel_poll(session);
+	if (!launched && !session->closing.count &&
+	    !tnr_mirror_poll(dirty, TNR_LANE_QUICK) &&
+	    (session->now < session->pace.slow_poll_at ||
+	     tnr_mirror_count(dirty) == dirty->counts[TNR_LANE_QUICK]))
+		return;
+
+	tnr_release(session);
+	tnr_pace_scanned(&session->pace, session->now);
+	if (launched)
+		tnr_dirty_charge(session);
+}

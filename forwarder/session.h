@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The forwarder's core: one session, which is one application process's link
+ * to its worker. It runs on one thread and takes no locks.
+ */
+#ifndef TNR_SESSION_H
+#define TNR_SESSION_H
+
+#include "forwarder/port.h"
+#include "lib/abi/plan.h"
+#include "lib/map.h"
+#include "lib/mirror.h"
+#include "lib/pace.h"
+#include "lib/patch.h"
+
+struct tnr_stats {
+	uint64_t calls, fetch_waits, faults, wakeups;
+	uint64_t batches_out, batches_in, submits, hides;
+};
+
+struct tnr_session {
+	struct tnr_loop *loop;
+	struct tnr_port *port;
+	struct tnr_link link;
+	struct tnr_machine machine;
+	const struct tnr_abi *abi;
+	uint8_t cookie[16];
+
+	struct tnr_pace pace;
+	uint64_t now;
+	/* Something happened in this turn that makes more likely to follow. */
+	bool active;
+	bool stopping, failed;
+	struct tnr_stats stats;
+
+	/* One counter names files, regions and calls on the wire. */
+	uint32_t last_id;
+	/* By the port's id; by tag. */
+	struct tnr_map files, calls;
+
+	/* RM objects by client and handle; their GPU addresses; UVM's pools. */
+	struct tnr_map objects, gpu_ranges, semaphore_pools;
+	struct tnr_map regions, channels, usermodes;
+	bool doorbells_trapped, audit;
+
+	/* From the CPU to the GPU: the pages that may be written. */
+	struct tnr_mirror dirty;
+	struct tnr_watch_array closing;
+	uint64_t next_expiry;
+	uint32_t batches;
+	/* What those batches wrote that gpud has not acknowledged. */
+	struct tnr_buffer unacked;
+	size_t unacked_start;
+
+	/* From the GPU to the CPU: the batch that is arriving. */
+	struct tnr_buffer held_frames, hidden_runs;
+	struct tnr_landing landing;
+
+	/* struct tnr_fault, for each thread that waits for a page. */
+	struct tnr_buffer faults;
+};
+
+static inline uint32_t tnr_session_new_id(struct tnr_session *session)
+{
+	return ++session->last_id;
+}
+
+/* dial.c: connects, and sets up the link, the machine and the ABI. */
+int tnr_session_dial(struct tnr_session *session,
+		     const struct tnr_session_options *options);
+void tnr_session_log_farewell(struct tnr_reader *frame);
+
+/* call.c. Handlers of frames return 0, or -EPROTO. */
+struct tnr_remote_file {
+	uint64_t port_id;
+	uint32_t id;
+};
+
+int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame);
+int tnr_call_event(struct tnr_session *session, struct tnr_reader *frame);
+void tnr_call_abort_all(struct tnr_session *session);
+
+#endif
