@@ -118,7 +118,7 @@ static struct tnr_region *find_memory(struct tnr_session *session,
 				      uint32_t handle, uint64_t *offset,
 				      uint64_t size)
 {
-	struct tnr_region *region = tnr_mapping_find(
+	struct tnr_region *region = tnr_mapping_locate(
 		tnr_object_find(session, channel->object->client, handle),
 		offset, size);
 

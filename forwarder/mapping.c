@@ -10,8 +10,8 @@ struct nv_rm_update_mapping {
 	uint64_t old_token, new_token;
 };
 
-struct tnr_region *tnr_mapping_find(struct tnr_object *object, uint64_t *offset,
-				    uint64_t size)
+struct tnr_region *tnr_mapping_locate(struct tnr_object *object,
+				      uint64_t *offset, uint64_t size)
 {
 	struct tnr_region *region;
 

@@ -60,8 +60,8 @@ void tnr_mapping_after(struct tnr_session *session,
 void tnr_mapping_end_devices(struct tnr_session *session,
 			     struct tnr_object *object);
 /* The region that maps these bytes of @object, and where; or NULL. */
-struct tnr_region *tnr_mapping_find(struct tnr_object *object, uint64_t *offset,
-				    uint64_t size);
+struct tnr_region *tnr_mapping_locate(struct tnr_object *object,
+				      uint64_t *offset, uint64_t size);
 
 /* claim.c: the application's own memory. Returns an NV_STATUS. */
 uint32_t tnr_claim_accept(struct tnr_session *session,

@@ -117,9 +117,9 @@ struct tnr_region *tnr_uvm_resolve(struct tnr_session *session,
 	    !tnr_fits(address - found->range.base, size, found->range.length))
 		return NULL;
 	*offset = address - found->range.base + found->range.offset;
-	return tnr_mapping_find(tnr_object_find(session, found->client,
-						found->memory),
-				offset, size);
+	return tnr_mapping_locate(tnr_object_find(session, found->client,
+						  found->memory),
+				  offset, size);
 }
 
 void tnr_session_mapped(struct tnr_session *session,
