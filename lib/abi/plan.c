@@ -47,7 +47,6 @@ static int start_escape(struct tnr_plan *plan, uint32_t node)
 	if (!row || _IOC_TYPE(plan->request) != NV_IOCTL_MAGIC ||
 	    !(row->flags & (on_ctl ? TNR_ROW_ON_CTL : TNR_ROW_ON_GPU)))
 		return -EINVAL;
-	plan->status_at = row->status_at;
 	fields = row->fields;
 
 	if (row->id == NV_ESC_RM_ALLOC && size == NV_SHORT_ALLOC_SIZE)
@@ -55,6 +54,8 @@ static int start_escape(struct tnr_plan *plan, uint32_t node)
 	else if (row->flags & TNR_ROW_ARRAY ? !size || size % row->size :
 					      size != row->size)
 		return -EINVAL;
+	else
+		plan->status_at = row->status_at;
 
 	plan->row = row;
 	add_piece(plan, size, fields);
