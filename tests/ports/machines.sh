@@ -5,7 +5,7 @@
 
 # The simulator's settings come from the environment.
 switch_simulator() {
-	[[ ! $GPUD_PID ]] || sim_stop
+	[[ ! $GPUD_PID ]] || sim_stop TERM
 	sim_start || exit
 	[[ $TNR_PORT == preload ]] || forwarder-ctl restart || exit
 }

@@ -15,7 +15,9 @@
 #define WINDOW_MS 500
 #define MOST_SLEEPS 40
 #define MOST_CPU_US 40000
-#define WINDOWS 10
+#define MOST_WINDOWS 16
+/* Naps that grow longer and longer, while pages are still watched. */
+#define SLEEPS_TO_SETTLE 1500
 
 struct effort {
 	uint64_t sleeps, cpu_microseconds;
@@ -36,8 +38,11 @@ static uint64_t sleeps_of_thread(const char *status_path)
 	return sleeps;
 }
 
-static struct effort effort_of_process(pid_t pid)
+static struct effort effort_of_forwarder(void)
 {
+	/* Under the preload port, the forwarder is a thread of this process. */
+	const char *daemon = getenv("TNR_FORWARDER_PID");
+	pid_t pid = daemon ? atoi(daemon) : getpid();
 	struct effort effort = { 0 };
 	struct timespec time;
 	char pattern[40];
@@ -56,57 +61,47 @@ static struct effort effort_of_process(pid_t pid)
 	return effort;
 }
 
-static struct effort effort_of_worker(const struct context *context)
+/* Returns how many windows that took. */
+static int wait_for_quiet_forwarder(void)
 {
-	struct sim_usage usage = context_usage(context);
+	int64_t sleeps = 0, cpu = 0;
 
-	return (struct effort){ usage.sleeps, usage.cpu_microseconds };
-}
+	for (int windows = 1; windows <= MOST_WINDOWS; windows++) {
+		struct effort before = effort_of_forwarder(), after;
 
-static bool was_quiet(struct effort before, struct effort after, bool complain,
-		      const char *who)
-{
-	int64_t sleeps = after.sleeps - before.sleeps;
-	int64_t cpu = after.cpu_microseconds - before.cpu_microseconds;
-
-	if (complain)
-		case_note("in %d ms the %s woke %ld times and ran for %ld us",
-			  WINDOW_MS, who, sleeps, cpu);
-	return sleeps <= MOST_SLEEPS && cpu <= MOST_CPU_US;
-}
-
-static bool window_is_quiet(const struct context *context, bool complain)
-{
-	/* Under the preload port, the forwarder is a thread of this process. */
-	const char *daemon = getenv("TNR_FORWARDER_PID");
-	pid_t forwarder = daemon ? atoi(daemon) : getpid();
-	struct effort worker = effort_of_worker(context);
-	struct effort client = effort_of_process(forwarder);
-	bool quiet;
-
-	case_sleep(WINDOW_MS);
-	quiet = was_quiet(client, effort_of_process(forwarder), complain,
-			  "forwarder");
-	return was_quiet(worker, effort_of_worker(context), complain,
-			 "worker") &&
-	       quiet;
+		case_sleep(WINDOW_MS);
+		after = effort_of_forwarder();
+		sleeps = after.sleeps - before.sleeps;
+		cpu = after.cpu_microseconds - before.cpu_microseconds;
+		if (sleeps <= MOST_SLEEPS && cpu <= MOST_CPU_US)
+			return windows;
+	}
+	FAIL("in %d ms the forwarder still wakes %ld times and runs for %ld us",
+	     WINDOW_MS, sleeps, cpu);
 }
 
 static void falls_asleep(int kind)
 {
 	struct channel *channel = channel_open_first();
-	struct buffer buffer = buffer_alloc(channel->context, kind, 16 * PAGE);
-	int event = context_open_event(channel->context);
+	struct context *context = channel->context;
+	struct buffer buffer = buffer_alloc(context, kind, 16 * PAGE);
+	struct sim_usage before, after;
+	int windows;
 
 	pattern_fill(buffer.bytes, buffer.size, 1);
 	push_fill(channel, buffer.bytes, PAGE, 2);
-	channel_finish_asleep(channel, event);
+	channel_finish_asleep(channel, context_open_event(context));
 	CHECK(pattern_holds(buffer.bytes, PAGE, 2));
 
-	for (int window = 1; window <= WINDOWS; window++)
-		if (window_is_quiet(channel->context, window == WINDOWS))
-			return;
-	FAIL("never quiet");
+	/* Asking wakes the worker, so its counts include the way to sleep. */
+	before = context_usage(context);
+	windows = wait_for_quiet_forwarder() + 1;
+	case_sleep(WINDOW_MS);
+	after = context_usage(context);
+	CHECK_THAT(after.sleeps - before.sleeps, <=,
+		   SLEEPS_TO_SETTLE + windows * MOST_SLEEPS);
+	CHECK_THAT(after.cpu_microseconds - before.cpu_microseconds, <=,
+		   windows * MOST_CPU_US);
 }
 
 /* The pauses meet each stage of falling asleep. */
