@@ -59,7 +59,7 @@ static void serve_keep(struct tnr_request *request)
 
 static bool touches_pin(void *start)
 {
-	return tnr_pin_any() && start &&
+	return tnr_pin_any_in_place() && start &&
 	       tnr_mapping_touches(start, malloc_usable_size(start),
 				   TNR_MAPPING_HELD);
 }

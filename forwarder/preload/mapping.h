@@ -16,7 +16,7 @@ enum tnr_mapping_kind {
 	TNR_MAPPING_GUARDED = 1,
 	/* It was, and now gives SIGBUS. */
 	TNR_MAPPING_LOST = 2,
-	/* The application's memory, which the core reads and writes. */
+	/* The application's private memory, which the core reads and writes. */
 	TNR_MAPPING_PINNED = 4,
 	/* Pinned, and mapped only for that: the application has unmapped it. */
 	TNR_MAPPING_ABANDONED = 8,

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The view of pinned memory is the application's own mapping, which must then
- * outlive the pin, whatever the application does: see also space.c and heap.c.
+ * The view must outlive the pin, whatever the application does. Shared pages
+ * get a second mapping for it. Private ones can have only the application's,
+ * which space.c and heap.c therefore keep in place.
  *
  * Pages of a shared file may be pinned once on this machine. That is kept by
  * byte locks, which end with their process. The file itself may be deleted or
@@ -21,8 +22,10 @@
 struct tnr_pin {
 	struct flock *locks;
 	unsigned int lock_count;
-	/* The view is a mapping of our own by now. */
-	bool moved;
+	/* The second mapping, or NULL. */
+	uint8_t *alias;
+	uint64_t start;
+	uint64_t size;
 };
 
 /* A line of /proc/PID/maps. */
@@ -33,19 +36,19 @@ struct area {
 	const char *name;
 };
 
-static atomic_uint pin_count;
+static atomic_uint in_place_count;
 /* Locks of one open file never conflict, so a second one looks for our own. */
 static int lock_holder, lock_seeker;
 
 void tnr_pin_init(void)
 {
-	pin_count = 0;
+	in_place_count = 0;
 	lock_holder = lock_seeker = -1;
 }
 
-bool tnr_pin_any(void)
+bool tnr_pin_any_in_place(void)
 {
-	return pin_count;
+	return in_place_count;
 }
 
 static bool parse_area(const char *line, struct area *area)
@@ -84,8 +87,40 @@ static int lock_pages(struct tnr_pin *pin, const struct area *area,
 	return 0;
 }
 
+static void drop_alias(struct tnr_pin *pin)
+{
+	if (pin->alias)
+		munmap(pin->alias, pin->size);
+	pin->alias = NULL;
+}
+
+static void extend_alias(struct tnr_pin *pin, bool shared, uint64_t start,
+			 uint64_t end)
+{
+	if (pin->alias &&
+	    (!shared ||
+	     mremap((void *)start, 0, end - start,
+		    MREMAP_MAYMOVE | MREMAP_FIXED,
+		    pin->alias + (start - pin->start)) == MAP_FAILED))
+		drop_alias(pin);
+}
+
+static struct tnr_pin *new_pin(uint64_t start, uint64_t size)
+{
+	struct tnr_pin *pin = tnr_zalloc(sizeof(*pin));
+
+	pin->start = start;
+	pin->size = size;
+	pin->alias = mmap(NULL, size, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (pin->alias == MAP_FAILED)
+		pin->alias = NULL;
+	return pin;
+}
+
 static void free_pin(struct tnr_pin *pin)
 {
+	drop_alias(pin);
 	for (unsigned int i = 0; i < pin->lock_count; i++) {
 		pin->locks[i].l_type = F_UNLCK;
 		fcntl(lock_holder, F_OFD_SETLK, &pin->locks[i]);
@@ -99,6 +134,7 @@ static int take_area(struct tnr_pin *pin, const struct area *area,
 		     const struct tnr_claim *claim)
 {
 	const char *shareable = claim->shareable;
+	bool shared = area->perms[3] == 's';
 
 	if (area->start > start || area->perms[0] != 'r' ||
 	    (area->perms[1] != 'w' && !claim->read_only))
@@ -111,7 +147,8 @@ static int take_area(struct tnr_pin *pin, const struct area *area,
 			MADV_POPULATE_READ) == -EFAULT)
 		return -EFAULT;
 
-	if (area->perms[3] != 's' ||
+	extend_alias(pin, shared, start, end);
+	if (!shared ||
 	    (shareable && !strncmp(area->name, shareable, strlen(shareable))))
 		return 0;
 	return lock_pages(pin, area, start, end);
@@ -150,17 +187,21 @@ int tnr_pin_create(uint64_t start, uint64_t end, struct tnr_claim *claim)
 	if (!tnr_mapping_has_room(1))
 		return -ENOMEM;
 
-	pin = tnr_zalloc(sizeof(*pin));
+	pin = new_pin(start, end - start);
 	error = take_range(pin, start, end, claim);
 	if (error) {
 		free_pin(pin);
 		return error;
 	}
 
-	model.pages = tnr_memory_wrap((void *)start,
-				      (end - start) / TNR_PAGE_SIZE, pin);
-	tnr_mapping_add(&model);
-	pin_count++;
+	model.pages = tnr_memory_wrap(pin->alias ?: (void *)start,
+				      pin->size / TNR_PAGE_SIZE, pin);
+	if (pin->alias) {
+		madvise(pin->alias, pin->size, MADV_DONTFORK);
+	} else {
+		tnr_mapping_add(&model);
+		in_place_count++;
+	}
 	claim->kind = TNR_CLAIM_PINNED;
 	claim->memory = &model.pages->memory;
 	return 0;
@@ -176,81 +217,8 @@ void tnr_pin_release(struct tnr_pages *pages)
 			       tnr_mapping_size(mapping));
 		tnr_mapping_remove(mapping);
 	}
-	if (pages->pin->moved)
-		munmap(pages->memory.view, pages->memory.pages * TNR_PAGE_SIZE);
+	if (!pages->pin->alias)
+		in_place_count--;
 	free_pin(pages->pin);
-	pin_count--;
 	tnr_heap_free_unpinned();
-}
-
-static bool is_given_up(const struct tnr_pages *pages, uint64_t start,
-			uint64_t end)
-{
-	const struct tnr_mapping *mapping;
-
-	LIST_FOREACH(mapping, &pages->mappings, link)
-		if (mapping->span.kind == TNR_MAPPING_PINNED &&
-		    (mapping->span.start < start || mapping->span.end > end))
-			return false;
-	return true;
-}
-
-/* The old range stays mapped throughout, so that no other thread gets it. */
-static void move_pages(uint8_t *to, uint8_t *from, uint64_t size)
-{
-	uint64_t half = size / TNR_PAGE_SIZE / 2 * TNR_PAGE_SIZE;
-
-	if (mremap(from, size, size,
-		   MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
-		   to) != MAP_FAILED)
-		return;
-
-	/* One call moves only what is one mapping to the kernel. */
-	if (errno == EFAULT && half) {
-		move_pages(to, from, half);
-		move_pages(to + half, from + half, size - half);
-	} else if (mmap(to, size, PROT_READ | PROT_WRITE,
-			MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-			0) != MAP_FAILED) {
-		memcpy(to, from, size);
-	}
-}
-
-static void move_away(struct tnr_pages *pages, uint64_t start, uint64_t end)
-{
-	uint64_t size = pages->memory.pages * TNR_PAGE_SIZE;
-	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-	uint8_t *view = mmap(NULL, size, PROT_NONE, flags, -1, 0);
-	struct tnr_mapping *mapping;
-
-	if (view == MAP_FAILED)
-		return;
-	move_pages(view, pages->memory.view, size);
-	madvise(view, size, MADV_DONTFORK);
-	pages->memory.view = view;
-	pages->pin->moved = true;
-
-	while ((mapping = LIST_FIRST(&pages->mappings))) {
-		uint64_t from = mapping->span.start, to = mapping->span.end;
-
-		tnr_mapping_remove(mapping);
-		/* What lies outside the range was unmapped earlier. */
-		if (from < start)
-			munmap((void *)from, tnr_min(to, start) - from);
-		if (to > end)
-			munmap((void *)tnr_max(from, end),
-			       to - tnr_max(from, end));
-	}
-}
-
-void tnr_pin_evacuate(uint64_t start, uint64_t end)
-{
-	struct tnr_mapping *mapping;
-	uint64_t at = start;
-
-	while ((mapping = tnr_mapping_find(at, end, TNR_MAPPING_HELD))) {
-		at = mapping->span.end;
-		if (is_given_up(mapping->pages, start, end))
-			move_away(mapping->pages, start, end);
-	}
 }

@@ -9,14 +9,8 @@ void tnr_pin_init(void);
 int tnr_pin_create(uint64_t start, uint64_t end, struct tnr_claim *claim);
 void tnr_pin_release(struct tnr_pages *pages);
 
-/*
- * The application gives up a range. Moves each pin that has nothing left
- * outside of it elsewhere, and leaves the range mapped. The others stay.
- */
-void tnr_pin_evacuate(uint64_t start, uint64_t end);
-
-/* For any thread. */
-bool tnr_pin_any(void);
+/* For any thread: whether a view is the application's very mapping. */
+bool tnr_pin_any_in_place(void);
 
 /* Frees the heap blocks that were kept for a pin which has gone. */
 void tnr_heap_free_unpinned(void);

@@ -6,7 +6,6 @@
  */
 #include "forwarder/preload/claim.h"
 #include "forwarder/preload/file.h"
-#include "forwarder/preload/pin.h"
 #include "forwarder/preload/service.h"
 #include "lib/log.h"
 
@@ -44,9 +43,8 @@ static long vacate(const struct change *change)
 	uint64_t start = change->start, end = change->end;
 	struct tnr_mapping *mapping;
 
-	tnr_pin_evacuate(start, end);
 	if (tnr_mapping_find(start, end, TNR_MAPPING_HELD)) {
-		tnr_log("cannot map over a part of a range that is registered with the GPU");
+		tnr_log("cannot map over memory that is still registered with the GPU");
 		return -EBUSY;
 	}
 
@@ -79,7 +77,6 @@ static long unmap(const struct change *change)
 	long error = 0;
 
 	forget_adoptable(at, end);
-	tnr_pin_evacuate(at, end);
 	while (!error &&
 	       (pinned = tnr_mapping_carve(at, end, TNR_MAPPING_HELD))) {
 		tnr_mapping_set(pinned, TNR_MAPPING_ABANDONED,

@@ -503,31 +503,40 @@ static void adopts_only_whole_mappings(int variant tnr_unused)
 	CHECK_EQUAL(try_claim(bytes + PAGE, 2), -EFAULT);
 }
 
-static void keeps_a_pin_that_is_unmapped(int how)
+static void keeps_a_shared_pin(int variant tnr_unused)
 {
-	uint8_t *bytes = map_anonymous(NULL, 4, MAP_PRIVATE);
+	uint8_t *bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	uint64_t memory;
 
 	map_anonymous(bytes + PAGE, 1, MAP_SHARED);
 	memory = claim(bytes, 4).memory;
 	*word(bytes, 1) = 11;
 	*word(bytes, 3) = 33;
-	CHECK(!mprotect(bytes, 4 * PAGE, PROT_NONE));
+
+	map_anonymous(bytes + PAGE, 3, MAP_PRIVATE);
 	poke(memory, 0, 1);
-
-	if (how == BY_MUNMAP) {
-		CHECK(!munmap(bytes, PAGE));
-		CHECK_EQUAL(peek(memory, 0), 1);
-		CHECK(!munmap(bytes + PAGE, 3 * PAGE));
-		CHECK_FAILS(msync(bytes, PAGE, MS_ASYNC), ENOMEM);
-	}
-	map_anonymous(bytes, 4, MAP_PRIVATE);
 	poke(memory, 2, 22);
-	CHECK_EQUAL(*word(bytes, 2), 0);
+	CHECK(*word(bytes, 0) == 1 && *word(bytes, 2) == 0);
 	CHECK(peek(memory, 1) == 11 && peek(memory, 3) == 33);
+	claim(bytes + PAGE, 3);
+}
 
-	claim(bytes, 4);
+static void keeps_a_private_pin(int variant tnr_unused)
+{
+	uint8_t *bytes = map_anonymous(NULL, 4, MAP_PRIVATE);
+	uint64_t memory = claim(bytes, 3).memory;
+
+	CHECK(!mprotect(bytes, 4 * PAGE, PROT_NONE));
+	poke(memory, 1, 11);
+	CHECK_FAILS(mmap(bytes, PAGE, READ_WRITE,
+			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+		    EBUSY);
+	CHECK(!munmap(bytes + PAGE, 3 * PAGE));
+	CHECK_FAILS(msync(bytes + 3 * PAGE, PAGE, MS_ASYNC), ENOMEM);
+	CHECK_EQUAL(peek(memory, 1), 11);
+
 	TELL(ctl, DESTROY, memory);
+	CHECK_FAILS(msync(bytes + PAGE, PAGE, MS_ASYNC), ENOMEM);
 	CHECK_EQUAL(touch(word(bytes, 0), true), 0);
 }
 
@@ -610,8 +619,8 @@ const struct test_case test_cases[] = {
 	{ "a later SIGSEGV handler works", shares_sigsegv, AFTER },
 	{ "a real fault still kills", dies_of_a_real_fault, 0 },
 	{ "only whole mappings are adopted", adopts_only_whole_mappings, 0 },
-	{ "a pin outlives munmap", keeps_a_pin_that_is_unmapped, BY_MUNMAP },
-	{ "a pin outlives mmap", keeps_a_pin_that_is_unmapped, BY_MAP_FIXED },
+	{ "a pin outlives munmap", keeps_a_private_pin, 0 },
+	{ "a pin outlives mmap", keeps_a_shared_pin, 0 },
 	{ "a pin outlives its heap block", keeps_a_pin_that_is_freed, 0 },
 	{ "a shared file is pinned once", pins_a_file_once, false },
 	{ "a shareable one many times", pins_a_file_once, true },
