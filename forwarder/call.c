@@ -9,6 +9,7 @@
 #include "lib/log.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* libcuda's pool of IPC events: semaphores that have one writer each. */
@@ -30,6 +31,7 @@ struct pending {
 	struct tnr_session *session;
 	struct tnr_call *call;
 	uint32_t tag;
+	uint64_t started;
 	enum awaited awaited;
 	/* The file that is being opened or borrowed. */
 	struct tnr_remote_file opening;
@@ -58,7 +60,7 @@ static struct pending *new_pending(struct tnr_session *session,
 	call->owner = pending;
 	tnr_map_put(&session->calls, pending->tag, pending);
 	session->active = true;
-	session->now = tnr_now();
+	pending->started = session->now = tnr_now();
 	return pending;
 }
 
@@ -371,7 +373,7 @@ static void opened(struct pending *pending)
 	}
 
 	if (pending->awaited == AWAIT_OPEN) {
-		memcpy(passport.cookie, session->cookie,
+		memcpy(passport.cookie, session->welcome.cookie,
 		       sizeof(passport.cookie));
 		memcpy(&pending->call->file.passport, &passport,
 		       sizeof(passport));
@@ -408,6 +410,25 @@ static int read_pieces(struct pending *pending, struct tnr_reader *frame,
 	return 0;
 }
 
+static void trace(const struct pending *pending, int result)
+{
+	const struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_port *port = pending->session->port;
+	bool wanted = port->ops->tracing && port->ops->tracing(port);
+	char name[160], line[256];
+
+	if (!wanted && !tnr_log_verbose)
+		return;
+	tnr_plan_describe(plan, name, sizeof(name));
+	snprintf(line, sizeof(line), "%s = %d, status %#x, %llu us", name,
+		 result, tnr_plan_status(plan),
+		 (tnr_now() - pending->started) / TNR_US);
+	if (wanted)
+		port->ops->trace(port, line);
+	else
+		tnr_log("%s", line);
+}
+
 static int ioctl_done(struct pending *pending, int result,
 		      struct tnr_reader *frame)
 {
@@ -415,7 +436,6 @@ static int ioctl_done(struct pending *pending, int result,
 	struct tnr_write writes[TNR_MAX_PIECES];
 	unsigned int changed = 0, count = 0;
 	uint32_t status;
-	char name[160];
 
 	if (read_pieces(pending, frame, &changed))
 		return -EPROTO;
@@ -425,11 +445,7 @@ static int ioctl_done(struct pending *pending, int result,
 				 !result && !status);
 	changed |= status != tnr_plan_status(plan);
 
-	if (tnr_log_verbose) {
-		tnr_plan_describe(plan, name, sizeof(name));
-		tnr_log("%s: result %d, status %#x", name, result,
-			tnr_plan_status(plan));
-	}
+	trace(pending, result);
 	for (unsigned int i = 0; i < pending->loaded; i++)
 		if (changed >> i & 1)
 			writes[count++] =

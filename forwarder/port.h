@@ -202,6 +202,13 @@ struct tnr_port_ops {
 	 */
 	bool (*poll)(struct tnr_port *port);
 	void (*set_asleep)(struct tnr_port *port, bool asleep);
+
+	/*
+	 * Optional. While tracing() is true, trace() gets one line of text for
+	 * each ioctl that ends: what it was, its result, and how long it took.
+	 */
+	bool (*tracing)(struct tnr_port *port);
+	void (*trace)(struct tnr_port *port, const char *line);
 };
 
 struct tnr_port {
@@ -213,6 +220,8 @@ struct tnr_port {
 struct tnr_session_options {
 	/* HOST, HOST:PORT or [ADDRESS]:PORT. */
 	const char *server;
+	/* NULL for plain TCP. */
+	const char *key_file;
 	/* The application's pid in its own pid namespace, and that one's inode. */
 	uint32_t pid;
 	uint64_t pid_namespace;
@@ -220,13 +229,22 @@ struct tnr_session_options {
 
 /*
  * Connects to gpud, which takes at most 10 seconds. Returns 0, or logs the
- * reason and returns a negative errno. A session that gets no calls uses only
- * the op fail(), and so can watch over a server.
+ * reason and returns a negative errno. A session with pid 0 takes no calls,
+ * uses only the op fail(), and serves to watch over a server.
  */
 int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 		       struct tnr_port *port,
 		       const struct tnr_session_options *options);
 const struct tnr_machine *tnr_session_machine(struct tnr_session *session);
+
+struct tnr_stats {
+	uint64_t bytes_sent, bytes_received;
+	/* The application waited a round trip for each of these. */
+	uint64_t calls, fetch_waits;
+	uint64_t faults, wakeups, batches_out, batches_in, submits, hides;
+};
+
+struct tnr_stats tnr_session_stats(const struct tnr_session *session);
 
 /*
  * Serves until tnr_session_stop(), and returns 0; or until the link is lost,

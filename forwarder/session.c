@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "forwarder/object.h"
+#include "lib/dial.h"
 #include "lib/log.h"
 
 #include <errno.h>
@@ -16,6 +17,32 @@ static bool is_set(const char *variable)
 	return value && !strcmp(value, "1");
 }
 
+static int dial(struct tnr_session *session,
+		const struct tnr_session_options *options)
+{
+	struct tnr_dial_options wanted = {
+		.server = options->server,
+		.key_file = options->key_file,
+		.service = options->pid ? TNR_SERVICE_GPU : TNR_SERVICE_HOST,
+		.pid = options->pid,
+		.pid_namespace = options->pid_namespace,
+	};
+	int error = tnr_dial(&session->link, session->loop, &wanted,
+			     &session->welcome, &session->machine);
+
+	if (error)
+		return error;
+	session->abi = tnr_abi_find(session->machine.driver_version);
+	if (session->abi)
+		return 0;
+
+	tnr_log("the GPU host's driver is %s, and this client knows branches %s; upgrade the client",
+		session->machine.driver_version, tnr_abi_branches());
+	tnr_link_destroy(&session->link);
+	tnr_machine_clear(&session->machine);
+	return -ENOTSUP;
+}
+
 int tnr_session_create(struct tnr_session **result, struct tnr_loop *loop,
 		       struct tnr_port *port,
 		       const struct tnr_session_options *options)
@@ -25,7 +52,7 @@ int tnr_session_create(struct tnr_session **result, struct tnr_loop *loop,
 
 	session->loop = loop;
 	session->port = port;
-	error = tnr_session_dial(session, options);
+	error = dial(session, options);
 	if (error) {
 		free(session);
 		return error;
@@ -45,6 +72,15 @@ const struct tnr_machine *tnr_session_machine(struct tnr_session *session)
 	return &session->machine;
 }
 
+struct tnr_stats tnr_session_stats(const struct tnr_session *session)
+{
+	struct tnr_stats stats = session->stats;
+
+	stats.bytes_sent = session->link.bytes_sent;
+	stats.bytes_received = session->link.bytes_received;
+	return stats;
+}
+
 static int handle_frame(struct tnr_session *session, uint32_t type,
 			struct tnr_reader *frame)
 {
@@ -56,7 +92,7 @@ static int handle_frame(struct tnr_session *session, uint32_t type,
 	case TNR_FRAME_EVENT:
 		return tnr_call_event(session, frame);
 	case TNR_FRAME_FAREWELL:
-		tnr_session_log_farewell(frame);
+		tnr_dial_log_farewell(frame);
 		return -ESHUTDOWN;
 	default:
 		return tnr_acquire_frame(session, type, frame);

@@ -13,18 +13,13 @@
 #include "lib/pace.h"
 #include "lib/patch.h"
 
-struct tnr_stats {
-	uint64_t calls, fetch_waits, faults, wakeups;
-	uint64_t batches_out, batches_in, submits, hides;
-};
-
 struct tnr_session {
 	struct tnr_loop *loop;
 	struct tnr_port *port;
 	struct tnr_link link;
 	struct tnr_machine machine;
 	const struct tnr_abi *abi;
-	uint8_t cookie[16];
+	struct tnr_wire_welcome welcome;
 
 	struct tnr_pace pace;
 	uint64_t now;
@@ -64,11 +59,6 @@ static inline uint32_t tnr_session_new_id(struct tnr_session *session)
 {
 	return ++session->last_id;
 }
-
-/* dial.c: connects, and sets up the link, the machine and the ABI. */
-int tnr_session_dial(struct tnr_session *session,
-		     const struct tnr_session_options *options);
-void tnr_session_log_farewell(struct tnr_reader *frame);
 
 /* call.c. Handlers of frames return 0, or -EPROTO. */
 struct tnr_remote_file {

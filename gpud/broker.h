@@ -7,6 +7,7 @@
 #ifndef TNR_BROKER_H
 #define TNR_BROKER_H
 
+#include "gpud/policy.h"
 #include "uapi/tnr_wire.h"
 
 #include <stddef.h>
@@ -38,6 +39,7 @@ struct tnr_pid_pair {
 /* A worker's first message. The encoded machine follows. */
 struct tnr_worker_setup {
 	struct tnr_wire_welcome welcome;
+	struct tnr_policy policy;
 	char name[128];
 };
 

@@ -28,6 +28,7 @@ struct tnr_peer {
 	struct tnr_hello hello;
 	size_t hello_size;
 	uint64_t deadline;
+	struct tnr_policy policy;
 
 	pid_t pid;
 	int control;

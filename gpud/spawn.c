@@ -36,7 +36,8 @@ static void __attribute__((noreturn)) exec_worker(int socket, int control)
 
 static int send_setup(const struct tnr_peer *peer, uint32_t version)
 {
-	struct tnr_worker_setup setup = { .welcome.version = version };
+	struct tnr_worker_setup setup = { .welcome.version = version,
+					  .policy = peer->policy };
 	const struct tnr_buffer *machine = &peer->listener->machine;
 	struct tnr_buffer message = { 0 };
 	int error;

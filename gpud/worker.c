@@ -1,27 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/worker.h"
-#include "gpud/driver.h"
-#include "lib/log.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#define MAX_SETUP_SIZE (256UL << 10)
-
-static void __attribute__((noreturn))
-give_up(struct tnr_worker *worker, const char *reason)
-{
-	tnr_log("%s", reason);
-	tnr_link_send(&worker->link, TNR_FRAME_FAREWELL, reason,
-		      strlen(reason));
-	tnr_link_drain(&worker->link, tnr_now() + TNR_SECOND);
-	_exit(EXIT_FAILURE);
-}
 
 static int handle_frame(struct tnr_worker *worker, uint32_t type,
 			struct tnr_reader *frame)
@@ -87,7 +72,7 @@ static bool handle_frames(struct tnr_worker *worker)
 				reason, sizeof(reason),
 				"a frame of type %#x breaks the protocol, or a limit",
 				type);
-			give_up(worker, reason);
+			tnr_worker_give_up(worker, reason);
 		}
 		active |= type != TNR_FRAME_PING && type != TNR_FRAME_PEEK;
 	}
@@ -159,59 +144,18 @@ static void read_control(struct tnr_op *op, int events tnr_unused)
 	tnr_loop_poll(worker->loop, op, worker->control, POLLIN);
 }
 
-static void set_up(struct tnr_worker *worker)
+void tnr_worker_serve(struct tnr_worker *worker)
 {
-	uint8_t *message = tnr_zalloc(MAX_SETUP_SIZE);
-	ssize_t size = tnr_broker_receive(worker->control, message,
-					  MAX_SETUP_SIZE, NULL, 0);
-	struct tnr_reader in = { message, size > 0 ? size : 0 };
-	const struct tnr_worker_setup *setup =
-		tnr_reader_get(&in, struct tnr_worker_setup);
-	char name[160];
+	if (tnr_pool_init(&worker->pool, worker->loop))
+		tnr_worker_give_up(worker, "the worker cannot start");
+	pthread_mutex_init(&worker->clients_lock, NULL);
+	tnr_mirror_init(&worker->mirror);
+	tnr_pace_init(&worker->pace);
+	worker->next_expiry = TNR_FOREVER;
+	worker->control_poll.done = read_control;
+	tnr_loop_poll(worker->loop, &worker->control_poll, worker->control,
+		      POLLIN);
 
-	if (!setup || tnr_machine_decode(&worker->machine, &in))
-		give_up(worker, "the worker got no settings from the listener");
-	snprintf(name, sizeof(name), "tnr-gpud: %s", setup->name);
-	tnr_log_init(name);
-
-	worker->abi = tnr_abi_find(worker->machine.driver_version);
-	if (!worker->abi || tnr_driver_start() ||
-	    tnr_pool_init(&worker->pool, worker->loop))
-		give_up(worker, "the worker cannot start");
-
-	tnr_link_begin(&worker->link, TNR_FRAME_WELCOME, &setup->welcome,
-		       sizeof(setup->welcome));
-	tnr_machine_encode(&worker->machine, &worker->link.out);
-	tnr_link_end(&worker->link);
-	free(message);
-}
-
-void tnr_worker_main(int socket, int control)
-{
-	static struct tnr_worker worker = {
-		.clients_lock = PTHREAD_MUTEX_INITIALIZER,
-		.control_poll.done = read_control,
-		.next_expiry = TNR_FOREVER,
-	};
-
-	prctl(PR_SET_NAME, "tnr-worker");
-	prctl(PR_SET_TIMERSLACK, 5 * TNR_US);
-	worker.loop = tnr_loop_create();
-	if (!worker.loop)
-		_exit(EXIT_FAILURE);
-	worker.control = control;
-	tnr_link_init(&worker.link, worker.loop, socket);
-	tnr_mirror_init(&worker.mirror);
-	tnr_pace_init(&worker.pace);
-	set_up(&worker);
-	tnr_loop_poll(worker.loop, &worker.control_poll, control, POLLIN);
-
-	while (!worker.link.error)
-		run_one_turn(&worker);
-
-	if (worker.link.error != -ESHUTDOWN &&
-	    worker.link.error != -ECONNRESET && worker.link.error != -EPIPE)
-		tnr_log("the link is lost: %s", tnr_link_failure(&worker.link));
-	/* The driver frees everything as the files close. */
-	_exit(EXIT_SUCCESS);
+	while (!worker->link.error)
+		run_one_turn(worker);
 }

@@ -80,6 +80,7 @@ struct tnr_request {
 struct tnr_worker {
 	const struct tnr_abi *abi;
 	struct tnr_machine machine;
+	struct tnr_policy policy;
 	struct tnr_loop *loop;
 	struct tnr_link link;
 	struct tnr_pace pace;
@@ -115,8 +116,14 @@ struct tnr_worker {
 
 /* Handlers of frames return 0, or -EPROTO for one that breaks the protocol. */
 
-/* worker.c */
+/* setup.c */
 void tnr_worker_main(int socket, int control) __attribute__((noreturn));
+/* Tells the log and the client. */
+void tnr_worker_give_up(struct tnr_worker *worker, const char *reason)
+	__attribute__((noreturn));
+
+/* worker.c: returns when the link has failed. */
+void tnr_worker_serve(struct tnr_worker *worker);
 
 /* file.c */
 int tnr_file_open(struct tnr_worker *worker, uint32_t type,

@@ -163,6 +163,15 @@ static void start_send(struct tnr_link *link)
 				      CONGESTED_SIZE));
 }
 
+void tnr_link_push(struct tnr_link *link)
+{
+	tnr_loop_reap(link->loop, &link->send);
+	if (link->error || link->send.pending)
+		return;
+	start_send(link);
+	tnr_loop_submit(link->loop);
+}
+
 void tnr_link_flush(struct tnr_link *link)
 {
 	if (link->error)

@@ -46,6 +46,8 @@ void tnr_link_end(struct tnr_link *link);
 void tnr_link_send(struct tnr_link *link, enum tnr_frame_type type,
 		   const void *head, size_t size);
 
+/* Starts to send what is queued. */
+void tnr_link_push(struct tnr_link *link);
 /* Starts to send what is queued, and to receive if no whole frame waits. */
 void tnr_link_flush(struct tnr_link *link);
 /* Runs the loop until all is sent, the link fails, or @deadline comes. */

@@ -104,20 +104,33 @@ void tnr_loop_submit(struct tnr_loop *loop)
 	loop->backend->submit(loop);
 }
 
+static bool deliver(struct tnr_loop *loop, uint32_t index)
+{
+	struct tnr_loop_slot slot = loop->slots[index];
+
+	if (slot.complete) {
+		free_slot(loop, slot.op);
+		slot.op->done(slot.op, slot.result);
+	}
+	return slot.complete;
+}
+
+void tnr_loop_reap(struct tnr_loop *loop, struct tnr_op *op)
+{
+	if (!op->pending)
+		return;
+	if (!loop->slots[op->slot].complete)
+		loop->backend->wait(loop, 0);
+	deliver(loop, op->slot);
+}
+
 unsigned int tnr_loop_run(struct tnr_loop *loop, uint64_t timeout)
 {
 	unsigned int delivered = 0;
 
 	loop->backend->wait(loop, loop->completed ? 0 : timeout);
 
-	for (uint32_t i = 0; loop->completed && i < loop->slot_count; i++) {
-		struct tnr_loop_slot slot = loop->slots[i];
-
-		if (!slot.complete)
-			continue;
-		free_slot(loop, slot.op);
-		slot.op->done(slot.op, slot.result);
-		delivered++;
-	}
+	for (uint32_t i = 0; loop->completed && i < loop->slot_count; i++)
+		delivered += deliver(loop, i);
 	return delivered;
 }

@@ -40,6 +40,12 @@
 #define TNR_CLIENT_PATIENCE_SECONDS 10
 #define TNR_SERVER_PATIENCE_SECONDS 20
 
+enum tnr_service {
+	TNR_SERVICE_GPU,
+	/* No GPU calls: for a client that watches or examines the server. */
+	TNR_SERVICE_HOST,
+};
+
 struct tnr_hello {
 	uint64_t magic;
 	/* gpud picks the highest version in this range that it speaks. */
@@ -50,6 +56,7 @@ struct tnr_hello {
 	/* Processes with the same domain see each other's pids. */
 	uint8_t boot_id[16];
 	uint64_t pid_namespace;
+	uint32_t service, reserved;
 };
 
 struct tnr_frame {

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* What one client's key allows. The listener hands it to each of its workers. */
+#ifndef TNR_POLICY_H
+#define TNR_POLICY_H
+
+#include "lib/machine.h"
+
+struct tnr_policy {
+	/* Empty for a client without a key. All those count as one. */
+	char name[64];
+	/* Workers run as this user and group; or with 0, as gpud does. */
+	uint32_t uid;
+	/* For all of the key's processes together. 0: no limit. */
+	uint32_t max_processes;
+	uint64_t max_gpu_bytes, max_pinned_bytes;
+	/* The GPUs of this host that the key may not use, by minor. */
+	uint32_t denied_count;
+	uint32_t denied_minors[TNR_MAX_GPUS];
+};
+
+#endif
