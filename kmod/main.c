@@ -6,7 +6,7 @@
  *
  * Locks, outermost first:
  *
- *	the application's mmap_lock	binding_lock (control.c)
+ *	mmap_lock, of either process	binding_lock (control.c)
  *	tnr_file.lock			nodes_lock, entries_lock (proc.c)
  *	sessions_lock
  *	tnr_session.lock

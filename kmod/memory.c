@@ -20,7 +20,8 @@ struct page *tnr_memory_page(struct tnr_memory *memory, unsigned long index,
 	if (page)
 		return page;
 
-	own = set_active_memcg(memory->session->memcg);
+	own = set_active_memcg(gfp & __GFP_NOFAIL ? NULL :
+						    memory->session->memcg);
 	page = alloc_page(GFP_HIGHUSER | __GFP_ZERO | __GFP_ACCOUNT | gfp);
 	if (!page)
 		goto restore_memcg;

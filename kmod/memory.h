@@ -101,11 +101,15 @@ void tnr_memory_unuse(struct tnr_memory *memory);
 
 /*
  * Returns the memory's own page, allocated with the extra flags @gfp if it is
- * new, or NULL. It stays valid as long as the memory.
+ * new, or NULL. It stays valid as long as the memory. The application pays for
+ * it, but with __GFP_NOFAIL the caller does: at its limit, the application's
+ * cgroup would lose one process after another to the OOM killer.
  */
 struct page *tnr_memory_page(struct tnr_memory *memory, unsigned long index,
 			     gfp_t gfp);
 
+/* For what the forwarder charges to an application. */
+#define TNR_GFP_NO_OOM (__GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 /* For pages that nobody has asked for yet. */
 #define TNR_GFP_AHEAD (__GFP_NORETRY | __GFP_NOWARN)
 /* The most pages that one fault maps. */

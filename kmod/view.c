@@ -3,10 +3,6 @@
  * The forwarder's mapping of a memory. It maps bare frames, which works for
  * pinned anonymous pages too, and leaves the pages' reference counts to tell of
  * the application's I/O. In return it has to keep the memory alive.
- *
- * A SIGBUS here would end every session. So a page that the forwarder needs is
- * allocated even past the limit of the application's cgroup, whose OOM killer
- * then deals with the application.
  */
 #include <linux/highmem.h>
 
@@ -30,13 +26,39 @@ static unsigned long pages_ahead(struct tnr_memory *memory, unsigned long index)
 	return min(count, memory->count - index);
 }
 
+/*
+ * A SIGBUS in the forwarder would end every session. So it gets its page in any
+ * case, and if the application cannot pay for it, that one's session fails.
+ */
+static struct page *needed_page(struct tnr_memory *memory, unsigned long index)
+{
+	struct tnr_session *session = memory->session;
+	struct page *page;
+
+	if (!tnr_session_has_failed(session)) {
+		page = tnr_memory_page(memory, index, TNR_GFP_NO_OOM);
+		if (page)
+			return page;
+		pr_warn_ratelimited(
+			"a process of user %u is out of memory, and loses its GPU\n",
+			from_kuid(&init_user_ns, session->user));
+		tnr_session_fail(session);
+	}
+	return tnr_memory_page(memory, index, __GFP_NOFAIL);
+}
+
 static vm_fault_t map_page(struct vm_area_struct *vma, unsigned long index,
-			   gfp_t gfp)
+			   bool needed)
 {
 	struct tnr_memory *memory = vma->vm_private_data;
-	struct page *page = memory->pin ? memory->pin->pages[index] :
-					  tnr_memory_page(memory, index, gfp);
+	struct page *page;
 
+	if (memory->pin)
+		page = memory->pin->pages[index];
+	else if (needed)
+		page = needed_page(memory, index);
+	else
+		page = tnr_memory_page(memory, index, TNR_GFP_AHEAD);
 	if (!page)
 		return VM_FAULT_OOM;
 	return vmf_insert_pfn(vma, vma->vm_start + (index << PAGE_SHIFT),
@@ -45,14 +67,15 @@ static vm_fault_t map_page(struct vm_area_struct *vma, unsigned long index,
 
 static vm_fault_t view_fault(struct vm_fault *vmf)
 {
+	struct tnr_memory *memory = vmf->vma->vm_private_data;
 	unsigned long index = index_of(vmf);
-	const unsigned long end =
-		index + pages_ahead(vmf->vma->vm_private_data, index);
-	const vm_fault_t result = map_page(vmf->vma, index, __GFP_NOFAIL);
+	const unsigned long end = index + pages_ahead(memory, index);
+	const vm_fault_t result = map_page(vmf->vma, index, true);
 
-	while (++index < end &&
-	       map_page(vmf->vma, index, TNR_GFP_AHEAD) == VM_FAULT_NOPAGE)
-		;
+	while (++index < end && !tnr_session_has_failed(memory->session)) {
+		if (map_page(vmf->vma, index, false) != VM_FAULT_NOPAGE)
+			break;
+	}
 	return result;
 }
 
@@ -66,7 +89,7 @@ static vm_fault_t view_copy_on_write(struct vm_fault *vmf)
 	struct tnr_memory *memory = vma->vm_private_data;
 	const unsigned long address = vmf->address & PAGE_MASK;
 	const unsigned long index = index_of(vmf);
-	struct page *copy = tnr_memory_page(memory, index, __GFP_NOFAIL);
+	struct page *copy = needed_page(memory, index);
 
 	copy_highpage(copy, memory->pin->pages[index]);
 	zap_vma_ptes(vma, address, PAGE_SIZE);

@@ -51,8 +51,11 @@
  * application. The application has, to each page, the access that the forwarder
  * last set, and NONE at first. The forwarder's view of all of a memory is a
  * shared mapping of the session's control, at the offset (id * page size). It
- * can always be written to. Numbers of sessions, files, calls and memories are
- * not 0 and are never used again.
+ * can always be written to, but touching a new page that the application's
+ * cgroup cannot pay for fails the session.
+ *
+ * Numbers of sessions, files, calls and memories are not 0, and are never used
+ * again: the last two within their session.
  */
 #ifndef TNR_NETLINK_H
 #define TNR_NETLINK_H
