@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "tests/sim/sim.h"
 
@@ -11,8 +12,9 @@
 #define BUS_LATENCY (2 * TNR_US)
 
 /* Test machines have few cores, and the worker and its client need them. */
-#define WORK_BETWEEN_YIELDS (200 * TNR_US)
+#define WORK_BETWEEN_RESTS (100 * TNR_US)
 #define SPIN_BEFORE_NAPS (2 * TNR_MS)
+#define SHORTEST_NAP (10 * TNR_US)
 #define LONGEST_NAP (1 * TNR_MS)
 
 static struct sim_memory registers;
@@ -53,10 +55,23 @@ static void nap(uint64_t duration)
 	sem_clockwait(&doorbell, CLOCK_MONOTONIC, &deadline);
 }
 
+/*
+ * The end of a nap preempts the worker at a random point. That shows races even
+ * where the two threads never run side by side, as on a busy GPU host.
+ */
+static void rest(uint64_t waited)
+{
+	if (waited < SPIN_BEFORE_NAPS && !sim_host->preempt)
+		sched_yield();
+	else
+		nap(SHORTEST_NAP + tnr_min(waited / 32, LONGEST_NAP));
+}
+
 static void *run_gpu(void *argument tnr_unused)
 {
-	uint64_t worked_at = 0, yielded_at = 0;
+	uint64_t worked_at = 0, woke_at = 0;
 
+	prctl(PR_SET_TIMERSLACK, 1);
 	for (;;) {
 		enum sim_step step;
 		uint64_t now;
@@ -71,17 +86,14 @@ static void *run_gpu(void *argument tnr_unused)
 		now = tnr_now();
 		if (step == SIM_STEP_BUSY)
 			worked_at = now;
-		if (step == SIM_STEP_BUSY &&
-		    now - yielded_at < WORK_BETWEEN_YIELDS)
+		if (step == SIM_STEP_BUSY && now - woke_at < WORK_BETWEEN_RESTS)
 			continue;
 
 		if (step == SIM_STEP_DONE)
 			sem_wait(&doorbell);
-		else if (now - worked_at > SPIN_BEFORE_NAPS)
-			nap(tnr_min((now - worked_at) / 32, LONGEST_NAP));
 		else
-			sched_yield();
-		yielded_at = tnr_now();
+			rest(now - worked_at);
+		woke_at = tnr_now();
 	}
 	return NULL;
 }

@@ -97,6 +97,7 @@ struct sim_host {
 	unsigned int gpu_count;
 	uint32_t minors[TNR_MAX_GPUS];
 	uint64_t seed;
+	bool preempt;
 	/* Keeps apart the sockets of simulators that run side by side. */
 	uint64_t identity;
 	int arena_fd;
