@@ -4,12 +4,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/util.h"
 #include "tests/client/case.h"
 #include "tests/sim/interface.h"
+
+#define LONGEST_NAP (40 * TNR_US)
 
 static uint64_t random_state;
 
@@ -66,6 +69,13 @@ void case_dawdle(unsigned int microseconds)
 		continue;
 }
 
+void case_nap(void)
+{
+	const struct timespec time = { 0, 1 + case_random() % LONGEST_NAP };
+
+	nanosleep(&time, NULL);
+}
+
 /* The time limit is kept out here, so that a case may use SIGALRM. */
 static int wait_or_kill(pid_t child, const sigset_t *child_ended)
 {
@@ -96,6 +106,7 @@ static bool run_case(const struct test_case *test)
 	CHECK(child >= 0);
 	if (!child) {
 		random_state = seed;
+		prctl(PR_SET_TIMERSLACK, 1);
 		test->run(test->variant);
 		exit(EXIT_SUCCESS);
 	}

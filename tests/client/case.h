@@ -53,6 +53,11 @@ unsigned int case_rounds(unsigned int usual);
 void case_sleep(unsigned int milliseconds);
 /* Keeps the CPU for a random time, up to this. */
 void case_dawdle(unsigned int microseconds);
+/*
+ * Sleeps for some microseconds. Waking preempts the forwarder or the worker at
+ * a random point, so a race shows even where they never run beside this thread.
+ */
+void case_nap(void);
 
 /* Another process, and a socket to it. It dies with its parent. */
 struct peer {

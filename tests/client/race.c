@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include <sched.h>
-
 #include "tests/client/race.h"
 
 #define CHANGES 100
 #define LONGEST_PAUSE_US 100
-/* A side that yields at every turn would seldom run beside the forwarder. */
-#define SPIN_BETWEEN_YIELDS (100 * TNR_US)
+/* Spinning finds races on idle cores, and napping on busy ones. */
+#define SPIN_BETWEEN_NAPS (20 * TNR_US)
 
 /* Leaves room for a flag before the data, in the same page. */
 #define DATA_OFFSET (PAGE + 64)
@@ -72,11 +70,11 @@ static void launch(const struct race *race, enum sim_kernel kernel,
 	channel_submit(race->channel);
 }
 
-static void yield_sometimes(uint64_t *yielded_at)
+static void nap_sometimes(uint64_t *woke_at)
 {
-	if (tnr_now() - *yielded_at > SPIN_BETWEEN_YIELDS) {
-		sched_yield();
-		*yielded_at = tnr_now();
+	if (tnr_now() - *woke_at > SPIN_BETWEEN_NAPS) {
+		case_nap();
+		*woke_at = tnr_now();
 	}
 }
 
@@ -108,7 +106,7 @@ static void inspect(const struct race *race, unsigned int index, uint64_t flag)
 
 void race_read(const struct race *race, unsigned int changes)
 {
-	uint64_t last = 0, yielded_at = 0;
+	uint64_t last = 0, woke_at = 0;
 
 	while (changes) {
 		uint64_t flag = load64(race->flag);
@@ -120,7 +118,7 @@ void race_read(const struct race *race, unsigned int changes)
 		changes -= flag != last;
 		last = flag;
 		CHECK(!channel_is_idle(race->channel));
-		yield_sometimes(&yielded_at);
+		nap_sometimes(&woke_at);
 	}
 }
 
@@ -162,14 +160,14 @@ static void check_findings(const struct race *race)
 void race_cpu_to_gpu(const struct race_layout *layout)
 {
 	struct race race = race_prepare(layout);
-	uint64_t round = 0, yielded_at = 0;
+	uint64_t round = 0, woke_at = 0;
 
 	launch(&race, SIM_KERNEL_OBSERVE, case_rounds(CHANGES), NULL);
 	while (!channel_is_idle(race.channel)) {
 		write_round(&race, ++round);
 		if (case_random() % 64 == 0)
 			case_dawdle(LONGEST_PAUSE_US);
-		yield_sometimes(&yielded_at);
+		nap_sometimes(&woke_at);
 	}
 	check_findings(&race);
 }

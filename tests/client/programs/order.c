@@ -8,6 +8,8 @@ enum {
 	SAME_PAGE_AFTER,
 	PAGE_BEFORE,
 	PAGE_AFTER,
+	WIDE_BEFORE,
+	WIDE_AFTER,
 	OLDER_BUFFER,
 	NEWER_BUFFER,
 	FLAG_PAGE_BELOW,
@@ -23,6 +25,8 @@ enum {
 
 #define ONE_PAGE 31, 8, 128
 #define SIX_PAGES 12, 8, 2040
+/* Takes long to scan and to apply, and the flag is not alone in its page. */
+#define WIDE 500, 8, 136
 
 static const struct race_layout layouts[] = {
 	[SEMAPHORE] = { BUFFER_PINNED, SIX_PAGES, FLAG_OLDER_BUFFER,
@@ -31,6 +35,8 @@ static const struct race_layout layouts[] = {
 	[SAME_PAGE_AFTER] = { BUFFER_PINNED, ONE_PAGE, FLAG_AFTER, 0 },
 	[PAGE_BEFORE] = { BUFFER_PINNED, SIX_PAGES, FLAG_PAGE_BEFORE, 0 },
 	[PAGE_AFTER] = { BUFFER_PINNED, SIX_PAGES, FLAG_PAGE_AFTER, 0 },
+	[WIDE_BEFORE] = { BUFFER_PINNED, WIDE, FLAG_BEFORE, 0 },
+	[WIDE_AFTER] = { BUFFER_PINNED, WIDE, FLAG_AFTER, 0 },
 	[OLDER_BUFFER] = { BUFFER_PINNED, SIX_PAGES, FLAG_OLDER_BUFFER,
 			   BUFFER_PINNED },
 	[NEWER_BUFFER] = { BUFFER_PINNED, SIX_PAGES, FLAG_NEWER_BUFFER,
@@ -109,7 +115,10 @@ static void data_then_put(int kind)
 			push_copy(channel, to.bytes + i * 8, slot, 8);
 			store64(slot, sim_pattern(lap, i));
 			channel_submit(channel);
-			case_dawdle(20);
+			if (lap % 2)
+				case_dawdle(20);
+			else
+				case_nap();
 		}
 		channel_finish(channel);
 		CHECK(pattern_holds(to.bytes, slots * 8, lap));
@@ -154,6 +163,8 @@ const struct test_case test_cases[] = {
 	{ "gpu-same-page-after", gpu_to_cpu, SAME_PAGE_AFTER },
 	{ "gpu-page-before", gpu_to_cpu, PAGE_BEFORE },
 	{ "gpu-page-after", gpu_to_cpu, PAGE_AFTER },
+	{ "gpu-wide-before", gpu_to_cpu, WIDE_BEFORE },
+	{ "gpu-wide-after", gpu_to_cpu, WIDE_AFTER },
 	{ "gpu-older-buffer", gpu_to_cpu, OLDER_BUFFER },
 	{ "gpu-newer-buffer", gpu_to_cpu, NEWER_BUFFER },
 	{ "gpu-flag-page-below", gpu_to_cpu, FLAG_PAGE_BELOW },
@@ -172,6 +183,8 @@ const struct test_case test_cases[] = {
 	{ "cpu-same-page-after", cpu_to_gpu, SAME_PAGE_AFTER },
 	{ "cpu-page-before", cpu_to_gpu, PAGE_BEFORE },
 	{ "cpu-page-after", cpu_to_gpu, PAGE_AFTER },
+	{ "cpu-wide-before", cpu_to_gpu, WIDE_BEFORE },
+	{ "cpu-wide-after", cpu_to_gpu, WIDE_AFTER },
 	{ "cpu-older-buffer", cpu_to_gpu, OLDER_BUFFER },
 	{ "cpu-newer-buffer", cpu_to_gpu, NEWER_BUFFER },
 	{ "cpu-flag-page-below", cpu_to_gpu, FLAG_PAGE_BELOW },

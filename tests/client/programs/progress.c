@@ -5,7 +5,7 @@
 #include "tests/client/race.h"
 
 /* More than the sockets of a new connection hold. */
-#define BULK_SIZE (6 * MIB)
+#define BULK_SIZE (4 * MIB)
 
 static struct race start_storm(enum buffer_kind kind)
 {
