@@ -2,6 +2,8 @@
 #include "lib/util.h"
 #include "lib/log.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static void *checked(void *memory, size_t size)
@@ -21,4 +23,16 @@ void *tnr_zalloc(size_t size)
 void *tnr_realloc(void *old, size_t size)
 {
 	return checked(realloc(old, size ? size : 1), size);
+}
+
+char *tnr_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+	int size;
+
+	va_start(args, format);
+	size = vasprintf(&text, format, args);
+	va_end(args);
+	return checked(size < 0 ? NULL : text, strlen(format));
 }

@@ -80,5 +80,7 @@ static inline void tnr_put64(void *base, size_t at, uint64_t value)
  */
 void *tnr_zalloc(size_t size) __attribute__((returns_nonnull));
 void *tnr_realloc(void *old, size_t size) __attribute__((returns_nonnull));
+char *tnr_format(const char *format, ...)
+	__attribute__((format(printf, 1, 2), returns_nonnull));
 
 #endif

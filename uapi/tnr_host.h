@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The host service: what a client may ask after a hello with TNR_SERVICE_HOST.
+ * The greeting, the framing, PING and FAREWELL are those of tnr_wire.h, and no
+ * other frame of that header is allowed. Answers come in the order of their
+ * questions.
+ *
+ * No file name travels in either direction. A client cannot name a file outside
+ * enum tnr_driver_file_id, and a server cannot choose where one is written.
+ */
+#ifndef TNR_HOST_H
+#define TNR_HOST_H
+
+#include <stdint.h>
+
+#define TNR_MAX_ECHO_SIZE (1U << 20)
+
+/* To gpud. */
+#define TNR_FRAME_ECHO 0x300 /* tnr_host_echo, and any filler */
+#define TNR_FRAME_LIST 0x301 /* empty */
+/*
+ * A tnr_wire_id of a file that FILES has listed. It is answered by any number of
+ * DATA and a DIGEST, before which the client may send only PING.
+ */
+#define TNR_FRAME_GET 0x302
+
+/* To the client. */
+#define TNR_FRAME_ECHOED 0x400 /* as many zeros as were asked for */
+#define TNR_FRAME_FILES 0x401 /* any number of tnr_host_file */
+#define TNR_FRAME_DATA 0x402 /* the next bytes of the file */
+#define TNR_FRAME_DIGEST 0x403 /* tnr_host_digest of all those bytes */
+
+struct tnr_host_echo {
+	uint32_t size, reserved;
+};
+
+/* Values are only appended. A client skips those that it does not know. */
+enum tnr_driver_file_id {
+	TNR_DRIVER_FILE_SMI,
+	TNR_DRIVER_FILE_NVML,
+	TNR_DRIVER_FILE_CUDA,
+	TNR_DRIVER_FILE_PTXJITCOMPILER,
+	TNR_DRIVER_FILE_NVVM,
+	TNR_DRIVER_FILE_NVVM70,
+	TNR_DRIVER_FILE_GPUCOMP,
+	TNR_DRIVER_FILE_TILEIRAS,
+	TNR_DRIVER_FILE_CUDADEBUGGER,
+	TNR_DRIVER_FILE_COUNT,
+};
+
+/* A file that the server has, in the version of its running driver. */
+struct tnr_host_file {
+	uint32_t id, reserved;
+	uint64_t size;
+};
+
+struct tnr_host_digest {
+	uint8_t sha256[32];
+};
+
+#endif
