@@ -18,13 +18,16 @@ struct survey {
 
 static bool is_shareable(const struct vm_area_struct *vma, const char *prefix)
 {
-	char buffer[256], *path;
+	struct name_snapshot name;
+	bool matches;
 
 	if (!*prefix || !vma->vm_file || !(vma->vm_flags & VM_MAYSHARE))
 		return false;
 
-	path = file_path(vma->vm_file, buffer, sizeof(buffer));
-	return !IS_ERR(path) && strstarts(path, prefix);
+	take_dentry_name_snapshot(&name, vma->vm_file->f_path.dentry);
+	matches = strstarts((const char *)name.name.name, prefix);
+	release_dentry_name_snapshot(&name);
+	return matches;
 }
 
 static unsigned long page_at(const struct vm_area_struct *vma,

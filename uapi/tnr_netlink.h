@@ -146,8 +146,8 @@ enum tnr_nl_type {
 	 * CALL, ADDRESS, SIZE, [READ_ONLY], [PATH]. Makes whole pages of the
 	 * caller visible to the forwarder. With READ_ONLY the caller need not be
 	 * able to write to them; if it cannot, what is written to the view stays
-	 * in the view. A shared file whose path starts with PATH may be pinned
-	 * more than once.
+	 * in the view. A shared file whose name, without its folder, starts with
+	 * PATH may be pinned more than once.
 	 *
 	 * The RESULT has CLAIM, MEMORY, PAGE (where the range starts) and
 	 * [HAS_CONTENT]; or EFAULT if the range is not mapped, ENOMEM past a

@@ -161,7 +161,8 @@ static void claim_and_wait(int socket, void *address)
 
 static void pin_by_two(int shareable)
 {
-	const char *path = shareable ? PUPPET_SHAREABLE "1" : "/dev/shm/other";
+	const char *path = shareable ? "/dev/shm/" PUPPET_SHAREABLE "1" :
+				       "/dev/shm/other";
 	uint64_t *words = map_shm(path, READ_WRITE);
 	struct peer child = peer_start(claim_and_wait, words);
 

@@ -55,7 +55,9 @@ kill_forwarder() {
 }
 
 kill_gpud() {
-	kill -KILL "${frozen[@]}" && sim_stop KILL
+	# Workers may be gone with their listener before their turn comes.
+	kill -KILL "${frozen[@]}" 2>/dev/null
+	sim_stop KILL
 }
 
 restart_the_dead() {

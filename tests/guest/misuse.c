@@ -187,8 +187,8 @@ static void *close_and_replace(void *argument)
 
 	for (unsigned int i = 0; !race->stop; i++) {
 		close(atomic_exchange(&race->fd, -1));
-		mmap(race->space, (i % 3 ? 4 : 1) * PAGE, READ_WRITE,
-		     MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+		(void)mmap(race->space, (i % 3 ? 4 : 1) * PAGE, READ_WRITE,
+			   MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 		usleep(i % 7 * 300);
 	}
 	return NULL;
@@ -230,8 +230,8 @@ static void racing_close_and_munmap(int variant tnr_unused)
 		TRY(.verb = PUPPET_ARM, .fd = fd, .memory = own, .count = 4,
 		    .value = true);
 		if (round % 3 == 0)
-			mmap(race.space, 4 * PAGE, READ_WRITE,
-			     MAP_SHARED | MAP_FIXED, fd, 0);
+			(void)mmap(race.space, 4 * PAGE, READ_WRITE,
+				   MAP_SHARED | MAP_FIXED, fd, 0);
 		else if (round % 3 == 1)
 			map_managed(uvm, race.space, 4);
 		if (!puppet_try(&claim) && round % 2)

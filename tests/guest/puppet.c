@@ -24,18 +24,16 @@ struct tnr_session {
 
 static atomic_ulong sessions_started, sessions_alive;
 
-int tnr_session_create(struct tnr_session **result, struct tnr_loop *loop,
+int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 		       struct tnr_port *port,
 		       const struct tnr_session_options *options)
 {
-	struct tnr_session *session = tnr_zalloc(sizeof(*session));
-
-	session->loop = loop;
-	session->port = port;
-	session->report.session = ++sessions_started;
-	session->report.pid = options->pid;
+	*session = tnr_zalloc(sizeof(**session));
+	(*session)->loop = loop;
+	(*session)->port = port;
+	(*session)->report.session = ++sessions_started;
+	(*session)->report.pid = options->pid;
 	sessions_alive++;
-	*result = session;
 	return 0;
 }
 

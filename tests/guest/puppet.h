@@ -11,7 +11,7 @@
 
 #include "forwarder/port.h"
 
-#define PUPPET_SHAREABLE "/dev/shm/shareable."
+#define PUPPET_SHAREABLE "shareable."
 
 enum puppet_verb {
 	/* Answers with the puppet_report alone, as every verb does besides. */
