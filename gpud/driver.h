@@ -20,6 +20,12 @@ int tnr_driver_probe(struct tnr_machine *machine);
 /* In each worker, after exec and before it sheds its privileges. */
 int tnr_driver_start(void);
 
+/* For the sandbox: false if no file stands for @node. */
+#define TNR_NODE_PATH_SIZE 32
+bool tnr_driver_node_path(uint32_t node, char path[TNR_NODE_PATH_SIZE]);
+/* For the sandbox: the system calls that only this driver needs, and then -1. */
+extern const int tnr_driver_system_calls[];
+
 int tnr_driver_open(uint32_t node);
 void tnr_driver_close(int fd);
 int tnr_driver_ioctl(int fd, uint32_t request, void *argument);

@@ -19,21 +19,24 @@
 
 static int pagemap = -1;
 
-static void node_path(uint32_t node, char *path, size_t size)
+const int tnr_driver_system_calls[] = { -1 };
+
+bool tnr_driver_node_path(uint32_t node, char path[TNR_NODE_PATH_SIZE])
 {
 	if (node == TNR_NODE_CTL)
-		snprintf(path, size, "/dev/nvidiactl");
+		snprintf(path, TNR_NODE_PATH_SIZE, "/dev/nvidiactl");
 	else if (node == TNR_NODE_UVM)
-		snprintf(path, size, "/dev/nvidia-uvm");
+		snprintf(path, TNR_NODE_PATH_SIZE, "/dev/nvidia-uvm");
 	else
-		snprintf(path, size, "/dev/nvidia%u", node);
+		snprintf(path, TNR_NODE_PATH_SIZE, "/dev/nvidia%u", node);
+	return node <= TNR_NODE_LAST_GPU || node >= TNR_NODE_CTL;
 }
 
 static int check_node(uint32_t node)
 {
-	char path[32];
+	char path[TNR_NODE_PATH_SIZE];
 
-	node_path(node, path, sizeof(path));
+	tnr_driver_node_path(node, path);
 	if (!access(path, R_OK | W_OK))
 		return 0;
 	tnr_log("cannot use %s: %s", path, strerror(errno));
@@ -145,10 +148,10 @@ int tnr_driver_start(void)
 
 int tnr_driver_open(uint32_t node)
 {
-	char path[32];
+	char path[TNR_NODE_PATH_SIZE];
 	int fd;
 
-	node_path(node, path, sizeof(path));
+	tnr_driver_node_path(node, path);
 	fd = open(path, O_RDWR | O_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }

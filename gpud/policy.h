@@ -8,7 +8,7 @@
 struct tnr_policy {
 	/* Empty for a client without a key. All those count as one. */
 	char name[64];
-	/* Workers run as this user and group; or with 0, as gpud does. */
+	/* Workers run as this user and group; with 0, as nobody if they can. */
 	uint32_t uid;
 	/* For all of the key's processes together. 0: no limit. */
 	uint32_t max_processes;
@@ -17,5 +17,14 @@ struct tnr_policy {
 	uint32_t denied_count;
 	uint32_t denied_minors[TNR_MAX_GPUS];
 };
+
+static inline bool tnr_policy_denies(const struct tnr_policy *policy,
+				     uint32_t node)
+{
+	for (uint32_t i = 0; i < policy->denied_count; i++)
+		if (policy->denied_minors[i] == node)
+			return true;
+	return false;
+}
 
 #endif

@@ -9,6 +9,8 @@
 #include <liburing.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define RING_ENTRIES 64
 
@@ -91,17 +93,52 @@ static const struct tnr_loop_backend uring_backend = {
 	.destroy = uring_destroy,
 };
 
+#define ALLOW(operation)                                                   \
+	{                                                                  \
+		.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = (operation) \
+	}
+
+/*
+ * Seccomp does not see what a ring does, so an unrestricted one would let a
+ * sandboxed process open files and sockets. liburing 2.3 does not export its
+ * wrappers for these two calls.
+ */
+static int restrict_and_enable(const struct io_uring *ring)
+{
+	static const struct io_uring_restriction allowed[] = {
+		ALLOW(IORING_OP_POLL_ADD),
+		ALLOW(IORING_OP_RECV),
+		ALLOW(IORING_OP_SEND),
+		ALLOW(IORING_OP_SENDMSG),
+		ALLOW(IORING_OP_ASYNC_CANCEL),
+		ALLOW(IORING_OP_TIMEOUT),
+		{ .opcode = IORING_RESTRICTION_SQE_FLAGS_ALLOWED,
+		  .sqe_flags = IOSQE_ASYNC },
+	};
+
+	if (syscall(SYS_io_uring_register, ring->ring_fd,
+		    IORING_REGISTER_RESTRICTIONS, allowed,
+		    ARRAY_SIZE(allowed)) ||
+	    syscall(SYS_io_uring_register, ring->ring_fd,
+		    IORING_REGISTER_ENABLE_RINGS, NULL, 0))
+		return -errno;
+	return 0;
+}
+
 int tnr_loop_use_uring(struct tnr_loop *loop)
 {
 	struct io_uring *ring = tnr_zalloc(sizeof(*ring));
 	int error;
 
 	error = io_uring_queue_init(RING_ENTRIES, ring,
-				    IORING_SETUP_COOP_TASKRUN |
+				    IORING_SETUP_R_DISABLED |
+					    IORING_SETUP_COOP_TASKRUN |
 					    IORING_SETUP_TASKRUN_FLAG);
 	if (error == -EINVAL)
-		error = io_uring_queue_init(RING_ENTRIES, ring, 0);
-	if (!error && !(ring->features & IORING_FEAT_EXT_ARG)) {
+		error = io_uring_queue_init(RING_ENTRIES, ring,
+					    IORING_SETUP_R_DISABLED);
+	if (!error && (!(ring->features & IORING_FEAT_EXT_ARG) ||
+		       restrict_and_enable(ring))) {
 		io_uring_queue_exit(ring);
 		error = -ENOSYS;
 	}

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "gpud/driver.h"
@@ -18,6 +19,19 @@ struct mapping {
 };
 
 static struct mapping *mappings;
+
+const int tnr_driver_system_calls[] = {
+	SYS_bind,    SYS_connect, SYS_fallocate,
+	SYS_geteuid, SYS_getuid,  SYS_getsockname,
+	SYS_mincore, SYS_msync,	  SYS_pwrite64,
+	SYS_socket,  -1,
+};
+
+bool tnr_driver_node_path(uint32_t node tnr_unused,
+			  char path[TNR_NODE_PATH_SIZE] tnr_unused)
+{
+	return false;
+}
 
 int tnr_driver_start(void)
 {
