@@ -8,7 +8,11 @@ LIVE = re.compile(
     r"|/Clocks Event Reasons|/Clocks/|Throughput|Current Temp|/GPU T\.Limit Temp"
     r"|Power Draw|/Voltage/|/Fan Speed|GPU Link Info/.*Current|BBX Object Flush"
 )
-FROM_PCI_SYSFS = re.compile(r"GPU Link Info/.*/(Host )?Max|/Bridge Chip/")
+# NVML gives up on the whole PCI identity when it cannot read the class code there.
+FROM_PCI_SYSFS = re.compile(
+    r"GPU Link Info/.*/(Host )?Max|/Bridge Chip/"
+    r"|/PCI/(Bus|Device|Domain|(Base|Sub) Classcode|(Device|Bus|Sub System) Id)$"
+)
 
 
 def parse(lines: list[str]) -> dict[str, str]:
