@@ -61,6 +61,23 @@ static void hide(struct run run)
 	session->stats.hides += visible;
 }
 
+/*
+ * A launch moves semaphores that the CPU never looks at. Once those stay out of
+ * its sight, they no longer need to be hidden for every batch.
+ */
+static void reveal(const struct tnr_region *region,
+		   struct tnr_page_state *state)
+{
+	if (!state->hidden)
+		return;
+	state->hidden = false;
+	if (state->wanted)
+		state->wanted--;
+	else if (region->flags & TNR_REGION_FLAGS &&
+		 state->content == TNR_VALID)
+		state->granted = TNR_ACCESS_NONE;
+}
+
 static void reveal_all(struct tnr_session *session)
 {
 	const struct tnr_wire_pages *runs = (void *)session->hidden_runs.data;
@@ -78,41 +95,44 @@ static void reveal_all(struct tnr_session *session)
 		if (!region)
 			continue;
 		for (uint32_t page = first; page < end; page++)
-			region->states[page].hidden = false;
+			reveal(region, &region->states[page]);
 		tnr_region_enforce(region, first, end - first);
 	}
 	session->hidden_runs.size = 0;
 }
 
-static void patch_page(struct tnr_region *region, uint32_t page, uint32_t ack,
-		       struct tnr_patch *patch)
+static void aim(struct tnr_region *region, uint32_t page, uint32_t ack,
+		struct tnr_patch *patch)
 {
 	const struct tnr_watch *watch = region->states[page].watch;
-	uint8_t *live = tnr_region_page(region, page);
 
 	tnr_unacked_filter(region, page, ack, &patch->changes);
-	if (watch)
-		tnr_patch_apply(patch, watch->twin);
-	if (is_pinned(region))
-		tnr_landing_add(&region->session->landing, patch, live, false);
-	else
-		tnr_patch_apply(patch, live);
+	patch->live = tnr_region_page(region, page);
+	patch->twin = watch ? watch->twin : NULL;
 }
 
 static int apply_patches(struct run run, struct tnr_reader *frame)
 {
-	struct tnr_patch patch;
+	struct tnr_session *session = run.region->session;
+	struct tnr_patch patches[TNR_MAX_FRAME_PAGES];
+	uint32_t count = run.wire->count;
 
 	tnr_reader_take(frame, sizeof(*run.wire));
-	for (uint32_t i = 0; i < run.wire->count; i++) {
+	for (uint32_t i = 0; i < count; i++) {
 		uint32_t page = run.wire->first + i;
 
-		if (!tnr_patch_decode(frame, &patch))
+		if (!tnr_patch_decode(frame, &patches[i]))
 			return -EPROTO;
 		if (run.region->states[page].content == TNR_VALID &&
 		    !is_read_only(run.region))
-			patch_page(run.region, page, run.wire->ack, &patch);
+			aim(run.region, page, run.wire->ack, &patches[i]);
 	}
+
+	if (is_pinned(run.region))
+		tnr_landing_add(&session->landing, &session->dirty.crew,
+				patches, count, false);
+	else
+		tnr_patches_apply(&session->dirty.crew, patches, count);
 	return 0;
 }
 
@@ -127,18 +147,21 @@ static void merge_content(struct tnr_region *region, uint32_t page,
 	memcpy(theirs, content, sizeof(theirs));
 	memcpy(base, region->states[page].watch->twin, sizeof(base));
 	/* With every line listed, the page itself is the packed data. */
-	patch.changes.lines = UINT64_MAX;
+	patch.changes.lines = patch.changes.partial = UINT64_MAX;
 	tnr_page->diff(theirs, base, &patch.changes);
-	patch_page(region, page, ack, &patch);
+	aim(region, page, ack, &patch);
+	tnr_patches_apply(&region->session->dirty.crew, &patch, 1);
 }
 
 static int apply_content(struct run run, struct tnr_reader *frame)
 {
 	const struct tnr_wire_content *content =
 		tnr_reader_get(frame, struct tnr_wire_content);
+	struct tnr_page_copy copies[TNR_MAX_FRAME_PAGES];
 	struct tnr_region *region = run.region;
+	size_t copy_count = 0;
 
-	if (!content || run.wire->count > TNR_MAX_FRAME_PAGES)
+	if (!content)
 		return -EPROTO;
 	region->hashes_pay = (uint32_t)__builtin_popcountll(content->sent) <
 			     run.wire->count;
@@ -159,9 +182,11 @@ static int apply_content(struct run run, struct tnr_reader *frame)
 		if (data && state->watch)
 			merge_content(region, page, run.wire->ack, data);
 		else if (data)
-			memcpy(tnr_region_page(region, page), data,
-			       TNR_PAGE_SIZE);
+			copies[copy_count++] = (struct tnr_page_copy){
+				tnr_region_page(region, page), data
+			};
 	}
+	tnr_crew_copy(&region->session->dirty.crew, copies, copy_count);
 	return 0;
 }
 
@@ -191,6 +216,8 @@ static int take_change(struct run run, uint32_t type, struct tnr_reader *frame)
 	struct tnr_session *session = run.region->session;
 	struct held_frame held = { type, frame->left };
 
+	if (run.wire->count > TNR_MAX_FRAME_PAGES)
+		return -EPROTO;
 	session->active = true;
 	/*
 	 * Semaphores stay readable if the link is lost, so they must never hold
@@ -239,21 +266,29 @@ static bool next_held(struct tnr_session *session, struct tnr_reader *all,
 /* The held frame that may land in plain sight, after all the others. */
 static const uint8_t *choose_last(struct tnr_session *session)
 {
-	const uint8_t *last = NULL;
 	bool any_pinned = false, is_flag = false;
+	struct tnr_page_state *best = NULL;
+	const uint8_t *last = NULL;
 	struct held held;
 
 	for_each_held(held, session) {
 		const struct tnr_region *region = held.run.region;
+		struct tnr_page_state *state =
+			&region->states[held.run.wire->first];
 
-		if (is_pinned(region)) {
-			any_pinned = true;
-		} else if (is_single_store(held.type, held.frame) &&
-			   region->states[held.run.wire->first].access) {
-			last = held.frame.next;
-			is_flag = region->flags & TNR_REGION_FLAGS;
-		}
+		any_pinned |= is_pinned(region);
+		if (is_pinned(region) ||
+		    !is_single_store(held.type, held.frame) || !state->access)
+			continue;
+		/* Semaphores come last. Of those, the one that was waited on. */
+		if (is_flag && state->wanted < best->wanted)
+			continue;
+		best = state;
+		last = held.frame.next;
+		is_flag = region->flags & TNR_REGION_FLAGS;
 	}
+	if (best)
+		best->wanted = tnr_min(best->wanted, TNR_WANTED_BATCHES);
 	/* A flag in pinned memory would come ahead of that data. */
 	return any_pinned && !is_flag ? NULL : last;
 }

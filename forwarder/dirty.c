@@ -6,6 +6,7 @@
 #define EXPIRY_PERIOD (500 * TNR_US)
 /* When to try again to close a page that I/O may still write. */
 #define BUSY_TERM (2 * TNR_MS)
+#define PAGE_WRITE_TIME (2 * TNR_US)
 
 static struct tnr_page_state *state_of(const struct tnr_watch *watch)
 {
@@ -71,6 +72,12 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 		states[i].write_heat.level = states->write_heat.level;
 		states[i].granted = TNR_ACCESS_WRITE;
 	}
+	tnr_mirror_fill(&session->dirty);
+	/* Looking while the writer is still at it would be wasted. */
+	if (bulk)
+		session->pace.slow_poll_at =
+			tnr_max(session->pace.slow_poll_at,
+				tnr_now() + count * PAGE_WRITE_TIME);
 }
 
 void tnr_dirty_remove(struct tnr_session *session, struct tnr_watch *watch)

@@ -60,6 +60,35 @@ static bool wants_hashes(const struct tnr_region *region, struct window window,
 	       window.first / TNR_MAX_FETCH_PAGES % 8 == 0;
 }
 
+struct hashing {
+	const struct tnr_region *region;
+	uint32_t first;
+	struct tnr_hash *hashes;
+};
+
+static void hash_page(void *context, size_t index)
+{
+	const struct hashing *hashing = context;
+	uint32_t page = hashing->first + index;
+	const struct tnr_watch *watch = hashing->region->states[page].watch;
+
+	hashing->hashes[index] = tnr_page->hash(
+		watch ? watch->twin : tnr_region_page(hashing->region, page));
+}
+
+static void put_hashes(struct tnr_region *region, uint32_t first,
+		       uint32_t count)
+{
+	struct tnr_session *session = region->session;
+	size_t size = count * sizeof(struct tnr_hash);
+	struct hashing hashing = {
+		region, first, tnr_buffer_reserve(&session->link.out, size)
+	};
+
+	tnr_crew_run(&session->dirty.crew, hash_page, &hashing, count);
+	session->link.out.size += size;
+}
+
 static void send_fetch(struct tnr_region *region, uint32_t first,
 		       uint32_t count, struct window window, bool write)
 {
@@ -82,20 +111,14 @@ static void send_fetch(struct tnr_region *region, uint32_t first,
 		fetch.flags |= TNR_FETCH_HASHES;
 
 	tnr_link_begin(&session->link, TNR_FRAME_FETCH, &fetch, sizeof(fetch));
-	for (uint32_t i = 0; i < count; i++) {
-		const struct tnr_watch *watch = states[i].watch;
-		struct tnr_hash hash;
+	if (fetch.flags & TNR_FETCH_HASHES)
+		put_hashes(region, first, count);
+	tnr_link_end(&session->link);
 
+	for (uint32_t i = 0; i < count; i++) {
 		states[i].content = TNR_FETCHING;
 		states[i].read_heat.level = states->read_heat.level;
-		if (!(fetch.flags & TNR_FETCH_HASHES))
-			continue;
-		hash = tnr_page->hash(
-			watch ? watch->twin :
-				tnr_region_page(region, first + i));
-		tnr_buffer_put(&session->link.out, &hash, sizeof(hash));
 	}
-	tnr_link_end(&session->link);
 }
 
 static bool needs_fetch(const struct tnr_page_state *state)
@@ -138,18 +161,16 @@ static void drop_behind(struct tnr_region *region, struct window window)
 	tnr_link_send(&session->link, TNR_FRAME_FORGET, &run, sizeof(run));
 }
 
-/* Done once for a window, as soon as the run reaches it. */
-static void enter_window(struct tnr_region *region, struct window window,
-			 bool write)
+static void fetch_ahead(struct tnr_region *region, struct window window,
+			bool write)
 {
-	if (window.order == LAST_ORDER && window.count == TNR_MAX_FETCH_PAGES)
-		drop_behind(region, window);
-	fetch_window(region, window, write);
-	if (is_bulk(window))
-		fetch_window(region,
-			     window_at(region, window.first + window.count,
-				       window.order + 1),
-			     write);
+	if (!is_bulk(window))
+		return;
+	tnr_link_push(&region->session->link);
+	fetch_window(region,
+		     window_at(region, window.first + window.count,
+			       window.order + 1),
+		     write);
 }
 
 static void grant(struct tnr_region *region, struct window window, bool write)
@@ -177,6 +198,7 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 	struct tnr_session *session = region->session;
 	struct tnr_page_state *state = &region->states[fault->page];
 	struct window window;
+	bool entering, valid;
 
 	if (region->flags & TNR_REGION_USERMODE)
 		tnr_channel_trap_doorbells(session, false);
@@ -190,15 +212,25 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		return false;
 
 	window = fault_window(region, fault);
-	if (!fault->waited || state->content == TNR_STALE)
-		enter_window(region, window, fault->write);
-	if (state->content != TNR_VALID) {
-		session->stats.fetch_waits += !fault->waited;
-		fault->waited = true;
-		return false;
+	/* The run has just reached this window, or has lost it again. */
+	entering = !fault->waited || state->content == TNR_STALE;
+	if (entering) {
+		if (window.count == TNR_MAX_FETCH_PAGES)
+			drop_behind(region, window);
+		fetch_window(region, window, fault->write);
 	}
-	grant(region, window, fault->write);
-	return true;
+
+	valid = state->content == TNR_VALID;
+	if (valid) {
+		state->wanted = TNR_WANTED_BATCHES + 1;
+		grant(region, window, fault->write);
+	} else if (!fault->waited) {
+		session->stats.fetch_waits++;
+		fault->waited = true;
+	}
+	if (entering)
+		fetch_ahead(region, window, fault->write);
+	return valid;
 }
 
 void tnr_fault_serve(struct tnr_session *session)

@@ -24,6 +24,8 @@ struct tnr_heat {
 	uint32_t level : 4;
 };
 
+#define TNR_WANTED_BATCHES 64
+
 struct tnr_page_state {
 	/* Set while the page is dirty, which a stale page may still be. */
 	struct tnr_watch *watch;
@@ -37,6 +39,8 @@ struct tnr_page_state {
 	uint8_t direct;
 	/* A sequential run ends just before it: how far to go on. */
 	uint8_t window_order;
+	/* How many more times to reveal it without waiting for a fault. */
+	uint8_t wanted;
 	uint8_t content : 2;
 	/* What the application may do, and what the port now lets it do. */
 	uint8_t granted : 2;

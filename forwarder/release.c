@@ -52,8 +52,9 @@ static void send_batch(struct tnr_session *session)
 		const struct tnr_region *region = moved->items[first]->region;
 
 		end = tnr_watch_run_end(moved, first, TNR_MAX_FRAME_PAGES);
-		tnr_mirror_send(&session->link, moved->items + first,
-				end - first, region->id, 0);
+		tnr_mirror_send(&session->dirty, &session->link,
+				moved->items + first, end - first, region->id,
+				0);
 		for (size_t i = first; i < end; i++)
 			tnr_unacked_add(session, moved->items[i]);
 	}
@@ -69,9 +70,11 @@ static void send_batch(struct tnr_session *session)
 void tnr_release(struct tnr_session *session)
 {
 	struct tnr_watch_array *closing = &session->closing;
+	uint64_t start = tnr_now();
 
 	tnr_channel_send_commands(session);
 	take_snapshot(session);
+	tnr_pace_scanned(&session->pace, start);
 	if (session->dirty.moved.count)
 		send_batch(session);
 	while (closing->count)
@@ -89,14 +92,12 @@ void tnr_release_poll(struct tnr_session *session)
 	tnr_dirty_expire(session);
 
 	launched = tnr_channel_poll(session);
-	if (!launched && !session->closing.count &&
-	    !tnr_mirror_poll(dirty, TNR_LANE_QUICK) &&
+	if (!launched && !session->closing.count && !tnr_mirror_poll(dirty) &&
 	    (session->now < session->pace.slow_poll_at ||
 	     tnr_mirror_count(dirty) == dirty->counts[TNR_LANE_QUICK]))
 		return;
 
 	tnr_release(session);
-	tnr_pace_scanned(&session->pace, session->now);
 	if (launched)
 		tnr_dirty_charge(session);
 }

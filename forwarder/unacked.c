@@ -24,7 +24,7 @@ void tnr_unacked_add(struct tnr_session *session, const struct tnr_watch *watch)
 	size_t start = log->size;
 
 	tnr_buffer_put(log, &record, sizeof(record));
-	tnr_changes_encode(log, watch->changes);
+	tnr_changes_encode(log, &watch->changes);
 	tnr_put32(log->data, start, log->size - start);
 	region->states[watch->page].sent_in = session->batches;
 }
@@ -72,6 +72,8 @@ void tnr_unacked_filter(struct tnr_region *region, uint32_t page, uint32_t ack,
 		if (!tnr_changes_decode(&in, &ours))
 			continue;
 		tnr_for_each_bit(line, ours.lines & changes->lines)
-			changes->masks[line] &= ~ours.masks[line];
+			tnr_changes_set(changes, line,
+					tnr_changes_mask(changes, line) &
+						~tnr_changes_mask(&ours, line));
 	}
 }

@@ -8,19 +8,16 @@
 /* The client keeps a record of each patch until it hears an ack. */
 #define ACK_PAGES 256
 
-static void apply_page(struct tnr_worker *worker,
-		       struct tnr_real_region *region, uint32_t page,
-		       const struct tnr_patch *patch)
+static void aim(struct tnr_worker *worker, struct tnr_real_region *region,
+		uint32_t page, struct tnr_patch *patch)
 {
 	struct tnr_watch *watch = region->watches[page];
 
-	tnr_landing_add(&worker->landing, patch,
-			region->base + page * TNR_PAGE_SIZE,
-			region->backing == TNR_BACKING_DEVICE);
+	patch->live = region->base + page * TNR_PAGE_SIZE;
 	if (!watch)
 		return;
 	/* Nothing scans while a batch is open, so the twin may run ahead. */
-	tnr_patch_apply(patch, watch->twin);
+	patch->twin = watch->twin;
 	watch->quiet_batches = 0;
 	if (watch->term)
 		watch->expires = worker->now + watch->term;
@@ -30,24 +27,26 @@ int tnr_apply_patch(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	const struct tnr_wire_pages *run =
 		tnr_reader_get(frame, struct tnr_wire_pages);
+	struct tnr_patch patches[TNR_MAX_FRAME_PAGES];
 	struct tnr_real_region *region;
-	struct tnr_patch patch;
 
-	if (!run)
+	if (!run || run->count > TNR_MAX_FRAME_PAGES)
 		return -EPROTO;
 	region = tnr_real_region_find(worker, run->region, run->first,
 				      run->count);
 	if (!region || !region->writable)
 		return -EPROTO;
 
-	worker->batch_open = true;
-	worker->unacked_pages += run->count;
 	for (uint32_t i = 0; i < run->count; i++) {
-		if (!tnr_patch_decode(frame, &patch))
+		if (!tnr_patch_decode(frame, &patches[i]))
 			return -EPROTO;
 		if (region->base)
-			apply_page(worker, region, run->first + i, &patch);
+			aim(worker, region, run->first + i, &patches[i]);
 	}
+	tnr_landing_add(&worker->landing, &worker->mirror.crew, patches,
+			run->count, region->backing == TNR_BACKING_DEVICE);
+	worker->batch_open = true;
+	worker->unacked_pages += run->count;
 	return 0;
 }
 
@@ -121,8 +120,9 @@ void tnr_apply_held_submit(struct tnr_worker *worker)
 	__builtin_ia32_sfence();
 	*put = submit->put.value;
 	__builtin_ia32_mfence();
-	/* The doorbell may be in another BAR. A read makes the store arrive. */
-	(void)*put;
+	/* Stores to different BARs may pass each other, but a read cannot. */
+	if (usermode->flags & TNR_REGION_ERRORS)
+		(void)*put;
 	tnr_driver_ring(usermode->base, submit->token);
 	submit->usermode = 0;
 }

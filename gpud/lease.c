@@ -13,7 +13,8 @@
 #define EXPIRY_PERIOD (500 * TNR_US)
 
 static const enum tnr_lane leased_lanes[] = { TNR_LANE_QUICK, TNR_LANE_BULK,
-					      TNR_LANE_MANAGED };
+					      TNR_LANE_MANAGED,
+					      TNR_LANE_DEVICE };
 
 /* Pinned pages have no term, and a fresh one has not yet been delivered. */
 static bool can_close(const struct tnr_watch *watch)
@@ -75,10 +76,9 @@ static enum tnr_lane choose_lane(const struct tnr_real_region *region,
 	if (region->backing == TNR_BACKING_MANAGED &&
 	    !(region->flags & TNR_REGION_FLAGS))
 		return TNR_LANE_MANAGED;
-	if (region->backing == TNR_BACKING_DEVICE ||
-	    !(fetch->flags & TNR_FETCH_QUICK))
-		return TNR_LANE_BULK;
-	return TNR_LANE_QUICK;
+	if (region->backing == TNR_BACKING_DEVICE)
+		return TNR_LANE_DEVICE;
+	return fetch->flags & TNR_FETCH_QUICK ? TNR_LANE_QUICK : TNR_LANE_BULK;
 }
 
 int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
@@ -126,6 +126,7 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 			watch->known = hashes[i];
 		tnr_mirror_touch(&worker->mirror, watch);
 	}
+	tnr_mirror_fill(&worker->mirror);
 	worker->fresh_pages += fetch->count;
 	return 0;
 }
@@ -177,7 +178,7 @@ void tnr_lease_charge(struct tnr_worker *worker)
 	for (size_t i = 0; i < ARRAY_SIZE(leased_lanes); i++) {
 		TAILQ_FOREACH(watch, &worker->mirror.lanes[leased_lanes[i]],
 			      entry) {
-			if (watch->changes)
+			if (watch->moved)
 				watch->quiet_batches = 0;
 			else if (watch->credit &&
 				 ++watch->quiet_batches >= watch->credit)
@@ -187,7 +188,7 @@ void tnr_lease_charge(struct tnr_worker *worker)
 }
 
 /* Comparing a managed page that the GPU has taken would pull it back. */
-void tnr_lease_end_departed(struct tnr_worker *worker)
+static void close_departed(struct tnr_worker *worker)
 {
 	struct tnr_watch *next =
 		TAILQ_FIRST(&worker->mirror.lanes[TNR_LANE_MANAGED]);
@@ -208,5 +209,16 @@ void tnr_lease_end_departed(struct tnr_worker *worker)
 			if (!resident[i])
 				tnr_lease_close(worker, run[i]);
 	}
+}
+
+void tnr_lease_end_costly(struct tnr_worker *worker)
+{
+	struct tnr_watch *watch;
+
+	close_departed(worker);
+	/* Comparing video memory takes longer than fetching it again. */
+	TAILQ_FOREACH(watch, &worker->mirror.lanes[TNR_LANE_DEVICE], entry)
+		if (!watch->push)
+			tnr_lease_close(worker, watch);
 	tnr_lease_end_closed(worker);
 }

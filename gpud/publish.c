@@ -38,14 +38,16 @@ void tnr_publish_error_counts(struct tnr_worker *worker)
 	}
 }
 
-static bool client_has(const struct tnr_watch *watch)
+static void check_known(void *context, size_t index)
 {
+	struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
 	struct tnr_hash hash;
 
 	if (!watch->has_known)
-		return false;
+		return;
 	hash = tnr_page->hash(watch->twin);
-	return hash.low == watch->known.low && hash.high == watch->known.high;
+	watch->has_known = hash.low == watch->known.low &&
+			   hash.high == watch->known.high;
 }
 
 static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
@@ -55,15 +57,28 @@ static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
 	struct tnr_wire_content content = {
 		.pages = { region->id, run[0]->page, count, worker->batches }
 	};
+	struct tnr_page_copy copies[TNR_MAX_FRAME_PAGES];
 	struct tnr_link *link = &worker->link;
+	size_t sent = 0;
+	uint8_t *space;
 
+	tnr_crew_run(&worker->mirror.crew, check_known, run, count);
 	for (size_t i = 0; i < count; i++)
-		content.sent |= (uint64_t)!client_has(run[i]) << i;
+		content.sent |= (uint64_t)!run[i]->has_known << i;
 
 	tnr_link_begin(link, TNR_FRAME_CONTENT, &content, sizeof(content));
-	tnr_for_each_bit(i, content.sent)
-		tnr_buffer_put(&link->out, run[i]->twin, TNR_PAGE_SIZE);
+	space = tnr_buffer_reserve(&link->out, count * TNR_PAGE_SIZE);
+	tnr_for_each_bit(i, content.sent) {
+		copies[sent] =
+			(struct tnr_page_copy){ space + sent * TNR_PAGE_SIZE,
+						run[i]->twin };
+		sent++;
+	}
+	tnr_crew_copy(&worker->mirror.crew, copies, sent);
+	link->out.size += sent * TNR_PAGE_SIZE;
 	tnr_link_end(link);
+	if (sent == TNR_MAX_FRAME_PAGES)
+		tnr_link_push(link);
 }
 
 static void send_moved(struct tnr_worker *worker)
@@ -88,8 +103,8 @@ static void send_moved(struct tnr_worker *worker)
 		if (lead->fresh)
 			send_content(worker, items + first, end - first);
 		else
-			tnr_mirror_send(&worker->link, items + first,
-					end - first, region->id,
+			tnr_mirror_send(&worker->mirror, &worker->link,
+					items + first, end - first, region->id,
 					worker->batches);
 	}
 }
@@ -117,10 +132,12 @@ bool tnr_publish(struct tnr_worker *worker)
 {
 	struct tnr_wire_commit commit = { .ack = worker->batches };
 	struct tnr_mirror *mirror = &worker->mirror;
+	uint64_t start = tnr_now();
 	bool any_sent = false;
 
-	tnr_lease_end_departed(worker);
+	tnr_lease_end_costly(worker);
 	tnr_mirror_settle(mirror);
+	tnr_pace_scanned(&worker->pace, start);
 	if (!mirror->moved.count)
 		return false;
 
@@ -149,17 +166,14 @@ bool tnr_publish(struct tnr_worker *worker)
 bool tnr_publish_poll(struct tnr_worker *worker)
 {
 	struct tnr_mirror *mirror = &worker->mirror;
-	bool sent;
 
 	tnr_lease_expire(worker);
 	if (tnr_link_congested(&worker->link))
 		return false;
-	if (!tnr_mirror_poll(mirror, TNR_LANE_QUICK) &&
+	if (!tnr_mirror_poll(mirror) &&
 	    (worker->now < worker->pace.slow_poll_at ||
 	     tnr_mirror_count(mirror) == mirror->counts[TNR_LANE_QUICK]))
 		return false;
 
-	sent = tnr_publish(worker);
-	tnr_pace_scanned(&worker->pace, worker->now);
-	return sent;
+	return tnr_publish(worker);
 }

@@ -17,9 +17,12 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	    type != TNR_FRAME_COMMIT)
 		return -EPROTO;
 	/* Only a further fetch can share the batch that answers one. */
-	if (worker->fresh_pages && (type != TNR_FRAME_FETCH ||
-				    worker->fresh_pages >= TNR_MAX_FRAME_PAGES))
+	if (worker->fresh_pages &&
+	    (type != TNR_FRAME_FETCH ||
+	     worker->fresh_pages >= TNR_MAX_FRAME_PAGES)) {
 		tnr_publish(worker);
+		tnr_link_push(&worker->link);
+	}
 
 	switch (type) {
 	case TNR_FRAME_PING:

@@ -192,7 +192,8 @@ void tnr_lease_close(struct tnr_worker *worker, struct tnr_watch *watch);
 void tnr_lease_end_closed(struct tnr_worker *worker);
 void tnr_lease_expire(struct tnr_worker *worker);
 void tnr_lease_charge(struct tnr_worker *worker);
-void tnr_lease_end_departed(struct tnr_worker *worker);
+/* Ends the leases of pages that are better not compared. */
+void tnr_lease_end_costly(struct tnr_worker *worker);
 
 /* publish.c: from the GPU to the CPU. These return whether a batch went. */
 bool tnr_publish(struct tnr_worker *worker);

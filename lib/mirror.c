@@ -11,6 +11,9 @@
 /* Idle twins beyond this many give their memory back. */
 #define WARM_TWINS 16384
 
+/* Quick pages that are not lively take turns, this many in each poll. */
+#define POLLED_IN_TURN 2
+
 #define SETTLE_ROUNDS 4
 /* How many page scans may be spent on waiting for a pause, in one round. */
 #define CHASE_SCANS 256
@@ -18,6 +21,7 @@
 void tnr_mirror_init(struct tnr_mirror *mirror)
 {
 	memset(mirror, 0, sizeof(*mirror));
+	tnr_crew_init(&mirror->crew);
 	for (int lane = 0; lane < TNR_LANES; lane++)
 		TAILQ_INIT(&mirror->lanes[lane]);
 }
@@ -30,6 +34,9 @@ void tnr_mirror_free(struct tnr_mirror *mirror)
 		munmap(slabs[i], SLAB_SIZE);
 	tnr_buffer_free(&mirror->slabs);
 	tnr_buffer_free(&mirror->idle_twins);
+	tnr_crew_destroy(&mirror->crew);
+	free(mirror->unfilled.items);
+	free(mirror->others.items);
 	free(mirror->moved.items);
 	free(mirror->restless.items);
 }
@@ -44,6 +51,9 @@ static void add_slab(struct tnr_mirror *mirror)
 		abort();
 	}
 	madvise(slab, SLAB_SIZE, MADV_DONTFORK);
+	/* A process that needs only a few twins should not pay for a slab. */
+	if (mirror->slabs.size)
+		madvise(slab, SLAB_SIZE, MADV_HUGEPAGE);
 	tnr_buffer_put(&mirror->slabs, &slab, sizeof(slab));
 	for (size_t at = SLAB_SIZE; at; at -= TNR_PAGE_SIZE) {
 		uint8_t *twin = slab + at - TNR_PAGE_SIZE;
@@ -80,23 +90,41 @@ struct tnr_watch *tnr_mirror_add(struct tnr_mirror *mirror, enum tnr_lane lane,
 {
 	struct tnr_watch *watch = tnr_realloc(NULL, sizeof(*watch));
 
-	*watch = (struct tnr_watch){ .live = live,
-				     .twin = take_twin(mirror),
-				     .lane = lane,
-				     .excused = mirror->pass,
-				     .expires = TNR_FOREVER };
+	memset(watch, 0, offsetof(struct tnr_watch, changes.masks));
+	watch->live = live;
+	watch->twin = take_twin(mirror);
+	watch->lane = lane;
+	watch->excused = mirror->pass;
+	watch->expires = TNR_FOREVER;
 	if (zero)
 		memset(watch->twin, 0, TNR_PAGE_SIZE);
 	else
-		tnr_page->copy(watch->twin, live);
+		tnr_watch_array_add(&mirror->unfilled, watch);
 	TAILQ_INSERT_TAIL(&mirror->lanes[lane], watch, entry);
 	mirror->counts[lane]++;
 	return watch;
 }
 
+static void fill_one(void *context, size_t index)
+{
+	const struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
+
+	tnr_page->copy(watch->twin, watch->live);
+}
+
+void tnr_mirror_fill(struct tnr_mirror *mirror)
+{
+	tnr_crew_run(&mirror->crew, fill_one, mirror->unfilled.items,
+		     mirror->unfilled.count);
+	mirror->unfilled.count = 0;
+}
+
 void tnr_mirror_remove(struct tnr_mirror *mirror, struct tnr_watch *watch)
 {
-	assert(!watch->changes);
+	assert(!watch->moved && !mirror->unfilled.count);
+	for (int i = 0; i < TNR_LIVELY_PAGES; i++)
+		if (mirror->lively[i] == watch)
+			mirror->lively[i] = NULL;
 	TAILQ_REMOVE(&mirror->lanes[watch->lane], watch, entry);
 	mirror->counts[watch->lane]--;
 	give_twin(mirror, watch->twin);
@@ -112,16 +140,6 @@ size_t tnr_mirror_count(const struct tnr_mirror *mirror)
 	return count;
 }
 
-bool tnr_mirror_poll(struct tnr_mirror *mirror, enum tnr_lane lane)
-{
-	struct tnr_watch *watch;
-
-	TAILQ_FOREACH(watch, &mirror->lanes[lane], entry)
-		if (!tnr_page->equal(watch->live, watch->twin))
-			return true;
-	return false;
-}
-
 void tnr_watch_array_add(struct tnr_watch_array *array, struct tnr_watch *watch)
 {
 	if (array->count == array->capacity) {
@@ -132,26 +150,73 @@ void tnr_watch_array_add(struct tnr_watch_array *array, struct tnr_watch *watch)
 	array->items[array->count++] = watch;
 }
 
-void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch)
+static void make_lively(struct tnr_mirror *mirror, struct tnr_watch *watch)
 {
-	if (watch->changes)
-		return;
-	watch->changes = tnr_realloc(NULL, sizeof(*watch->changes));
-	watch->changes->lines = 0;
-	tnr_watch_array_add(&mirror->moved, watch);
+	for (int i = 0; i < TNR_LIVELY_PAGES; i++)
+		if (mirror->lively[i] == watch)
+			return;
+	mirror->lively[mirror->next_lively++ % TNR_LIVELY_PAGES] = watch;
 }
 
-static bool scan(struct tnr_mirror *mirror, struct tnr_watch *watch)
+void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch)
 {
+	if (watch->moved)
+		return;
+	watch->moved = true;
+	tnr_watch_array_add(&mirror->moved, watch);
+	if (watch->lane == TNR_LANE_QUICK)
+		make_lively(mirror, watch);
+}
+
+static void scan_one(void *context, size_t index)
+{
+	struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
+
 	if (watch->final)
-		return false;
+		return;
 	/* A page whose lease has ended cannot be written: one look will do. */
-	watch->final = watch->closed;
-	if (tnr_page->equal(watch->live, watch->twin))
-		return false;
-	tnr_mirror_touch(mirror, watch);
-	tnr_page->diff(watch->live, watch->twin, watch->changes);
-	return true;
+	if (watch->closed)
+		watch->final = true;
+	if (!tnr_page->equal(watch->live, watch->twin) &&
+	    tnr_page->diff(watch->live, watch->twin, &watch->changes))
+		watch->changed = true;
+}
+
+/* Moves the pages that have changed to the front, and returns how many. */
+static size_t scan(struct tnr_mirror *mirror, struct tnr_watch **watches,
+		   size_t count)
+{
+	size_t changed = 0;
+
+	tnr_crew_run(&mirror->crew, scan_one, watches, count);
+	for (size_t i = 0; i < count; i++) {
+		if (!watches[i]->changed)
+			continue;
+		watches[i]->changed = false;
+		tnr_mirror_touch(mirror, watches[i]);
+		watches[changed++] = watches[i];
+	}
+	return changed;
+}
+
+bool tnr_mirror_poll(struct tnr_mirror *mirror)
+{
+	struct tnr_watch *watches[TNR_LIVELY_PAGES + POLLED_IN_TURN];
+	size_t count = 0;
+
+	for (int i = 0; i < TNR_LIVELY_PAGES; i++)
+		if (mirror->lively[i])
+			watches[count++] = mirror->lively[i];
+	for (size_t i = 0;
+	     i < tnr_min(POLLED_IN_TURN, mirror->counts[TNR_LANE_QUICK]); i++) {
+		struct tnr_watch *next =
+			TAILQ_FIRST(&mirror->lanes[TNR_LANE_QUICK]);
+
+		TAILQ_REMOVE(&mirror->lanes[TNR_LANE_QUICK], next, entry);
+		TAILQ_INSERT_TAIL(&mirror->lanes[TNR_LANE_QUICK], next, entry);
+		watches[count++] = next;
+	}
+	return scan(mirror, watches, count);
 }
 
 /*
@@ -170,20 +235,35 @@ static void chase(struct tnr_mirror *mirror)
 	while (moving && budget >= moving) {
 		restless->count = moving;
 		budget -= moving;
-		moving = 0;
-		for (size_t i = 0; i < restless->count; i++)
-			if (scan(mirror, restless->items[i]))
-				restless->items[moving++] = restless->items[i];
+		moving = scan(mirror, restless->items, moving);
 	}
 	for (size_t i = 0; i < (moving ? moving : restless->count); i++)
 		restless->items[i]->excused = mirror->pass;
 	restless->count = moving;
 }
 
+static void scan_others(struct tnr_mirror *mirror)
+{
+	struct tnr_watch_array *others = &mirror->others;
+	struct tnr_watch *watch;
+	size_t changed;
+
+	others->count = 0;
+	for (int lane = 0; lane < TNR_LANES; lane++)
+		TAILQ_FOREACH(watch, &mirror->lanes[lane], entry)
+			if (watch->excused != mirror->pass && !watch->final)
+				tnr_watch_array_add(others, watch);
+
+	/* Streaming loads of a BAR are not ordered like the others. */
+	__builtin_ia32_mfence();
+	changed = scan(mirror, others->items, others->count);
+	for (size_t i = 0; i < changed; i++)
+		tnr_watch_array_add(&mirror->restless, others->items[i]);
+}
+
 bool tnr_mirror_settle(struct tnr_mirror *mirror)
 {
 	struct tnr_watch_array *restless = &mirror->restless;
-	struct tnr_watch *watch;
 
 	restless->count = 0;
 	for (size_t i = 0; i < mirror->moved.count; i++) {
@@ -193,13 +273,7 @@ bool tnr_mirror_settle(struct tnr_mirror *mirror)
 
 	for (int round = 0; round < SETTLE_ROUNDS; round++) {
 		chase(mirror);
-		/* Streaming loads of a BAR are not ordered like the others. */
-		__builtin_ia32_mfence();
-		for (int lane = 0; lane < TNR_LANES; lane++)
-			TAILQ_FOREACH(watch, &mirror->lanes[lane], entry)
-				if (watch->excused != mirror->pass &&
-				    scan(mirror, watch))
-					tnr_watch_array_add(restless, watch);
+		scan_others(mirror);
 		if (!restless->count)
 			return true;
 	}
@@ -249,15 +323,41 @@ size_t tnr_watch_run_end(const struct tnr_watch_array *array, size_t first,
 	return end;
 }
 
-void tnr_mirror_send(struct tnr_link *link, struct tnr_watch *const *run,
-		     size_t count, uint32_t region, uint32_t ack)
+struct encoding {
+	struct tnr_watch *const *run;
+	uint8_t *start;
+	size_t offsets[TNR_MAX_FRAME_PAGES];
+};
+
+static void encode_one(void *context, size_t index)
+{
+	const struct encoding *encoding = context;
+	const struct tnr_watch *watch = encoding->run[index];
+
+	tnr_patch_encode(encoding->start + encoding->offsets[index],
+			 &watch->changes, watch->twin);
+}
+
+void tnr_mirror_send(struct tnr_mirror *mirror, struct tnr_link *link,
+		     struct tnr_watch *const *run, size_t count,
+		     uint32_t region, uint32_t ack)
 {
 	struct tnr_wire_pages head = { region, run[0]->page, count, ack };
+	struct encoding encoding;
+	size_t size = 0;
 
+	for (size_t i = 0; i < count; i++) {
+		encoding.offsets[i] = size;
+		size += tnr_patch_size(&run[i]->changes);
+	}
 	tnr_link_begin(link, TNR_FRAME_PATCH, &head, sizeof(head));
-	for (size_t i = 0; i < count; i++)
-		tnr_patch_encode(&link->out, run[i]->changes, run[i]->twin);
+	encoding.run = run;
+	encoding.start = tnr_buffer_reserve(&link->out, size);
+	tnr_crew_run(&mirror->crew, encode_one, &encoding, count);
+	link->out.size += size;
 	tnr_link_end(link);
+	if (count == TNR_MAX_FRAME_PAGES)
+		tnr_link_push(link);
 }
 
 void tnr_mirror_clear(struct tnr_mirror *mirror)
@@ -265,9 +365,8 @@ void tnr_mirror_clear(struct tnr_mirror *mirror)
 	for (size_t i = 0; i < mirror->moved.count; i++) {
 		struct tnr_watch *watch = mirror->moved.items[i];
 
-		free(watch->changes);
-		watch->changes = NULL;
-		watch->restless = false;
+		watch->changes.lines = watch->changes.partial = 0;
+		watch->moved = watch->restless = false;
 	}
 	mirror->moved.count = 0;
 }

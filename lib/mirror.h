@@ -7,6 +7,7 @@
 #ifndef TNR_MIRROR_H
 #define TNR_MIRROR_H
 
+#include "lib/crew.h"
 #include "lib/link.h"
 #include "lib/page.h"
 
@@ -16,6 +17,7 @@ enum tnr_lane {
 	TNR_LANE_QUICK, /* polled in every turn */
 	TNR_LANE_BULK, /* polled now and then */
 	TNR_LANE_MANAGED, /* as bulk, but a look could move it off the GPU */
+	TNR_LANE_DEVICE, /* as bulk, but very slow to read */
 	TNR_LANE_PINNED, /* as bulk, with no end to its lease */
 	TNR_LANES,
 };
@@ -29,8 +31,6 @@ static inline enum tnr_lane tnr_pinned_lane(uint64_t pages)
 struct tnr_watch {
 	TAILQ_ENTRY(tnr_watch) entry;
 	uint8_t *live, *twin;
-	/* What the twin took in since the last batch. Set on moved pages. */
-	struct tnr_changes *changes;
 	/* Batches go in the order of @rank, which tells regions apart. */
 	uint64_t rank;
 	void *region;
@@ -38,6 +38,8 @@ struct tnr_watch {
 	enum tnr_lane lane;
 	/* The last pass of tnr_mirror_settle() to leave it out. */
 	uint32_t excused;
+	/* It is in the next batch; and the last scan found it changed. */
+	bool moved, changed;
 	/* Still changing when tnr_mirror_settle() gave up. */
 	bool restless;
 
@@ -52,6 +54,9 @@ struct tnr_watch {
 	/* gpud: send changes; the client waits for it, and has what @known says. */
 	bool push, fresh, has_known;
 	struct tnr_hash known;
+
+	/* What the twin took in since the last batch. */
+	struct tnr_changes changes;
 };
 
 /* Data goes before the semaphores that may announce it. */
@@ -65,12 +70,19 @@ struct tnr_watch_array {
 	size_t count, capacity;
 };
 
+#define TNR_LIVELY_PAGES 4
+
 struct tnr_mirror {
+	struct tnr_crew crew;
 	TAILQ_HEAD(, tnr_watch) lanes[TNR_LANES];
 	size_t counts[TNR_LANES];
-	/* The pages that have @changes. None may be removed before the clear. */
+	/* The quick pages that changed last, which are polled the most. */
+	struct tnr_watch *lively[TNR_LIVELY_PAGES];
+	unsigned int next_lively;
+	/* None of these may be removed before the fill, or the clear. */
+	struct tnr_watch_array unfilled;
 	struct tnr_watch_array moved;
-	struct tnr_watch_array restless;
+	struct tnr_watch_array restless, others;
 	uint32_t pass;
 
 	/* Twins come from slabs. The idle ones from @cold on are still resident. */
@@ -82,14 +94,15 @@ void tnr_mirror_init(struct tnr_mirror *mirror);
 /* Every watch must have been removed. */
 void tnr_mirror_free(struct tnr_mirror *mirror);
 
-/* The twin starts as a copy of @live, or with @zero as zeros. */
+/* The twin starts as zeros, or else as a copy that tnr_mirror_fill() makes. */
 struct tnr_watch *tnr_mirror_add(struct tnr_mirror *mirror, enum tnr_lane lane,
 				 uint8_t *live, bool zero);
+void tnr_mirror_fill(struct tnr_mirror *mirror);
 void tnr_mirror_remove(struct tnr_mirror *mirror, struct tnr_watch *watch);
 size_t tnr_mirror_count(const struct tnr_mirror *mirror);
 
-/* Whether a page of @lane differs from its twin. Changes nothing. */
-bool tnr_mirror_poll(struct tnr_mirror *mirror, enum tnr_lane lane);
+/* Looks at a few quick pages. If one has moved, a batch must follow. */
+bool tnr_mirror_poll(struct tnr_mirror *mirror);
 
 /* Counts @watch as moved, changed or not. */
 void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch);
@@ -105,8 +118,9 @@ bool tnr_mirror_settle(struct tnr_mirror *mirror);
 bool tnr_watch_precedes(const struct tnr_watch *watch,
 			const struct tnr_watch *next);
 /* Sends the changes of a run of @count pages as one PATCH. */
-void tnr_mirror_send(struct tnr_link *link, struct tnr_watch *const *run,
-		     size_t count, uint32_t region, uint32_t ack);
+void tnr_mirror_send(struct tnr_mirror *mirror, struct tnr_link *link,
+		     struct tnr_watch *const *run, size_t count,
+		     uint32_t region, uint32_t ack);
 /* Forgets the changes, once they are sent. */
 void tnr_mirror_clear(struct tnr_mirror *mirror);
 

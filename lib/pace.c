@@ -5,17 +5,24 @@
 
 #define SPIN_TIME (3 * TNR_MS)
 #define CROWDED_SPIN_TIME (200 * TNR_US)
-#define NAP_SHARE 128
+#define NAP_SHARE 64
 #define SHORTEST_NAP (20 * TNR_US)
 #define LONGEST_NAP (20 * TNR_MS)
 #define SLOW_POLL_PERIOD (100 * TNR_US)
 
-bool tnr_pace_crowded(void)
+unsigned int tnr_pace_cpus(void)
 {
 	cpu_set_t cpus;
 
-	return !sched_getaffinity(0, sizeof(cpus), &cpus) &&
-	       CPU_COUNT(&cpus) <= 4;
+	/* That fails only where there are more than the set can hold. */
+	if (sched_getaffinity(0, sizeof(cpus), &cpus))
+		return CPU_SETSIZE;
+	return CPU_COUNT(&cpus);
+}
+
+bool tnr_pace_crowded(void)
+{
+	return tnr_pace_cpus() <= 4;
 }
 
 void tnr_pace_init(struct tnr_pace *pace)

@@ -17,6 +17,7 @@ struct tnr_pace {
 	uint64_t slow_poll_at;
 };
 
+unsigned int tnr_pace_cpus(void);
 bool tnr_pace_crowded(void);
 void tnr_pace_init(struct tnr_pace *pace);
 

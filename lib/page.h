@@ -19,11 +19,14 @@
 	     bit##_left && (bit = __builtin_ctzll(bit##_left), true); \
 	     bit##_left &= bit##_left - 1)
 
-/* A mask of bytes for each line in @lines. The other masks are undefined. */
+/* The changed lines; and for those in @partial alone, a mask of their bytes. */
 struct tnr_changes {
-	uint64_t lines;
+	uint64_t lines, partial;
 	uint64_t masks[TNR_PAGE_LINES];
 };
+
+/* Stores the bytes of one line that are in @mask. */
+typedef void tnr_merge(uint8_t *live, const uint8_t *line, uint64_t mask);
 
 struct tnr_hash {
 	uint64_t low, high;
@@ -37,8 +40,7 @@ struct tnr_page_ops {
 	/* Brings @twin up to date, and adds to @changes. Returns if any. */
 	bool (*diff)(const uint8_t *live, uint8_t *twin,
 		     struct tnr_changes *changes);
-	/* Stores the bytes of one line that are in @mask. */
-	void (*merge)(uint8_t *live, const uint8_t *line, uint64_t mask);
+	tnr_merge *merge;
 	struct tnr_hash (*hash)(const uint8_t *page);
 };
 
@@ -52,13 +54,22 @@ void tnr_merge_atomic(uint8_t *live, const uint8_t *line, uint64_t mask);
 /* merge() for a PCI BAR, which has no atomics and is slow to read. */
 void tnr_merge_device(uint8_t *live, const uint8_t *line, uint64_t mask);
 
-static inline void tnr_changes_add(struct tnr_changes *changes,
+static inline uint64_t tnr_changes_mask(const struct tnr_changes *changes,
+					unsigned int line)
+{
+	if (changes->partial >> line & 1)
+		return changes->masks[line];
+	return -(changes->lines >> line & 1);
+}
+
+/* Without a branch, which random data would defeat. */
+static inline void tnr_changes_set(struct tnr_changes *changes,
 				   unsigned int line, uint64_t mask)
 {
-	if (changes->lines >> line & 1)
-		mask |= changes->masks[line];
 	changes->masks[line] = mask;
 	changes->lines |= 1ULL << line;
+	changes->partial &= ~(1ULL << line);
+	changes->partial |= (uint64_t)(mask != TNR_ALL_BYTES) << line;
 }
 
 /* Whether the bytes of @mask, which is not 0, lie in one aligned @size. */

@@ -43,12 +43,15 @@ static bool page_diff(const uint8_t *live, uint8_t *twin,
 			size_t at = line * TNR_LINE_SIZE + part;
 			/* Loaded once, so that mask and twin agree. */
 			vector now = load(live + at);
+			uint64_t bits = differing(now, load(twin + at));
 
-			mask |= differing(now, load(twin + at)) << part;
-			store(twin + at, now);
+			if (bits)
+				store(twin + at, now);
+			mask |= bits << part;
 		}
 		if (mask) {
-			tnr_changes_add(changes, line, mask);
+			tnr_changes_set(changes, line,
+					mask | tnr_changes_mask(changes, line));
 			changed = true;
 		}
 	}

@@ -12,23 +12,34 @@ struct held_line {
 	uint8_t data[TNR_LINE_SIZE];
 };
 
+struct arrival {
+	struct tnr_patch *patches;
+	size_t count;
+	bool device;
+};
+
+static size_t changes_size(const struct tnr_changes *changes)
+{
+	return sizeof(struct tnr_wire_patch) +
+	       __builtin_popcountll(changes->partial) * sizeof(uint64_t);
+}
+
+static uint8_t *write_changes(uint8_t *out, const struct tnr_changes *changes)
+{
+	struct tnr_wire_patch head = { changes->lines, changes->partial };
+
+	out = mempcpy(out, &head, sizeof(head));
+	tnr_for_each_bit(line, changes->partial)
+		out = mempcpy(out, &changes->masks[line], sizeof(uint64_t));
+	return out;
+}
+
 void tnr_changes_encode(struct tnr_buffer *out,
 			const struct tnr_changes *changes)
 {
-	struct tnr_wire_patch head = { .lines = changes->lines };
-	uint8_t *start =
-		tnr_buffer_reserve(out, sizeof(head) + sizeof(changes->masks));
-	size_t size = sizeof(head);
+	size_t size = changes_size(changes);
 
-	tnr_for_each_bit(line, changes->lines) {
-		/* No branch: on random data it could not be predicted. */
-		uint64_t partial = changes->masks[line] != TNR_ALL_BYTES;
-
-		tnr_put64(start, size, changes->masks[line]);
-		size += partial * sizeof(uint64_t);
-		head.partial |= partial << line;
-	}
-	memcpy(start, &head, sizeof(head));
+	write_changes(tnr_buffer_reserve(out, size), changes);
 	out->size += size;
 }
 
@@ -46,27 +57,33 @@ bool tnr_changes_decode(struct tnr_reader *in, struct tnr_changes *changes)
 		return false;
 
 	changes->lines = head->lines;
-	tnr_for_each_bit(line, head->lines)
-		changes->masks[line] = TNR_ALL_BYTES;
+	changes->partial = head->partial;
 	tnr_for_each_bit(line, head->partial)
 		changes->masks[line] = *masks++;
 	return true;
 }
 
-void tnr_patch_encode(struct tnr_buffer *out, const struct tnr_changes *changes,
+size_t tnr_patch_size(const struct tnr_changes *changes)
+{
+	return changes_size(changes) +
+	       __builtin_popcountll(changes->lines) * TNR_LINE_SIZE;
+}
+
+void tnr_patch_encode(uint8_t *out, const struct tnr_changes *changes,
 		      const uint8_t *page)
 {
-	tnr_changes_encode(out, changes);
+	out = write_changes(out, changes);
 	if (changes->lines == UINT64_MAX) {
-		tnr_buffer_put(out, page, TNR_PAGE_SIZE);
+		memcpy(out, page, TNR_PAGE_SIZE);
 		return;
 	}
 	tnr_for_each_bit(line, changes->lines)
-		tnr_buffer_put(out, page + line * TNR_LINE_SIZE, TNR_LINE_SIZE);
+		out = mempcpy(out, page + line * TNR_LINE_SIZE, TNR_LINE_SIZE);
 }
 
 bool tnr_patch_decode(struct tnr_reader *in, struct tnr_patch *patch)
 {
+	patch->live = patch->twin = NULL;
 	if (!tnr_changes_decode(in, &patch->changes))
 		return false;
 	patch->data = tnr_reader_take(
@@ -74,108 +91,130 @@ bool tnr_patch_decode(struct tnr_reader *in, struct tnr_patch *patch)
 	return patch->data;
 }
 
-void tnr_patch_apply(const struct tnr_patch *patch, uint8_t *page)
+static void merge_lines(const struct tnr_patch *patch, uint8_t *page,
+			uint64_t except, tnr_merge *merge)
 {
 	const uint8_t *data = patch->data;
 
+	if (!page)
+		return;
 	tnr_for_each_bit(line, patch->changes.lines) {
-		tnr_page->merge(page + line * TNR_LINE_SIZE, data,
-				patch->changes.masks[line]);
+		if (!(except >> line & 1))
+			merge(page + line * TNR_LINE_SIZE, data,
+			      tnr_changes_mask(&patch->changes, line));
 		data += TNR_LINE_SIZE;
 	}
 }
 
-static void land(uint8_t *target, const uint8_t *data, uint64_t mask,
-		 bool device)
+static void apply_one(void *context, size_t index)
 {
-	if (device)
-		tnr_merge_device(target, data, mask);
-	else
-		tnr_page->merge(target, data, mask);
+	const struct tnr_patch *patch = (struct tnr_patch *)context + index;
+
+	merge_lines(patch, patch->twin, 0, tnr_page->merge);
+	merge_lines(patch, patch->live, 0, tnr_page->merge);
 }
 
-static struct held_line *held_end(const struct tnr_buffer *held)
+void tnr_patches_apply(struct tnr_crew *crew, struct tnr_patch *patches,
+		       size_t count)
 {
-	return held->size ? (void *)(held->data + held->size) :
-			    (void *)held->data;
+	tnr_crew_run(crew, apply_one, patches, count);
 }
 
-#define for_each_held(line, held)                           \
-	for (struct held_line *line = (void *)(held)->data; \
-	     line != held_end(held); line++)
-
-static void hold(struct tnr_buffer *held, uint8_t *target, const uint8_t *data,
-		 uint64_t mask, bool device)
+static tnr_merge *merge_for(bool device)
 {
-	struct held_line *line = tnr_buffer_reserve(held, sizeof(*line));
-
-	line->target = target;
-	line->mask = mask;
-	line->device = device;
-	memcpy(line->data, data, TNR_LINE_SIZE);
-	held->size += sizeof(*line);
+	return device ? tnr_merge_device : tnr_page->merge;
 }
 
-/* The run that reached the end of the last page goes on at @page. */
-static void extend_run(struct tnr_landing *landing, const uint8_t *page)
+static bool is_word(uint64_t mask)
 {
-	struct held_line *last;
-
-	if (!landing->edges.size)
-		return;
-	last = held_end(&landing->edges) - 1;
-	if (last->target + TNR_LINE_SIZE != page)
-		return;
-	land(last->target, last->data, last->mask, last->device);
-	landing->edges.size -= sizeof(*last);
+	return mask && tnr_mask_within(mask, 8);
 }
 
-void tnr_landing_add(struct tnr_landing *landing, const struct tnr_patch *patch,
-		     uint8_t *page, bool device)
+static void land_inner_lines(void *context, size_t index)
 {
+	const struct arrival *arrival = context;
+	struct tnr_patch *patch = &arrival->patches[index];
 	uint64_t lines = patch->changes.lines;
-	uint64_t continues = landing->run_end == page && lines & 1;
-	uint64_t inner = lines & (lines << 1 | continues) & lines >> 1;
-	const uint8_t *data = patch->data;
+	uint64_t before = lines << 1, after = lines >> 1;
+
+	if (index)
+		before |= patch[-1].changes.lines >> 63;
+	if (index + 1 < arrival->count)
+		after |= patch[1].changes.lines << 63;
+
+	patch->held = lines & ~(before & after);
+	tnr_for_each_bit(line, patch->changes.partial)
+		if (is_word(patch->changes.masks[line]))
+			patch->held |= 1ULL << line;
+
+	merge_lines(patch, patch->twin, 0, tnr_page->merge);
+	merge_lines(patch, patch->live, patch->held,
+		    merge_for(arrival->device));
+}
+
+static void hold(struct tnr_landing *landing, const struct tnr_patch *patch,
+		 unsigned int line, bool device)
+{
+	uint64_t earlier = patch->changes.lines & ((1ULL << line) - 1);
+	struct held_line held = {
+		.target = patch->live + line * TNR_LINE_SIZE,
+		.mask = tnr_changes_mask(&patch->changes, line),
+		.device = device,
+	};
+
+	memcpy(held.data,
+	       patch->data + __builtin_popcountll(earlier) * TNR_LINE_SIZE,
+	       TNR_LINE_SIZE);
+	if (held.mask)
+		tnr_buffer_put(is_word(held.mask) ? &landing->words :
+						    &landing->edges,
+			       &held, sizeof(held));
+}
+
+void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
+		     struct tnr_patch *patches, size_t count, bool device)
+{
+	struct arrival arrival = { patches, count, device };
 
 	if (landing->edges.size + landing->words.size > MAX_HELD_SIZE)
 		tnr_landing_finish(landing);
-	if (continues)
-		extend_run(landing, page);
-	landing->run_end = lines >> 62 == 3 ? page + TNR_PAGE_SIZE : NULL;
+	tnr_crew_run(crew, land_inner_lines, &arrival, count);
 
-	tnr_for_each_bit(line, lines) {
-		uint8_t *target = page + line * TNR_LINE_SIZE;
-		uint64_t mask = patch->changes.masks[line];
+	for (size_t i = 0; i < count; i++)
+		tnr_for_each_bit(line, patches[i].live ? patches[i].held : 0)
+			hold(landing, &patches[i], line, device);
+}
 
-		if (mask && tnr_mask_within(mask, 8))
-			hold(&landing->words, target, data, mask, device);
-		else if (inner >> line & 1)
-			land(target, data, mask, device);
-		else
-			hold(&landing->edges, target, data, mask, device);
-		data += TNR_LINE_SIZE;
+/* Takes the page faults and cache misses first, to keep the burst short. */
+static void prepare(const struct tnr_buffer *stage)
+{
+	const struct held_line *lines = (void *)stage->data;
+
+	for (size_t i = 0; i < stage->size / sizeof(*lines); i++) {
+		if (lines[i].device)
+			continue;
+		(void)*(volatile uint8_t *)lines[i].target;
+		asm volatile("prefetchw %0" : : "m"(*lines[i].target));
 	}
+}
+
+static void land(struct tnr_buffer *stage)
+{
+	const struct held_line *lines = (void *)stage->data;
+
+	for (size_t i = 0; i < stage->size / sizeof(*lines); i++)
+		merge_for(lines[i].device)(lines[i].target, lines[i].data,
+					   lines[i].mask);
 }
 
 void tnr_landing_finish(struct tnr_landing *landing)
 {
-	struct tnr_buffer *stages[] = { &landing->edges, &landing->words };
-
-	/* Take the page faults and cache misses first, to keep it short. */
-	for (size_t i = 0; i < ARRAY_SIZE(stages); i++)
-		for_each_held(line, stages[i])
-			if (line->mask && !line->device)
-				(void)*(volatile uint8_t *)line->target;
-
-	for (size_t i = 0; i < ARRAY_SIZE(stages); i++) {
-		for_each_held(line, stages[i])
-			if (line->mask)
-				land(line->target, line->data, line->mask,
-				     line->device);
-		tnr_buffer_reset(stages[i]);
-	}
-	landing->run_end = NULL;
+	prepare(&landing->edges);
+	prepare(&landing->words);
+	land(&landing->edges);
+	land(&landing->words);
+	tnr_buffer_reset(&landing->edges);
+	tnr_buffer_reset(&landing->words);
 }
 
 void tnr_landing_free(struct tnr_landing *landing)

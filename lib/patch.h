@@ -4,6 +4,7 @@
 #define TNR_PATCH_H
 
 #include "lib/buffer.h"
+#include "lib/crew.h"
 #include "lib/page.h"
 
 struct tnr_patch {
@@ -11,6 +12,10 @@ struct tnr_patch {
 	struct tnr_changes changes;
 	/* 64 bytes for each line, packed. */
 	const uint8_t *data;
+	/* Where to apply it. Either may be NULL. */
+	uint8_t *live, *twin;
+	/* The lines that a landing keeps for its end. */
+	uint64_t held;
 };
 
 /* The part of a patch that says which bytes changed. */
@@ -18,12 +23,16 @@ void tnr_changes_encode(struct tnr_buffer *out,
 			const struct tnr_changes *changes);
 bool tnr_changes_decode(struct tnr_reader *in, struct tnr_changes *changes);
 
-void tnr_patch_encode(struct tnr_buffer *out, const struct tnr_changes *changes,
+size_t tnr_patch_size(const struct tnr_changes *changes);
+/* Writes that many bytes. */
+void tnr_patch_encode(uint8_t *out, const struct tnr_changes *changes,
 		      const uint8_t *page);
+/* Leaves it with nowhere to be applied. */
 bool tnr_patch_decode(struct tnr_reader *in, struct tnr_patch *patch);
 
-/* For a page that no reader can see change, or a twin. */
-void tnr_patch_apply(const struct tnr_patch *patch, uint8_t *page);
+/* For pages that no reader can see change. */
+void tnr_patches_apply(struct tnr_crew *crew, struct tnr_patch *patches,
+		       size_t count);
 
 /*
  * A batch cannot be hidden from the GPU while it lands, nor from an application
@@ -34,12 +43,11 @@ void tnr_patch_apply(const struct tnr_patch *patch, uint8_t *page);
  */
 struct tnr_landing {
 	struct tnr_buffer edges, words;
-	/* The page after the last one, if a run of changes reached its end. */
-	const uint8_t *run_end;
 };
 
-void tnr_landing_add(struct tnr_landing *landing, const struct tnr_patch *patch,
-		     uint8_t *page, bool device);
+/* @patches are for adjacent pages. Their twins take all of them at once. */
+void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
+		     struct tnr_patch *patches, size_t count, bool device);
 void tnr_landing_finish(struct tnr_landing *landing);
 void tnr_landing_free(struct tnr_landing *landing);
 
