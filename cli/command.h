@@ -17,6 +17,7 @@ struct tnr_command {
 	int (*run)(int argc, char **argv);
 };
 
+extern const struct tnr_command tnr_keygen_command;
 extern const struct tnr_command tnr_run_command;
 
 void tnr_command_help(const struct tnr_command *command);

@@ -9,6 +9,7 @@ static const struct tnr_command help_command;
 
 static const struct tnr_command *const commands[] = {
 	&tnr_run_command,
+	&tnr_keygen_command,
 	&help_command,
 };
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "lib/dial.h"
+#include "lib/key.h"
 #include "lib/log.h"
 #include "lib/net.h"
+#include "lib/tls.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -10,6 +12,14 @@
 #include <unistd.h>
 
 #define DIAL_TIME (10 * TNR_SECOND)
+
+struct dial {
+	struct tnr_link *link;
+	const char *server;
+	uint64_t deadline;
+	struct tnr_key key;
+	struct tnr_transcript transcript;
+};
 
 static void read_boot_id(uint8_t id[16])
 {
@@ -64,51 +74,132 @@ static int read_welcome(struct tnr_reader *frame,
 	return tnr_machine_decode(machine, frame);
 }
 
-static void send_hello(struct tnr_link *link,
-		       const struct tnr_dial_options *options)
+static struct tnr_hello make_hello(const struct tnr_dial_options *options)
 {
-	struct tnr_hello hello = { .magic = TNR_WIRE_MAGIC,
-				   .oldest_version = 1,
-				   .newest_version = TNR_WIRE_VERSION,
-				   .pid = options->pid,
-				   .pid_namespace = options->pid_namespace,
-				   .service = options->service };
+	struct tnr_hello hello = {
+		.magic = TNR_WIRE_MAGIC,
+		.oldest_version = 1,
+		.newest_version = TNR_WIRE_VERSION,
+		.pid = options->pid,
+		.pid_namespace = options->pid_namespace,
+		.service = options->service,
+		.flags = options->key_file ? TNR_HELLO_KEYED : 0,
+	};
 
 	read_boot_id(hello.boot_id);
-	tnr_buffer_put(&link->out, &hello, sizeof(hello));
+	return hello;
+}
+
+static int report_link_failure(const struct dial *dial)
+{
+	int error = dial->link->error;
+
+	if (error == -EPROTO)
+		tnr_log("%s does not answer as tnr-gpud does", dial->server);
+	else
+		tnr_log("no greeting from %s: %s", dial->server,
+			tnr_link_failure(dial->link));
+	return error == -EKEYREJECTED ? -EACCES : error;
+}
+
+/* Returns 0 if the next frame has the @wanted type, and otherwise logs why not. */
+static int expect(const struct dial *dial, enum tnr_frame_type wanted,
+		  struct tnr_reader *frame)
+{
+	uint32_t type = tnr_dial_await(dial->link, frame, dial->deadline);
+
+	if (type == wanted)
+		return 0;
+	if (type == TNR_FRAME_FAREWELL || type == TNR_FRAME_DENIED) {
+		tnr_dial_log_farewell(frame);
+		return type == TNR_FRAME_DENIED ? -EACCES : -ECONNREFUSED;
+	}
+	if (type == TNR_FRAME_WELCOME) {
+		tnr_log("%s answers without asking for the key, and so is not trusted",
+			dial->server);
+		return -EACCES;
+	}
+	if (type)
+		dial->link->error = -EPROTO;
+	return report_link_failure(dial);
+}
+
+static int prove_key(struct dial *dial)
+{
+	struct tnr_transcript *transcript = &dial->transcript;
+	struct tnr_reader frame;
+	struct tnr_proof proof;
+	int error = expect(dial, TNR_FRAME_CHALLENGE, &frame);
+
+	if (error)
+		return error;
+	if (frame.left != sizeof(transcript->challenge)) {
+		dial->link->error = -EPROTO;
+		return report_link_failure(dial);
+	}
+	memcpy(transcript->challenge, frame.next, frame.left);
+	tnr_random(transcript->nonce, sizeof(transcript->nonce));
+
+	tnr_key_prove(&dial->key, transcript, &proof);
+	tnr_buffer_put(&dial->link->out, &proof, sizeof(proof));
+	return expect(dial, TNR_FRAME_START_TLS, &frame);
+}
+
+static int start_tls(struct dial *dial)
+{
+	struct tnr_tls *tls;
+	struct tnr_key psk;
+
+	tnr_key_derive_psk(&dial->key, &dial->transcript, &psk);
+	tls = tnr_tls_create(TNR_TLS_CLIENT, &psk);
+	tnr_key_wipe(&psk);
+	if (!tls)
+		return -EIO;
+
+	tnr_link_secure(dial->link, tls, dial->deadline);
+	return dial->link->error ? report_link_failure(dial) : 0;
+}
+
+static int greet(struct dial *dial, struct tnr_wire_welcome *welcome,
+		 struct tnr_machine *machine)
+{
+	const struct tnr_hello *hello = &dial->transcript.hello;
+	struct tnr_reader frame;
+	int error = 0;
+
+	tnr_buffer_put(&dial->link->out, hello, sizeof(*hello));
+	if (hello->flags & TNR_HELLO_KEYED)
+		error = prove_key(dial) ?: start_tls(dial);
+	if (!error)
+		error = expect(dial, TNR_FRAME_WELCOME, &frame);
+	if (error || !read_welcome(&frame, welcome, machine))
+		return error;
+
+	tnr_machine_clear(machine);
+	dial->link->error = -EPROTO;
+	return report_link_failure(dial);
 }
 
 int tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
 	     const struct tnr_dial_options *options,
 	     struct tnr_wire_welcome *welcome, struct tnr_machine *machine)
 {
-	uint64_t deadline = tnr_now() + DIAL_TIME;
-	int fd = tnr_net_connect(options->server, deadline);
-	struct tnr_reader frame;
-	int error = -EPROTO;
-	uint32_t type;
+	struct dial dial = { .link = link,
+			     .server = options->server,
+			     .deadline = tnr_now() + DIAL_TIME,
+			     .transcript.hello = make_hello(options) };
+	int fd, error;
 
-	if (fd < 0)
-		return fd;
-	tnr_link_init(link, loop, fd);
-	send_hello(link, options);
+	if (options->key_file && tnr_key_load(&dial.key, options->key_file))
+		return -EACCES;
 
-	type = tnr_dial_await(link, &frame, deadline);
-	if (type == TNR_FRAME_WELCOME &&
-	    !read_welcome(&frame, welcome, machine))
-		return 0;
-
-	if (type == TNR_FRAME_FAREWELL) {
-		tnr_dial_log_farewell(&frame);
-		error = -ECONNREFUSED;
-	} else if (type || link->error == -EPROTO) {
-		tnr_log("%s does not answer as tnr-gpud does", options->server);
-	} else {
-		tnr_log("no greeting from %s: %s", options->server,
-			tnr_link_failure(link));
-		error = link->error;
+	error = fd = tnr_net_connect(options->server, dial.deadline);
+	if (fd >= 0) {
+		tnr_link_init(link, loop, fd);
+		error = greet(&dial, welcome, machine);
+		if (error)
+			tnr_link_destroy(link);
 	}
-	tnr_link_destroy(link);
-	tnr_machine_clear(machine);
+	tnr_key_wipe(&dial.key);
 	return error;
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "lib/link.h"
+#include "lib/tls.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,6 +12,9 @@
 /* Small enough that received bytes are still in the cache when parsed. */
 #define RECV_SIZE (512UL << 10)
 #define IN_CAPACITY (TNR_MAX_FRAME_SIZE + 3 * RECV_SIZE)
+
+/* The peer decrypts one slice while we encrypt the next, both in the cache. */
+#define SEAL_SIZE (256UL << 10)
 
 void tnr_link_fail(struct tnr_link *link, int error)
 {
@@ -26,6 +31,10 @@ const char *tnr_link_failure(const struct tnr_link *link)
 		return "the other end has gone silent";
 	case -EPROTO:
 		return "the other end broke the protocol";
+	case -EKEYREJECTED:
+		return "the TLS handshake failed: the other end does not have the key";
+	case -EBADMSG:
+		return "encrypted data was changed on its way";
 	default:
 		return strerror(-link->error);
 	}
@@ -43,13 +52,30 @@ static void sent(struct tnr_op *op, int result)
 	}
 }
 
+/* A receive starts only when @in has room for it and for one more record. */
+static void unseal(struct tnr_link *link, size_t size)
+{
+	struct tnr_reader ciphertext = { link->ciphertext, size };
+	ssize_t opened = tnr_tls_open(link->tls, ciphertext,
+				      link->in + link->filled,
+				      IN_CAPACITY - link->filled);
+
+	if (opened < 0)
+		tnr_link_fail(link, (int)opened);
+	else
+		link->filled += opened;
+}
+
 static void received(struct tnr_op *op, int result)
 {
 	struct tnr_link *link = container_of(op, struct tnr_link, recv);
 
 	if (result > 0) {
-		link->filled += result;
 		link->bytes_received += result;
+		if (link->tls)
+			unseal(link, result);
+		else
+			link->filled += result;
 	} else if (result != -EINTR && result != -EAGAIN) {
 		tnr_link_fail(link, result ? result : -ESHUTDOWN);
 	}
@@ -75,6 +101,10 @@ void tnr_link_destroy(struct tnr_link *link)
 	tnr_buffer_free(&link->out);
 	tnr_buffer_free(&link->flying);
 	free(link->in);
+	if (link->tls)
+		tnr_tls_destroy(link->tls);
+	tnr_buffer_free(&link->sealing);
+	free(link->ciphertext);
 }
 
 void tnr_link_begin(struct tnr_link *link, enum tnr_frame_type type,
@@ -140,20 +170,49 @@ static void start_recv(struct tnr_link *link)
 		link->taken = 0;
 	}
 	tnr_loop_recv(link->loop, &link->recv, link->fd,
-		      link->in + link->filled,
+		      link->tls ? link->ciphertext : link->in + link->filled,
 		      tnr_min(RECV_SIZE, IN_CAPACITY - link->filled));
+}
+
+/* Moves all of @source to @spent, whose memory @source then uses again. */
+static void refill(struct tnr_buffer *spent, struct tnr_buffer *source)
+{
+	struct tnr_buffer spare = *spent;
+
+	tnr_buffer_reset(&spare);
+	*spent = *source;
+	*source = spare;
+}
+
+/* Encrypts the next slice of what is queued. Returns what there is to send. */
+static struct tnr_buffer *seal(struct tnr_link *link)
+{
+	size_t size;
+
+	if (link->sealed == link->sealing.size &&
+	    (link->sealed || link->out.size)) {
+		refill(&link->sealing, &link->out);
+		link->sealed = 0;
+	}
+	size = tnr_min(link->sealing.size - link->sealed, SEAL_SIZE);
+	if (size && tnr_tls_established(link->tls)) {
+		tnr_link_fail(link,
+			      tnr_tls_seal(link->tls,
+					   link->sealing.data + link->sealed,
+					   size));
+		link->sealed += size;
+	}
+	return tnr_tls_output(link->tls);
 }
 
 static void start_send(struct tnr_link *link)
 {
 	if (link->flown == link->flying.size) {
-		struct tnr_buffer spare = link->flying;
+		struct tnr_buffer *next = link->tls ? seal(link) : &link->out;
 
-		if (!link->flown && !link->out.size)
+		if (!link->flown && !next->size)
 			return;
-		tnr_buffer_reset(&spare);
-		link->flying = link->out;
-		link->out = spare;
+		refill(&link->flying, next);
 		link->flown = 0;
 	}
 	if (link->flying.size)
@@ -185,7 +244,36 @@ void tnr_link_flush(struct tnr_link *link)
 
 static size_t backlog(const struct tnr_link *link)
 {
-	return link->out.size + link->flying.size - link->flown;
+	return link->out.size + (link->sealing.size - link->sealed) +
+	       (link->flying.size - link->flown);
+}
+
+void tnr_link_secure(struct tnr_link *link, struct tnr_tls *tls,
+		     uint64_t deadline)
+{
+	assert(!link->recv.pending);
+	link->tls = tls;
+	link->ciphertext = tnr_realloc(NULL, RECV_SIZE);
+	refill(tnr_tls_output(tls), &link->out);
+
+	/* Bytes that came in the clear must never pass for protected ones. */
+	if (link->taken != link->filled) {
+		link->filled = link->taken;
+		tnr_link_fail(link, -EPROTO);
+		return;
+	}
+
+	/* With no input yet, this has a client make its first move. */
+	unseal(link, 0);
+	while (!tnr_tls_established(tls) && !link->error) {
+		uint64_t now = tnr_now();
+
+		tnr_link_flush(link);
+		if (now < deadline)
+			tnr_loop_run(link->loop, deadline - now);
+		else
+			tnr_link_fail(link, -ETIMEDOUT);
+	}
 }
 
 void tnr_link_drain(struct tnr_link *link, uint64_t deadline)

@@ -10,6 +10,8 @@
 #include "lib/loop.h"
 #include "uapi/tnr_wire.h"
 
+struct tnr_tls;
+
 struct tnr_link {
 	struct tnr_loop *loop;
 	int fd;
@@ -26,6 +28,15 @@ struct tnr_link {
 	size_t taken, filled;
 	struct tnr_op recv;
 
+	/*
+	 * NULL on a plain link. Otherwise frames pass through @sealing on their
+	 * way to @flying, and the kernel receives into @ciphertext.
+	 */
+	struct tnr_tls *tls;
+	struct tnr_buffer sealing;
+	size_t sealed;
+	uint8_t *ciphertext;
+
 	uint64_t bytes_sent, bytes_received;
 	/* The heartbeat: the counts when last seen to move, and when that was. */
 	uint64_t seen_sent, seen_received;
@@ -35,6 +46,13 @@ struct tnr_link {
 /* Takes @fd over. */
 void tnr_link_init(struct tnr_link *link, struct tnr_loop *loop, int fd);
 void tnr_link_destroy(struct tnr_link *link);
+/*
+ * Takes @tls over, and runs the loop until its handshake is done, the link
+ * fails, or @deadline comes. Frames queued before the call go in the clear.
+ * No flush may have come since the last frame was received.
+ */
+void tnr_link_secure(struct tnr_link *link, struct tnr_tls *tls,
+		     uint64_t deadline);
 void tnr_link_fail(struct tnr_link *link, int error);
 /* Its failure, in words. */
 const char *tnr_link_failure(const struct tnr_link *link);

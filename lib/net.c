@@ -161,7 +161,7 @@ int tnr_net_listen(const char *text, bool loopback_only)
 	if (fd)
 		return fd;
 	if (loopback_only && !is_loopback(list->ai_addr)) {
-		tnr_log("%s is not a loopback address, and whoever reaches it could use the GPU's driver; give --insecure to listen there anyway",
+		tnr_log("%s is not a loopback address, and whoever reaches it could use the GPU's driver; give each client a key, or use --insecure to listen there anyway",
 			text);
 		fd = -EACCES;
 	} else {
@@ -193,4 +193,13 @@ void tnr_net_format(const struct sockaddr_storage *address,
 	snprintf(text, TNR_ENDPOINT_SIZE,
 		 address->ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
 		 name.host, name.port);
+}
+
+void tnr_net_format_local(int fd, char text[TNR_ENDPOINT_SIZE])
+{
+	struct sockaddr_storage address = { 0 };
+	socklen_t size = sizeof(address);
+
+	getsockname(fd, (struct sockaddr *)&address, &size);
+	tnr_net_format(&address, text);
 }

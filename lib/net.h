@@ -25,6 +25,9 @@ void tnr_net_tune(int fd);
 void tnr_net_format(const struct sockaddr_storage *address,
 		    char text[TNR_ENDPOINT_SIZE]);
 
+/* The address that @fd is bound to. */
+void tnr_net_format_local(int fd, char text[TNR_ENDPOINT_SIZE]);
+
 /* Waits for @events. Returns 0, or -ETIMEDOUT once tnr_now() is @deadline. */
 int tnr_net_wait(int fd, short events, uint64_t deadline);
 

@@ -7,7 +7,8 @@
  *
  * The client sends a struct tnr_hello. From then on both ends send frames: a
  * struct tnr_frame, @size bytes, and zeros up to a multiple of 8. A frame that
- * is unknown, too short or out of bounds ends the connection.
+ * is unknown, too short or out of bounds ends the connection. A client with a
+ * key first proves it and starts TLS; see struct tnr_proof.
  *
  * Files and regions are named by ids that the client picks, counting from 1
  * and never using one twice. The client ignores frames about one that it has
@@ -46,6 +47,9 @@ enum tnr_service {
 	TNR_SERVICE_HOST,
 };
 
+/* The client has a key, and accepts no WELCOME outside TLS. */
+#define TNR_HELLO_KEYED 0x1
+
 struct tnr_hello {
 	uint64_t magic;
 	/* gpud picks the highest version in this range that it speaks. */
@@ -56,7 +60,34 @@ struct tnr_hello {
 	/* Processes with the same domain see each other's pids. */
 	uint8_t boot_id[16];
 	uint64_t pid_namespace;
-	uint32_t service, reserved;
+	uint32_t service, flags;
+};
+
+#define TNR_KEY_SIZE 32
+#define TNR_NONCE_SIZE 32
+#define TNR_PROOF_LABEL "tnr_vgpu proof"
+#define TNR_PSK_LABEL "tnr_vgpu tls psk"
+#define TNR_PSK_IDENTITY "tnr_vgpu"
+
+/*
+ * gpud answers a keyed hello with a CHALLENGE, and the client sends this, bare
+ * as the hello is. With
+ *
+ *	derive(label) = HMAC-SHA256(key, label and its NUL, the hello,
+ *				    the challenge, @nonce)
+ *
+ * @mac is derive(TNR_PROOF_LABEL). gpud tries each of its keys, so nothing on
+ * the wire names one. It then sends START_TLS, or in place of either frame
+ * DENIED or FAREWELL, whose text is not authenticated.
+ *
+ * All later bytes are TLS 1.3, begun by the client: TLS_AES_128_GCM_SHA256,
+ * X25519, no certificate, ticket or early data, and derive(TNR_PSK_LABEL) as
+ * the external pre-shared key. So the proof only spares gpud work for
+ * strangers; it is TLS that authenticates both ends, and the hello.
+ */
+struct tnr_proof {
+	uint8_t nonce[TNR_NONCE_SIZE];
+	uint8_t mac[TNR_KEY_SIZE];
 };
 
 struct tnr_frame {
@@ -92,10 +123,15 @@ enum tnr_frame_type {
 	TNR_FRAME_STALE, /* tnr_wire_pages that are watched no more */
 	TNR_FRAME_LOST, /* tnr_wire_pages that cannot be fetched */
 	TNR_FRAME_WORD, /* tnr_wire_word */
+
+	/* To the client, ahead of WELCOME and outside TLS. */
+	TNR_FRAME_CHALLENGE = 0x300, /* TNR_NONCE_SIZE random bytes */
+	TNR_FRAME_START_TLS, /* empty */
+	TNR_FRAME_DENIED, /* as FAREWELL, for a key that is missing or wrong */
 };
 
 /*
- * The first frame from gpud, unless that is FAREWELL. The machine follows, as
+ * Ends the handshake, unless gpud sends FAREWELL. The machine follows, as
  * a blob with the driver's version, a 32-bit count of GPUs, each one's 32-bit
  * minor, a 32-bit count of /proc files, and blobs with each one's path and
  * text. A blob is a 32-bit size and that many bytes.

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: MIT
-# liburing is linked in, or ours would stand in for the application's newer one.
+# Libraries are linked in and hidden, or ours would stand in for the
+# application's own liburing or OpenSSL, and share its state.
 LINK_PRELOAD = $(LINK) -shared -Wl,-z,defs,-z,nodelete,--exclude-libs,ALL \
 	-Wl,--version-script=forwarder/preload/exports.map \
-	$(TNR_LIBS:-luring=-l:liburing.a) -ldl
+	$(TNR_LIBS:-l%=-l:lib%.a) -ldl
 
 all: $(BUILD)/libtnr-preload.so
 

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a worker counts for the metrics, in memory that it shares with the
+ * listener. A worker could write anything there, so it holds only numbers.
+ */
+#ifndef TNR_COUNTERS_H
+#define TNR_COUNTERS_H
+
+#include "lib/abi/plan.h"
+
+#include <stdatomic.h>
+
+#define TNR_MAX_REFUSALS 64
+
+enum tnr_command_kind {
+	/* Stands for all commands that found no room in a table. */
+	TNR_COMMAND_OTHER,
+	TNR_COMMAND_ESCAPE,
+	TNR_COMMAND_CLASS,
+	TNR_COMMAND_CONTROL,
+	TNR_COMMAND_UVM,
+	TNR_COMMAND_KINDS,
+};
+
+struct tnr_refusal {
+	/* The kind in the upper half, and the command's number in the lower. */
+	_Atomic uint64_t command;
+	_Atomic uint64_t count;
+};
+
+/* Starts zeroed. */
+struct tnr_counters {
+	_Atomic uint64_t calls;
+	/* The first is for TNR_COMMAND_OTHER. */
+	struct tnr_refusal refusals[TNR_MAX_REFUSALS];
+};
+
+/* In a worker, from any thread. They make no system call. */
+void tnr_count_call(void);
+void tnr_count_refusal(const struct tnr_plan *plan);
+
+/* In the listener. Returns NULL, or sets *@fd to a descriptor for the worker. */
+struct tnr_counters *tnr_counters_create(int *fd);
+void tnr_counters_destroy(struct tnr_counters *counters);
+/* In the worker. Closes @fd. */
+void tnr_counters_attach(int fd);
+
+void tnr_counters_add(struct tnr_counters *sum,
+		      const struct tnr_counters *counters);
+
+#endif
