@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/counters.h"
+#include "lib/abi/nvidia.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
