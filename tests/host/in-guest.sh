@@ -47,5 +47,14 @@ check "a kernel warning fails, and is shown" guest_failed 'WARNING: made by a te
 boot -- sh -c 'echo o >/proc/sysrq-trigger; sleep 1000'
 check "a guest that just stops fails" guest_failed 'without a verdict'
 
+boot -- sh -c 'echo ran; echo c >/proc/sysrq-trigger'
+check "a panic after the boot fails" guest_failed 'Kernel panic'
+check "a panic after the boot gets no second try" same ran "$out"
+
+TNR_KERNEL_ARGS=rdinit=/bin/missing boot -- true
+check "a guest that never boots fails" guest_failed 'Kernel panic'
+check "a failed boot is tried three times" same 3 \
+	"$(sed -n '/^--- failed-boots/,/^--- /p' <<<"$err" | grep -c 'Kernel panic')"
+
 boot --kernel 2.6 -- true
 check "an unknown kernel is refused" guest_failed 'must be 6.1 or 6.12'
