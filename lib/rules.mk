@@ -6,3 +6,5 @@ $(BUILD)/libtnr.a: $(call objects,lib) $(call objects,lib/abi)
 # page.c picks among these when the program starts.
 $(BUILD)/obj/lib/page_avx2.o: TNR_CFLAGS += -mavx2
 $(BUILD)/obj/lib/page_avx512.o: TNR_CFLAGS += -mavx512bw
+# clang does not inline a 16-byte compare-and-swap for a target attribute alone.
+$(BUILD)/obj/lib/page.o: TNR_CFLAGS += -mcx16
