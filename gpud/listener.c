@@ -1,105 +1,21 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/listener.h"
+#include "gpud/setup.h"
 #include "lib/log.h"
 #include "lib/machine.h"
+#include "lib/metrics.h"
+#include "lib/notify.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MAX_GREETING 256
-#define GREETING_TIME (5 * TNR_SECOND)
-
-static void leave_greeting(struct tnr_peer *peer)
-{
-	tnr_loop_cancel(peer->listener->loop, &peer->op);
-	TAILQ_REMOVE(&peer->listener->greeting, peer, entry);
-	peer->listener->greeting_count--;
-}
-
-/* Tells both the log and the client, as far as that is possible at once. */
-static void turn_away(struct tnr_peer *peer, const char *reason)
-{
-	struct {
-		struct tnr_frame header;
-		char text[256];
-	} frame = { .header.type = TNR_FRAME_FAREWELL };
-
-	tnr_log("%s: turned away: %s", peer->address, reason);
-	snprintf(frame.text, sizeof(frame.text), "%s", reason);
-	frame.header.size = strlen(frame.text);
-	send(peer->socket, &frame,
-	     sizeof(frame.header) + ROUND_UP(frame.header.size, 8),
-	     MSG_DONTWAIT | MSG_NOSIGNAL);
-
-	leave_greeting(peer);
-	close(peer->socket);
-	free(peer);
-}
-
-static void admit(struct tnr_peer *peer)
-{
-	struct tnr_listener *listener = peer->listener;
-	const struct tnr_hello *hello = &peer->hello;
-	char reason[160];
-	int error;
-
-	if (hello->oldest_version > TNR_WIRE_VERSION ||
-	    !hello->newest_version) {
-		snprintf(
-			reason, sizeof(reason),
-			"the client speaks protocol %u to %u, and gpud 1 to %u; upgrade gpud",
-			hello->oldest_version, hello->newest_version,
-			TNR_WIRE_VERSION);
-		turn_away(peer, reason);
-		return;
-	}
-	if (listener->working_count == TNR_MAX_WORKERS) {
-		turn_away(peer, "gpud serves as many processes as it may");
-		return;
-	}
-
-	tnr_net_tune(peer->socket);
-	error = tnr_spawn_worker(peer, tnr_min(hello->newest_version,
-					       TNR_WIRE_VERSION));
-	if (error) {
-		snprintf(reason, sizeof(reason),
-			 "gpud cannot start a worker: %s", strerror(-error));
-		turn_away(peer, reason);
-		return;
-	}
-
-	leave_greeting(peer);
-	TAILQ_INSERT_TAIL(&listener->working, peer, entry);
-	listener->working_count++;
-	tnr_registry_serve(peer);
-}
-
-static void read_greeting(struct tnr_op *op, int events tnr_unused)
-{
-	struct tnr_peer *peer = container_of(op, struct tnr_peer, op);
-	ssize_t size =
-		recv(peer->socket, (char *)&peer->hello + peer->hello_size,
-		     sizeof(peer->hello) - peer->hello_size, MSG_DONTWAIT);
-
-	if (size > 0)
-		peer->hello_size += size;
-
-	if (!size || (size < 0 && errno != EAGAIN))
-		turn_away(peer, "it hung up before its greeting");
-	else if (peer->hello_size >= sizeof(peer->hello.magic) &&
-		 peer->hello.magic != TNR_WIRE_MAGIC)
-		turn_away(peer, "it is no tnr_vgpu client");
-	else if (peer->hello_size == sizeof(peer->hello))
-		admit(peer);
-	else
-		tnr_loop_poll(peer->listener->loop, op, peer->socket, POLLIN);
-}
+/* How often deadlines are looked at, while there are any. */
+#define TICK (250 * TNR_MS)
 
 static void accept_peer(struct tnr_op *op, int events tnr_unused)
 {
@@ -107,7 +23,6 @@ static void accept_peer(struct tnr_op *op, int events tnr_unused)
 		container_of(op, struct tnr_listener, accept);
 	struct sockaddr_storage address = { 0 };
 	socklen_t size = sizeof(address);
-	struct tnr_peer *peer;
 	int fd;
 
 	fd = accept4(listener->socket, (struct sockaddr *)&address, &size,
@@ -116,23 +31,21 @@ static void accept_peer(struct tnr_op *op, int events tnr_unused)
 	if (fd < 0 && (errno == EMFILE || errno == ENFILE))
 		return;
 	tnr_loop_poll(listener->loop, op, listener->socket, POLLIN);
-	if (fd < 0)
-		return;
+	if (fd >= 0)
+		tnr_greeting_begin(listener, fd, &address);
+}
 
-	/* A real client greets at once, so the oldest is the least likely. */
-	if (listener->greeting_count == MAX_GREETING)
-		turn_away(TAILQ_FIRST(&listener->greeting),
-			  "too many connections wait to greet");
+static void settle_account(struct tnr_peer *peer, int status)
+{
+	struct tnr_account *account = peer->account;
 
-	peer = tnr_zalloc(sizeof(*peer));
-	peer->listener = listener;
-	peer->socket = fd;
-	peer->deadline = tnr_now() + GREETING_TIME;
-	peer->op.done = read_greeting;
-	tnr_net_format(&address, peer->address);
-	TAILQ_INSERT_TAIL(&listener->greeting, peer, entry);
-	listener->greeting_count++;
-	read_greeting(&peer->op, 0);
+	if (WIFEXITED(status) && WEXITSTATUS(status) == TNR_EXIT_HANDSHAKE)
+		account->rebuffs[TNR_REBUFF_TLS]++;
+	tnr_usage_add(&account->usage, peer);
+	if (peer->counters)
+		tnr_counters_destroy(peer->counters);
+	account->workers[peer->hello.service]--;
+	tnr_accounts_sweep(&peer->listener->accounts);
 }
 
 /*
@@ -156,10 +69,65 @@ static void bury(struct tnr_listener *listener, pid_t pid, int status)
 	tnr_registry_forget(peer);
 	TAILQ_REMOVE(&listener->working, peer, entry);
 	listener->working_count--;
+	settle_account(peer, status);
 	shutdown(peer->socket, SHUT_RDWR);
 	close(peer->socket);
 	close(peer->control);
+	tnr_key_wipe(&peer->key);
 	free(peer);
+}
+
+static unsigned int count_gpu_workers(const struct tnr_listener *listener)
+{
+	const struct tnr_peer *peer;
+	unsigned int count = 0;
+
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		count += peer->hello.service == TNR_SERVICE_GPU;
+	return count;
+}
+
+static bool is_draining(const struct tnr_listener *listener)
+{
+	return listener->socket < 0;
+}
+
+static void stop_accepting(struct tnr_listener *listener)
+{
+	if (is_draining(listener))
+		return;
+	tnr_notify("STOPPING=1");
+	tnr_loop_cancel(listener->loop, &listener->accept);
+	close(listener->socket);
+	listener->socket = -1;
+	tnr_greeting_end_all(listener);
+}
+
+/* Host connections are not waited for: a forwarder keeps one open for ever. */
+static void begin_drain(struct tnr_listener *listener)
+{
+	uint64_t seconds = listener->settings.drain_time;
+	unsigned int count = count_gpu_workers(listener);
+
+	stop_accepting(listener);
+	listener->drain_end = tnr_now() + seconds * TNR_SECOND;
+	if (!count || !seconds)
+		return;
+	tnr_log("stopping: waiting up to %lu s for %u process%s; signal again to stop now",
+		seconds, count, count == 1 ? "" : "es");
+	tnr_notify(
+		"STATUS=Waiting for clients to finish\nEXTEND_TIMEOUT_USEC=%llu",
+		(seconds + 10) * TNR_SECOND / TNR_US);
+}
+
+static void handle_signal(struct tnr_listener *listener, uint32_t number)
+{
+	if (number == SIGHUP)
+		tnr_reload(listener);
+	else if (number == SIGTERM && !is_draining(listener))
+		begin_drain(listener);
+	else if (number != SIGCHLD)
+		listener->stopping = true;
 }
 
 static void read_signals(struct tnr_op *op, int events tnr_unused)
@@ -171,8 +139,7 @@ static void read_signals(struct tnr_op *op, int events tnr_unused)
 	pid_t pid;
 
 	while (read(listener->signals, &info, sizeof(info)) > 0)
-		if (info.ssi_signo != SIGCHLD)
-			listener->stopping = true;
+		handle_signal(listener, info.ssi_signo);
 	while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
 		bury(listener, pid, status);
 	tnr_loop_poll(listener->loop, op, listener->signals, POLLIN);
@@ -184,6 +151,7 @@ static int open_signals(void)
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
+	sigaddset(&set, SIGHUP);
 	sigaddset(&set, SIGINT);
 	sigaddset(&set, SIGTERM);
 	sigprocmask(SIG_BLOCK, &set, NULL);
@@ -192,77 +160,120 @@ static int open_signals(void)
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static void announce(int socket, const struct tnr_machine *machine)
+static void announce(const struct tnr_listener *listener)
 {
-	struct sockaddr_storage address = { 0 };
-	socklen_t size = sizeof(address);
-	char text[TNR_ENDPOINT_SIZE];
+	const struct tnr_machine *machine = listener->accounts.machine;
+	size_t keys = listener->settings.clients.count;
+	char address[TNR_ENDPOINT_SIZE];
 
-	getsockname(socket, (struct sockaddr *)&address, &size);
-	tnr_net_format(&address, text);
-	tnr_log("%u GPU%s, driver %s, listening on %s", machine->gpu_count,
-		machine->gpu_count == 1 ? "" : "s", machine->driver_version,
-		text);
+	tnr_net_format_local(listener->socket, address);
+	tnr_log("%u GPU%s, driver %s, %zu key%s, listening on %s",
+		machine->gpu_count, machine->gpu_count == 1 ? "" : "s",
+		machine->driver_version, keys, keys == 1 ? "" : "s", address);
+	tnr_notify("READY=1\nSTATUS=Listening on %s", address);
+}
+
+/* Returns whether any dismissed worker is left. */
+static bool kill_overdue(struct tnr_listener *listener)
+{
+	uint64_t now = tnr_now();
+	struct tnr_peer *peer;
+	bool any = false;
+
+	TAILQ_FOREACH(peer, &listener->working, entry) {
+		any |= peer->deadline != TNR_FOREVER;
+		if (peer->deadline < now)
+			kill(peer->pid, SIGKILL);
+	}
+	return any;
 }
 
 static void serve_one_turn(struct tnr_listener *listener)
 {
-	bool hurried = listener->greeting_count || !listener->accept.pending;
-	struct tnr_peer *oldest;
+	bool hurried = kill_overdue(listener) || listener->greeting_count ||
+		       !listener->accept.pending;
 
-	if (!tnr_loop_run(listener->loop,
-			  hurried ? 250 * TNR_MS : TNR_FOREVER) &&
-	    !listener->accept.pending)
+	if (!tnr_loop_run(listener->loop, hurried ? TICK : TNR_FOREVER) &&
+	    !listener->accept.pending && !is_draining(listener))
 		accept_peer(&listener->accept, 0);
 
-	while ((oldest = TAILQ_FIRST(&listener->greeting)) &&
-	       oldest->deadline < tnr_now())
-		turn_away(oldest, "it sent no greeting in time");
+	tnr_greeting_expire(listener);
+	if (is_draining(listener) &&
+	    (!count_gpu_workers(listener) || tnr_now() >= listener->drain_end))
+		listener->stopping = true;
+}
+
+static int start(struct tnr_listener *listener,
+		 const struct tnr_machine *machine)
+{
+	const struct tnr_settings *settings = &listener->settings;
+
+	listener->loop = tnr_loop_create();
+	listener->signals = open_signals();
+	if (!listener->loop || listener->signals < 0) {
+		tnr_log("cannot start: %s", strerror(errno));
+		return -1;
+	}
+	if (settings->metrics) {
+		listener->metrics =
+			tnr_metrics_create(listener->loop, settings->metrics,
+					   tnr_listener_collect, listener);
+		if (!listener->metrics)
+			return -1;
+	}
+
+	TAILQ_INIT(&listener->greeting);
+	TAILQ_INIT(&listener->working);
+	tnr_accounts_init(&listener->accounts, machine, settings->first_uid);
+	tnr_accounts_apply(&listener->accounts, settings);
+	tnr_loop_poll(listener->loop, &listener->accept, listener->socket,
+		      POLLIN);
+	tnr_loop_poll(listener->loop, &listener->signal, listener->signals,
+		      POLLIN);
+	announce(listener);
+	return 0;
 }
 
 static void stop(struct tnr_listener *listener)
 {
+	unsigned int count = count_gpu_workers(listener);
 	struct tnr_peer *peer;
-	int status;
+	int status = 0;
 
-	tnr_loop_cancel(listener->loop, &listener->accept);
+	stop_accepting(listener);
 	tnr_loop_cancel(listener->loop, &listener->signal);
-	close(listener->socket);
-	while ((peer = TAILQ_FIRST(&listener->greeting)))
-		turn_away(peer, "gpud is stopping");
+	if (count)
+		tnr_log("stopping: ending %u process%s", count,
+			count == 1 ? "" : "es");
 	TAILQ_FOREACH(peer, &listener->working, entry)
 		kill(peer->pid, SIGKILL);
 	while ((peer = TAILQ_FIRST(&listener->working))) {
 		waitpid(peer->pid, &status, 0);
 		bury(listener, peer->pid, status);
 	}
+
+	if (listener->metrics)
+		tnr_metrics_destroy(listener->metrics);
 	tnr_map_free(&listener->clients);
-	tnr_buffer_free(&listener->machine);
+	tnr_accounts_free(&listener->accounts);
+	tnr_settings_free(&listener->settings);
 	tnr_loop_destroy(listener->loop);
 }
 
-int tnr_listener_run(int socket, const struct tnr_machine *machine)
+int tnr_listener_run(int socket, const struct tnr_machine *machine,
+		     const struct tnr_options *options,
+		     const struct tnr_settings *settings)
 {
 	struct tnr_listener listener = {
-		.loop = tnr_loop_create(),
+		.options = *options,
+		.settings = *settings,
 		.socket = socket,
-		.signals = open_signals(),
 		.accept.done = accept_peer,
 		.signal.done = read_signals,
 	};
 
-	if (!listener.loop || listener.signals < 0) {
-		tnr_log("cannot start: %s", strerror(errno));
+	if (start(&listener, machine))
 		return EXIT_FAILURE;
-	}
-	TAILQ_INIT(&listener.greeting);
-	TAILQ_INIT(&listener.working);
-	tnr_machine_encode(machine, &listener.machine);
-	tnr_loop_poll(listener.loop, &listener.accept, socket, POLLIN);
-	tnr_loop_poll(listener.loop, &listener.signal, listener.signals,
-		      POLLIN);
-	announce(socket, machine);
-
 	while (!listener.stopping)
 		serve_one_turn(&listener);
 	stop(&listener);

@@ -7,16 +7,24 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #define EXIT_USAGE 2
 
 static const char usage[] =
-	"Usage: tnr-gpud [--listen ADDRESS[:PORT]] [--insecure]\n"
+	"Usage: tnr-gpud [OPTION...]\n"
 	"Serves this host's NVIDIA GPUs to tnr_vgpu clients.\n"
 	"\n"
+	"  --config FILE            default " TNR_DEFAULT_CONFIG
+	", if it exists\n"
+	"  --check-config FILE      check FILE and its keys, print the settings, and exit\n"
 	"  --listen ADDRESS[:PORT]  default 127.0.0.1:7468; port 0 picks a free one\n"
-	"  --insecure               allow an address other than loopback\n";
+	"  --metrics ADDRESS:PORT   serve Prometheus metrics there\n"
+	"  --insecure               without keys, allow an address other than loopback\n"
+	"\n"
+	"SIGHUP reads the configuration again. SIGTERM waits for running processes,\n"
+	"up to drain-time; a second one, or SIGINT, does not.\n";
 
 static void raise_file_limit(void)
 {
@@ -28,33 +36,64 @@ static void raise_file_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static int serve(const char *address, bool insecure)
+static int probe(struct tnr_machine *machine)
+{
+	if (tnr_driver_probe(machine))
+		return -1;
+	if (tnr_abi_find(machine->driver_version))
+		return 0;
+	tnr_log("driver %s is not supported; install one of branch %s, or a newer tnr-gpud",
+		machine->driver_version, tnr_abi_branches());
+	return -1;
+}
+
+static int serve(const struct tnr_options *options)
 {
 	static struct tnr_machine machine;
-	int socket = tnr_net_listen(address, !insecure);
+	struct tnr_settings settings;
+	int socket;
 
-	if (socket < 0 || tnr_driver_probe(&machine))
+	if (tnr_settings_read(&settings, options))
 		return EXIT_FAILURE;
-	if (!tnr_abi_find(machine.driver_version)) {
-		tnr_log("driver %s is not supported; install one of branch %s, or a newer tnr-gpud",
-			machine.driver_version, tnr_abi_branches());
+	socket = tnr_net_listen(settings.listen,
+				!settings.clients.count && !options->insecure);
+	if (socket < 0 || probe(&machine)) {
+		tnr_settings_free(&settings);
 		return EXIT_FAILURE;
 	}
+
+	/* A core dump would hold every key. */
+	if (settings.clients.count)
+		prctl(PR_SET_DUMPABLE, 0);
 	raise_file_limit();
 	tnr_loop_report_fallback();
-	return tnr_listener_run(socket, &machine);
+	return tnr_listener_run(socket, &machine, options, &settings);
+}
+
+static int check_config(const struct tnr_options *options)
+{
+	struct tnr_settings settings;
+
+	if (tnr_settings_read(&settings, options))
+		return EXIT_FAILURE;
+	tnr_settings_print(&settings, stdout);
+	tnr_settings_free(&settings);
+	return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
-	static const struct option options[] = {
+	static const struct option known[] = {
+		{ "config", required_argument, NULL, 'c' },
+		{ "check-config", required_argument, NULL, 't' },
 		{ "listen", required_argument, NULL, 'l' },
+		{ "metrics", required_argument, NULL, 'm' },
 		{ "insecure", no_argument, NULL, 'i' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 }
 	};
-	const char *address = "127.0.0.1";
-	bool insecure = false;
+	int (*action)(const struct tnr_options *options) = serve;
+	struct tnr_options options = { 0 };
 	int option;
 
 	tnr_log_init("tnr-gpud");
@@ -62,13 +101,23 @@ int main(int argc, char **argv)
 		tnr_worker_main((int)strtol(argv[2], NULL, 10),
 				(int)strtol(argv[3], NULL, 10));
 
-	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
 		switch (option) {
+		case 't':
+			action = check_config;
+			options.config = optarg;
+			break;
+		case 'c':
+			options.config = optarg;
+			break;
 		case 'l':
-			address = optarg;
+			options.listen = optarg;
+			break;
+		case 'm':
+			options.metrics = optarg;
 			break;
 		case 'i':
-			insecure = true;
+			options.insecure = true;
 			break;
 		case 'h':
 			fputs(usage, stdout);
@@ -82,5 +131,6 @@ int main(int argc, char **argv)
 		tnr_log("unexpected argument '%s'; see --help", argv[optind]);
 		return EXIT_USAGE;
 	}
-	return serve(address, insecure);
+	tnr_options_find_config(&options);
+	return action(&options);
 }

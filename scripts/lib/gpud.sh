@@ -3,12 +3,14 @@
 # Runs a gpud, real or simulated, in the background on a loopback port.
 
 # gpud_start PROGRAM LOG [PORT]: sets GPUD_PID and, once it listens, GPUD_PORT.
+# It reads $GPUD_CONFIG if that is set, and never this host's configuration.
 gpud_start() {
 	local program=$1 log=$2 port=${3:-0} deadline=$((SECONDS + 30))
 	local ready='listening on 127\.0\.0\.1:([0-9]+)'
 
 	: >"$log"
-	"$program" --listen "127.0.0.1:$port" </dev/null >>"$log" 2>&1 &
+	"$program" --config "${GPUD_CONFIG:-/dev/null}" --listen "127.0.0.1:$port" \
+		</dev/null >>"$log" 2>&1 &
 	GPUD_PID=$!
 
 	until [[ $(<"$log") =~ $ready ]]; do

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* How the listener starts and ends a worker, beside what broker.h says. */
+#ifndef TNR_SETUP_H
+#define TNR_SETUP_H
+
+#include "lib/key.h"
+
+#include <signal.h>
+
+/* Lies between struct tnr_worker_setup and the machine. */
+struct tnr_admission {
+	uint32_t service;
+	uint32_t keyed;
+	/* Good for this connection only: a worker never sees the client's key. */
+	struct tnr_key psk;
+};
+
+/*
+ * Asks a worker to tell its client why, and to end. It is blocked from the fork
+ * on, and its value is an enum tnr_dismissal.
+ */
+#define TNR_DISMISS_SIGNAL SIGUSR1
+
+enum tnr_dismissal {
+	TNR_DISMISS_REVOKED = 1,
+	TNR_DISMISS_NEEDS_KEY,
+	TNR_DISMISS_CHANGED,
+};
+
+/* A worker's exit status if its TLS handshake fails. */
+#define TNR_EXIT_HANDSHAKE 3
+
+#endif
