@@ -72,3 +72,11 @@ ssize_t tnr_broker_ask(int control, const struct tnr_broker_request *request,
 	close(pair[0]);
 	return result;
 }
+
+bool tnr_broker_agrees(int control, const struct tnr_broker_request *request)
+{
+	uint8_t verdict = false;
+
+	tnr_broker_ask(control, request, &verdict, sizeof(verdict), NULL);
+	return verdict;
+}
