@@ -56,7 +56,8 @@ int tnr_file_open(struct tnr_worker *worker, uint32_t type,
 	request->open = *open;
 	request->job.run = type == TNR_FRAME_OPEN ? run_open : run_borrow;
 
-	if (!tnr_machine_has_node(&worker->machine, open->node))
+	if (!tnr_machine_has_node(&worker->machine, open->node) ||
+	    tnr_policy_denies(&worker->policy, open->node))
 		request->error = -ENODEV;
 	else if (worker->files.count >= TNR_MAX_FILES)
 		request->error = -EMFILE;
@@ -124,6 +125,8 @@ void tnr_file_put(struct tnr_device_file *file)
 	if (--file->references)
 		return;
 	tnr_loop_cancel(file->worker->loop, &file->poll);
+	if (!tnr_ledger_forget_file(file))
+		return;
 	tnr_client_forget_file(file);
 	tnr_driver_close(file->fd);
 	free(file);

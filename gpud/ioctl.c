@@ -3,11 +3,13 @@
  * Running one ioctl. Every pointer and descriptor that the driver sees is put
  * there by this file, and the client's own values are put back afterwards.
  */
+#include "gpud/counters.h"
 #include "gpud/driver.h"
 #include "gpud/worker.h"
 #include "lib/abi/nvidia.h"
 #include "lib/log.h"
 
+#include <assert.h>
 #include <errno.h>
 
 struct edit {
@@ -27,6 +29,7 @@ static void edit(struct edits *edits, void *base, size_t at, size_t size,
 {
 	struct edit *entry = &edits->list[edits->count++];
 
+	assert(edits->count <= ARRAY_SIZE(edits->list));
 	*entry = (struct edit){ (uint8_t *)base + at, size, 0 };
 	memcpy(&entry->original, entry->place, size);
 	memcpy(entry->place, &value, size);
@@ -41,15 +44,17 @@ static void undo(struct edits *edits)
 	}
 }
 
-void tnr_ioctl_refuse(struct tnr_request *request, uint32_t status,
+bool tnr_ioctl_refuse(struct tnr_request *request, uint32_t status,
 		      const char *reason)
 {
 	char name[160];
 
 	tnr_plan_describe(&request->plan, name, sizeof(name));
 	tnr_log("refused %s: %s", name, reason);
+	tnr_count_refusal(&request->plan);
 	if (!request->error && !tnr_plan_set_status(&request->plan, status))
 		request->error = -EINVAL;
+	return false;
 }
 
 static struct tnr_device_file *named_file(const struct tnr_request *request,
@@ -61,13 +66,25 @@ static struct tnr_device_file *named_file(const struct tnr_request *request,
 	return NULL;
 }
 
+static bool allows_clients(struct tnr_worker *worker, const uint8_t *handles,
+			   uint32_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint32_t client = tnr_get32(handles, i * sizeof(client));
+
+		if (client && !tnr_client_allowed(worker, client))
+			return false;
+	}
+	return true;
+}
+
 /* Returns false if a field names a root client that is someone else's. */
 static bool translate(struct tnr_request *request, struct tnr_piece *piece,
 		      struct edits *edits)
 {
 	tnr_for_each_field(field, piece) {
 		struct tnr_device_file *file;
-		uint32_t value;
+		uint32_t value, count;
 
 		/* tnr_plan_expand() has made pieces of these. */
 		if (field->kind == TNR_FIELD_POINTER)
@@ -88,8 +105,15 @@ static bool translate(struct tnr_request *request, struct tnr_piece *piece,
 			     file ? file->fd : -1);
 			break;
 		case TNR_FIELD_CLIENT:
-			if (value &&
-			    !tnr_client_allowed(request->worker, value))
+			if (!allows_clients(request->worker,
+					    piece->data + field->at, 1))
+				return false;
+			break;
+		case TNR_FIELD_CLIENTS:
+			count = tnr_get32(piece->data, field->count_at);
+			if (count > field->element ||
+			    !allows_clients(request->worker,
+					    piece->data + field->at, count))
 				return false;
 			break;
 		default:
@@ -111,6 +135,29 @@ static void make_cached(struct edits *edits, void *base, size_t at)
 	attr = others | NV_COHERENCY_CACHED << NV_ATTR_COHERENCY_SHIFT;
 	/* Only the top byte, so that the rest keeps the driver's answer. */
 	edit(edits, base, at + 3, 1, attr >> 24);
+}
+
+/*
+ * cudaIpcGetMemHandle() shares with everyone, which would include the GPU
+ * host's own users. The same user, which is the same key, is enough for it.
+ */
+static void narrow_share(struct edits *edits, const struct tnr_plan *plan)
+{
+	uint8_t *share = tnr_plan_escape(plan, NV_ESC_RM_SHARE);
+	struct nv_share_policy *policy = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY,
+		sizeof(*policy));
+
+	if (share)
+		policy = (void *)(share + NV_SHARE_POLICY_AT);
+	/* A requirement grants nothing, and translate() has seen the target. */
+	if (!policy || policy->action & RS_SHARE_ACTION_FLAG_REQUIRE ||
+	    policy->type == RS_SHARE_TYPE_NONE ||
+	    policy->type == RS_SHARE_TYPE_CLIENT ||
+	    policy->type == RS_SHARE_TYPE_PID)
+		return;
+	edit(edits, &policy->type, 0, sizeof(policy->type),
+	     RS_SHARE_TYPE_OS_SECURITY_TOKEN);
 }
 
 /* What the tables cannot say. Returns false for a request to refuse. */
@@ -142,6 +189,7 @@ static bool adjust(struct tnr_request *request, struct edits *edits)
 		edit(edits, heap, NV_HEAP_ADDRESS_AT, 8, 0);
 		make_cached(edits, heap, NV_HEAP_ATTR_AT);
 	}
+	narrow_share(edits, plan);
 	if (!alloc || !params)
 		return true;
 	if (alloc->class_id == NV01_MEMORY_SYSTEM)
@@ -218,11 +266,13 @@ void tnr_ioctl_run(struct tnr_request *request)
 	else if (!adjust(request, &edits))
 		tnr_ioctl_refuse(request, NV_ERR_NOT_SUPPORTED,
 				 "its parameters are not allowed");
-	else
+	else if (tnr_gpus_admit(request) && tnr_quota_pay(request))
 		call_driver(request);
 	undo(&edits);
 
 	if (!request->error && tnr_plan_status(plan) == NV_OK) {
+		request->succeeded = true;
+		tnr_gpus_filter(request);
 		tnr_client_track(request);
 		map_armed_file(request);
 	}

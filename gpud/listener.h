@@ -43,6 +43,7 @@ struct tnr_peer {
 	pid_t pid;
 	int control;
 	uint8_t cookie[16];
+	struct tnr_holdings holdings;
 	/* NULL while metrics are off. */
 	struct tnr_counters *counters;
 };

@@ -2,7 +2,7 @@
 /*
  * RM root clients. Their handles are sequential across the whole host, and the
  * driver lets anyone name one whose objects are shared. So a request may name
- * only those that a worker of this gpud made.
+ * only those that a worker of the same key made.
  */
 #include "gpud/worker.h"
 #include "lib/abi/nvidia.h"
@@ -11,11 +11,8 @@ static bool ask(struct tnr_worker *worker, enum tnr_broker_kind kind,
 		uint32_t client)
 {
 	struct tnr_broker_request request = { .kind = kind, .client = client };
-	uint8_t verdict;
 
-	return tnr_broker_ask(worker->control, &request, &verdict,
-			      sizeof(verdict), NULL) > 0 &&
-	       verdict;
+	return tnr_broker_agrees(worker->control, &request);
 }
 
 bool tnr_client_allowed(struct tnr_worker *worker, uint32_t client)
@@ -40,7 +37,8 @@ void tnr_client_track(struct tnr_request *request)
 	if (alloc && nv_is_root_class(alloc->class_id)) {
 		tnr_map_put(&worker->clients, alloc->object, request->files[0]);
 		ask(worker, TNR_BROKER_CLAIM, alloc->object);
-	} else if (freed && freed->object == freed->client &&
+	} else if (freed &&
+		   (!freed->object || freed->object == freed->client) &&
 		   tnr_map_remove(&worker->clients, freed->client)) {
 		ask(worker, TNR_BROKER_DISCLAIM, freed->client);
 	}

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* The listener's side of broker.h: which worker has which file, pid, client. */
+/* The listener's side of broker.h: what each worker has, and who may see it. */
 #include "gpud/listener.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
-#define MAX_CLIENTS 65536
+static bool same_key(const struct tnr_peer *a, const struct tnr_peer *b)
+{
+	return !strcmp(a->policy.name, b->policy.name);
+}
 
 static bool same_cookie(const uint8_t *a, const uint8_t *b)
 {
@@ -21,7 +24,8 @@ static void pass_on(struct tnr_peer *asker,
 	struct tnr_peer *peer;
 
 	TAILQ_FOREACH(peer, &asker->listener->working, entry)
-		if (same_cookie(peer->cookie, request->passport.cookie))
+		if (same_key(peer, asker) &&
+		    same_cookie(peer->cookie, request->passport.cookie))
 			tnr_broker_send(peer->control, request,
 					sizeof(*request), answer);
 }
@@ -39,30 +43,87 @@ static void list_pids(struct tnr_peer *asker, int answer)
 	size_t count = 0;
 
 	TAILQ_FOREACH(peer, &asker->listener->working, entry)
-		if (same_domain(&peer->hello, &asker->hello))
+		if (same_key(peer, asker) &&
+		    same_domain(&peer->hello, &asker->hello))
 			pairs[count++] =
 				(struct tnr_pid_pair){ peer->pid,
 						       peer->hello.pid };
 	tnr_broker_send(answer, pairs, count * sizeof(*pairs), -1);
 }
 
-static bool judge_client(struct tnr_peer *asker,
-			 const struct tnr_broker_request *request)
+static bool claim(struct tnr_peer *asker, struct tnr_peer *owner,
+		  uint32_t client)
 {
-	struct tnr_map *clients = &asker->listener->clients;
-	struct tnr_peer *owner = tnr_map_get(clients, request->client);
+	if (asker->holdings.clients == TNR_MAX_CLIENTS ||
+	    (owner && !same_key(owner, asker)))
+		return false;
+	if (owner)
+		owner->holdings.clients--;
+	asker->holdings.clients++;
+	tnr_map_put(&asker->listener->clients, client, asker);
+	return true;
+}
+
+static bool disclaim(struct tnr_peer *asker, const struct tnr_peer *owner,
+		     uint32_t client)
+{
+	if (owner != asker)
+		return false;
+	asker->holdings.clients--;
+	tnr_map_remove(&asker->listener->clients, client);
+	return true;
+}
+
+static bool within(uint64_t limit, uint64_t held, uint64_t more)
+{
+	return !more || tnr_fits(held, more, limit ?: UINT64_MAX);
+}
+
+static bool pay(struct tnr_peer *asker, const struct tnr_cost *cost)
+{
+	const struct tnr_policy *policy = &asker->policy;
+	struct tnr_cost held = { 0 };
+	struct tnr_peer *peer;
+
+	TAILQ_FOREACH(peer, &asker->listener->working, entry) {
+		if (!same_key(peer, asker))
+			continue;
+		held.gpu_bytes += peer->holdings.memory.gpu_bytes;
+		held.pinned_bytes += peer->holdings.memory.pinned_bytes;
+	}
+	if (!within(policy->max_gpu_bytes, held.gpu_bytes, cost->gpu_bytes) ||
+	    !within(policy->max_pinned_bytes, held.pinned_bytes,
+		    cost->pinned_bytes))
+		return false;
+	asker->holdings.memory.gpu_bytes += cost->gpu_bytes;
+	asker->holdings.memory.pinned_bytes += cost->pinned_bytes;
+	return true;
+}
+
+static bool refund(struct tnr_cost *held, const struct tnr_cost *cost)
+{
+	held->gpu_bytes -= tnr_min(held->gpu_bytes, cost->gpu_bytes);
+	held->pinned_bytes -= tnr_min(held->pinned_bytes, cost->pinned_bytes);
+	return true;
+}
+
+static bool judge(struct tnr_peer *asker,
+		  const struct tnr_broker_request *request)
+{
+	struct tnr_peer *owner =
+		tnr_map_get(&asker->listener->clients, request->client);
 
 	switch (request->kind) {
 	case TNR_BROKER_CLAIM:
-		if (clients->count == MAX_CLIENTS)
-			return false;
-		tnr_map_put(clients, request->client, asker);
-		return true;
+		return claim(asker, owner, request->client);
 	case TNR_BROKER_DISCLAIM:
-		return owner == asker &&
-		       tnr_map_remove(clients, request->client);
+		return disclaim(asker, owner, request->client);
 	case TNR_BROKER_MAY_USE:
-		return owner;
+		return owner && same_key(owner, asker);
+	case TNR_BROKER_PAY:
+		return pay(asker, &request->cost);
+	case TNR_BROKER_REFUND:
+		return refund(&asker->holdings.memory, &request->cost);
 	default:
 		return false;
 	}
@@ -90,7 +151,7 @@ static void read_request(struct tnr_op *op, int events tnr_unused)
 	} else if (request.kind == TNR_BROKER_PIDS) {
 		list_pids(peer, answer);
 	} else {
-		verdict = judge_client(peer, &request);
+		verdict = judge(peer, &request);
 		tnr_broker_send(answer, &verdict, sizeof(verdict), -1);
 	}
 	close(answer);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A request's way from the wire to a job, and its reply's way back. */
+#include "gpud/counters.h"
 #include "gpud/worker.h"
 #include "lib/abi/nvidia.h"
 
@@ -91,6 +92,7 @@ int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
 	request = tnr_request_new(worker, TNR_FRAME_IOCTL, ioctl->tag);
 	if (!request)
 		return -EPROTO;
+	tnr_count_call();
 	request->ioctl = *ioctl;
 	request->files[request->file_count++] =
 		tnr_file_get(worker, ioctl->file);
@@ -109,8 +111,11 @@ int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
 
 	if (hold_registered(request))
 		return -EPROTO;
-	if (request->registered && !request->registered->base) {
+	if (request->registered && !request->registered->base)
 		tnr_plan_set_status(&request->plan, NV_ERR_NO_MEMORY);
+	else
+		request->admitted = tnr_ledger_admit(request);
+	if (!request->admitted) {
 		tnr_pool_finish(&worker->pool, &request->job);
 		return 0;
 	}
@@ -128,6 +133,8 @@ static void finish_ioctl(struct tnr_request *request)
 	/* The call may have read the events that kept the file readable. */
 	tnr_file_watch_events(file);
 
+	if (request->admitted)
+		tnr_ledger_settle(request);
 	if (request->mapped) {
 		tnr_real_region_add(request->worker, request->mapped);
 		/* libcuda takes the first count that it reads as its base. */

@@ -11,6 +11,7 @@
 #define TNR_WORKER_H
 
 #include "gpud/broker.h"
+#include "gpud/ledger.h"
 #include "gpud/pool.h"
 #include "lib/abi/plan.h"
 #include "lib/machine.h"
@@ -29,6 +30,8 @@ struct tnr_device_file {
 	uint32_t id, node;
 	int fd;
 	unsigned int references;
+	/* Root clients were made on it. */
+	bool has_clients;
 	/* The client has asked for events on it. */
 	bool has_events;
 	/* Its poll has fired, and the client has yet to be told. */
@@ -75,6 +78,14 @@ struct tnr_request {
 	unsigned int file_count;
 	/* What it registers, or else what it maps. */
 	struct tnr_real_region *registered, *mapped;
+
+	/* The ledger let it pass; the driver did as it asked. */
+	bool admitted, succeeded;
+	struct tnr_cost paid;
+	LIST_ENTRY(tnr_request) free_entry;
+	/* The mapping that it makes, or the alias of the one that it ends. */
+	struct tnr_token *token;
+	uint64_t alias;
 };
 
 struct tnr_worker {
@@ -99,6 +110,7 @@ struct tnr_worker {
 	/* Root clients that this worker made -> the file that each was made on. */
 	pthread_mutex_t clients_lock;
 	struct tnr_map clients;
+	struct tnr_ledger ledger;
 
 	struct tnr_map regions, usermodes;
 	struct tnr_mirror mirror;
@@ -146,13 +158,23 @@ void tnr_request_finish(struct tnr_request *request);
 
 /* ioctl.c, in a job */
 void tnr_ioctl_run(struct tnr_request *request);
-void tnr_ioctl_refuse(struct tnr_request *request, uint32_t status,
+/* From any thread. Returns false, for a check to pass on. */
+bool tnr_ioctl_refuse(struct tnr_request *request, uint32_t status,
 		      const char *reason);
 
 /* ownership.c, from any thread */
 bool tnr_client_allowed(struct tnr_worker *worker, uint32_t client);
 void tnr_client_track(struct tnr_request *request);
 void tnr_client_forget_file(struct tnr_device_file *file);
+
+/* quota.c: tnr_quota_pay() is for a job, and refuses the request if it must. */
+bool tnr_quota_applies(const struct tnr_request *request);
+bool tnr_quota_pay(struct tnr_request *request);
+void tnr_quota_refund(struct tnr_worker *worker, const struct tnr_cost *cost);
+
+/* gpus.c, in a job: before the driver's call, and after its success. */
+bool tnr_gpus_admit(struct tnr_request *request);
+void tnr_gpus_filter(struct tnr_request *request);
 
 /* pids.c, in a job: runs the ioctl and returns true, if it carries pids. */
 bool tnr_pids_run(struct tnr_request *request);

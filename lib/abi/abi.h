@@ -28,6 +28,8 @@ enum tnr_field_kind {
 	TNR_FIELD_FD,
 	/* 32 bits: a root client's handle, which must be the caller's, or 0. */
 	TNR_FIELD_CLIENT,
+	/* An array of @element such handles, of which the driver reads count. */
+	TNR_FIELD_CLIENTS,
 };
 
 struct tnr_field {

@@ -8,7 +8,6 @@
  *  - what changes the settings of the GPU or its host, or needs root;
  *  - what reaches the memory of the calling process, which is the worker;
  *  - what makes a descriptor, or needs one that is not of a device file;
- *  - what names root clients in an array, which no field can describe;
  *  - display, register access and performance counters.
  */
 #ifndef TNR_ABI_ROWS_H
@@ -55,6 +54,8 @@
 #define REMOVED(id, name) ROW(id, #name, 0, NO_STATUS, TNR_ROW_REMOVED)
 
 #define CLIENT(at_) { .kind = TNR_FIELD_CLIENT, .at = at_ }
+#define CLIENTS(at_, length, ...) \
+	{ .kind = TNR_FIELD_CLIENTS, .at = at_, .element = length, __VA_ARGS__ }
 #define FD(at_) { .kind = TNR_FIELD_FD, .at = at_ }
 #define UNUSED(at_) { .kind = TNR_FIELD_UNUSED_POINTER, .at = at_ }
 #define RESTORED(at_) { .kind = TNR_FIELD_RESTORED, .at = at_ }

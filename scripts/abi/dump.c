@@ -20,6 +20,7 @@ static const char *const kind_names[] = {
 	[TNR_FIELD_RESTORED] = "restored",
 	[TNR_FIELD_FD] = "fd",
 	[TNR_FIELD_CLIENT] = "client",
+	[TNR_FIELD_CLIENTS] = "clients",
 };
 
 static const char *boolean(bool value)

@@ -19,6 +19,9 @@ CONSTANTS = {
     "NV_HEAP_FUNCTION_AT": "offsetof(NVOS32_PARAMETERS, function)",
     "NV_HEAP_MEMORY_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.hMemory)",
     "NV_HEAP_ATTR_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.attr)",
+    "NV_HEAP_FLAGS_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.flags)",
+    "NV_HEAP_SIZE_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.size)",
+    "NV_HEAP_FLAG_VIRTUAL": "NVOS32_ALLOC_FLAGS_VIRTUAL",
     "NV_HEAP_ADDRESS_AT": "offsetof(NVOS32_PARAMETERS, data.AllocSize.address)",
     "NV_HEAP_ALLOC_SIZE": "NVOS32_FUNCTION_ALLOC_SIZE",
     "NV_HEAP_INFO": "NVOS32_FUNCTION_INFO",
@@ -26,6 +29,9 @@ CONSTANTS = {
     "NV_ATTR_LOCATION(0x5a5a5a5a)": "DRF_VAL(OS32, _ATTR, _LOCATION, 0x5a5a5a5a)",
     "NV_ATTR_LOCATION(0x06000000)": "DRF_VAL(OS32, _ATTR, _LOCATION, 0x06000000)",
     "NV_LOCATION_VIDEO": "NVOS32_ATTR_LOCATION_VIDMEM",
+    "NV_LOCATION_SYSTEM": "NVOS32_ATTR_LOCATION_PCI",
+    "NV_MEMORY_SIZE_AT": "offsetof(NV_MEMORY_ALLOCATION_PARAMS, size)",
+    "NV_SHARE_POLICY_AT": "offsetof(NVOS57_PARAMETERS, sharePolicy)",
     "NV_ATTR_COHERENCY_SHIFT": "DRF_SHIFT(NVOS32_ATTR_COHERENCY)",
     "NV_COHERENCY_CACHED": "NVOS32_ATTR_COHERENCY_CACHED",
     "NV_COHERENCY_WRITE_COMBINE": "NVOS32_ATTR_COHERENCY_WRITE_COMBINE",
@@ -96,6 +102,7 @@ STRUCTS = (
         "hObjectError hObjectBuffer gpFifoOffset gpFifoEntries flags hContextShare hVASpace "
         "hUserdMemory userdOffset",
     ),
+    ("nv_share_policy", "whole", "RS_SHARE_POLICY", "target accessMask type action"),
     ("nv_notification", "whole", "NvNotification", "nanoseconds info32 info16 status"),
     (
         "nv_uvm_range",
@@ -116,7 +123,7 @@ def check_constants(tree: Tree, source: str, report: Report) -> None:
     names = {
         name
         for name in macros(COMPILER, source)
-        if name.startswith(("NV", "RM_", "UVM_"))
+        if name.startswith(("NV", "RM_", "RS_", "UVM_"))
     }
     pairs = {name: name for name in sorted(names)} | CONSTANTS
     ours = evaluate(COMPILER, source, pairs)

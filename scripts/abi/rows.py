@@ -108,7 +108,7 @@ def kinds_for(member: Member) -> tuple[str, ...]:
     if FD.fullmatch(member.path):
         return ("fd",)
     if CLIENT.fullmatch(member.path):
-        return ("client",)
+        return ("clients",) if member.in_array else ("client",)
     return ()
 
 
@@ -201,7 +201,7 @@ class Checker:
             fields = [
                 one for one in unmatched if one.at == member.at and one.kind in kinds
             ]
-            if not fields or member.in_array:
+            if not fields or (member.in_array and fields[0].kind != "clients"):
                 self.report.error(
                     row.name, f"unlisted {kinds[0]} {member.path} at {member.at}"
                 )

@@ -111,6 +111,24 @@ static uint32_t uuid(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t uuid_by_id(struct sim_control *control)
+{
+	struct {
+		uint32_t id, flags;
+		uint8_t data[256];
+		uint32_t length;
+	} *params = control->params;
+	int gpu = sim_gpu_by_id(params->id);
+
+	if (gpu < 0)
+		return STATUS_NOT_FOUND;
+	if (!(params->flags & 2))
+		return NV_ERR_NOT_SUPPORTED;
+	sim_gpu_uuid(gpu, params->data);
+	params->length = 16;
+	return NV_OK;
+}
+
 static uint32_t zeros(struct sim_control *control)
 {
 	memset(control->params, 0, control->size);
@@ -260,6 +278,7 @@ const struct sim_handler sim_reports[] = {
 	{ 0x00000215, 132, NULL }, /* ATTACH_IDS */
 	{ 0x00000216, 128, NULL }, /* DETACH_IDS */
 	{ 0x0000021b, 12, pci_location },
+	{ 0x00000275, 268, uuid_by_id },
 	{ 0x00000279, 12, NULL }, /* QUERY_DRAIN_STATE */
 	{ 0x00800288, 4, zeros }, /* QUERY_SW_STATE_PERSISTENCE */
 	{ 0x00800289, SIM_ANY_SIZE, zeros }, /* GET_VIRTUALIZATION_MODE */

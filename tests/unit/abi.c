@@ -177,10 +177,13 @@ static void check_fields(const struct tnr_row *row)
 
 		expect(row, field - row->fields < TNR_MAX_FIELDS);
 		expect(row, field->at >= end && field->at % size == 0);
+		if (field->kind == TNR_FIELD_CLIENTS)
+			size = 4 * field->element;
 		expect(row, tnr_fits(field->at, size, row->size));
 		end = field->at + size;
 
-		expect(row, (field->kind == TNR_FIELD_POINTER) ==
+		expect(row, (field->kind == TNR_FIELD_POINTER ||
+			     field->kind == TNR_FIELD_CLIENTS) ==
 				    (field->element > 0));
 		expect(row, field->count_size % 2 == 0);
 		expect(row, field->count_size <= 4);
