@@ -102,7 +102,7 @@ STRUCTS = (
         "hObjectError hObjectBuffer gpFifoOffset gpFifoEntries flags hContextShare hVASpace "
         "hUserdMemory userdOffset",
     ),
-    ("nv_share_policy", "whole", "RS_SHARE_POLICY", "target accessMask type action"),
+    ("nv_share_policy", "whole", "RS_SHARE_POLICY", "target limbs type action"),
     ("nv_notification", "whole", "NvNotification", "nanoseconds info32 info16 status"),
     (
         "nv_uvm_range",
