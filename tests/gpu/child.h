@@ -66,4 +66,46 @@ static inline void meet(int socket)
 	RECEIVE(socket, token);
 }
 
+struct file_message {
+	struct msghdr header;
+	struct iovec payload;
+	char byte;
+	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static inline struct cmsghdr *prepare_message(struct file_message *message)
+{
+	memset(message, 0, sizeof(*message));
+	message->payload = { &message->byte, 1 };
+	message->header.msg_iov = &message->payload;
+	message->header.msg_iovlen = 1;
+	message->header.msg_control = message->control;
+	message->header.msg_controllen = sizeof(message->control);
+	return CMSG_FIRSTHDR(&message->header);
+}
+
+static inline void send_file(int socket, int file)
+{
+	struct file_message message;
+	struct cmsghdr *rights = prepare_message(&message);
+
+	rights->cmsg_level = SOL_SOCKET;
+	rights->cmsg_type = SCM_RIGHTS;
+	rights->cmsg_len = CMSG_LEN(sizeof(file));
+	memcpy(CMSG_DATA(rights), &file, sizeof(file));
+	SYSTEM(sendmsg(socket, &message.header, MSG_NOSIGNAL));
+}
+
+static inline int receive_file(int socket)
+{
+	struct file_message message;
+	struct cmsghdr *rights = prepare_message(&message);
+	int file;
+
+	SYSTEM(recvmsg(socket, &message.header, 0));
+	EXPECT(rights->cmsg_type == SCM_RIGHTS, "no file arrived");
+	memcpy(&file, CMSG_DATA(rights), sizeof(file));
+	return file;
+}
+
 #endif

@@ -17,6 +17,8 @@ PORTS_BY_CASE = (
     ("isolation.real_nodes_show", ("native",)),
     ("isolation.no_real_nodes", ("preload", "signal")),
     ("isolation.no_pci_device", ("module",)),
+    # A guest has one forwarder, and so one key.
+    ("keys.*", ("preload", "signal")),
     ("loss.*", ("preload", "signal", "module")),
     ("frameworks.torch_small", PORTS),
     ("frameworks.nvml_readings", PORTS),
@@ -38,6 +40,10 @@ class Case:
     @property
     def is_framework(self) -> bool:
         return self.name.startswith("frameworks.")
+
+    @property
+    def needs_keys(self) -> bool:
+        return self.name.startswith("keys.")
 
     @property
     def loses_gpu(self) -> bool:

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .cases import Case
+from .keys import NO_KEY, Keys
 from .layout import BIN, IN_GUEST, TESTS
 from .loss import CUE, Link, lose_gpu
 from .processes import Server, start_gpud, threads
@@ -42,6 +43,7 @@ class Run:
     time_scale: float
     guest_cpus: int
     allowed_timeouts: int
+    keys: Keys | None = None
     timeouts: Counter[str] = field(default_factory=Counter)
     running: set[subprocess.Popen[str]] = field(default_factory=set)
     stopped: bool = False
@@ -120,7 +122,8 @@ class Job:
 
     def _serve(self, stem: str, stack: ExitStack) -> int:
         fixed_layout = any(case.needs_fixed_layout for case in self.waiting)
-        self.gpud = start_gpud(Path(f"{stem}.gpud"), fixed_layout)
+        config = self.run.keys.config if self.run.keys else None
+        self.gpud = start_gpud(Path(f"{stem}.gpud"), fixed_layout, config)
         stack.callback(self.gpud.stop)
         if not any(case.cuts_link for case in self.waiting):
             return self.gpud.port
@@ -150,6 +153,7 @@ class Job:
 
     def _environment(self) -> dict[str, str]:
         environment = {**os.environ, "PYTHONUNBUFFERED": "1"}
+        environment.update(self.run.keys.environment if self.run.keys else NO_KEY)
         if self.port == "signal":
             environment["TNR_FAULTS"] = "signal"
         # Apart, so that every port compiles and loads its own kernels.

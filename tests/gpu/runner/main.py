@@ -16,6 +16,7 @@ from .build import build_programs
 from .cases import PORTS, Case, cuda_sources, find_cases, framework_cases, matches
 from .host import hold_gpu, warm_imports
 from .job import Job, Outcome, Run
+from .keys import make_keys
 from .layout import PROGRAMS, find_nvidia_tools
 from .verdicts import Verdicts
 
@@ -35,6 +36,7 @@ def parse_options() -> argparse.Namespace:
     add("cases", nargs="*", default=["*"], help="cases, groups, globs, or 'cuda'")
     add("--skip", action="append", default=[], metavar="CASES", help="leave these out")
     add("--ports", type=port_list, default=",".join(PORTS), help="ports to judge")
+    add("--tls", action="store_true", help="use keys, and run the two-key cases")
     add("--jobs", type=int, default=max(1, cores * 3 // 8), help="host cases at once")
     add("--guests", type=int, default=max(1, cores // 4), help="for the CUDA cases")
     add("--guest-cpus", type=int, default=3, help="in each guest")
@@ -61,6 +63,7 @@ def is_selected(case: Case, options: argparse.Namespace) -> bool:
     return (
         matches(case.name, options.cases)
         and not matches(case.name, options.skip)
+        and (options.tls or not case.needs_keys)
         and any(port in options.ports for port in case.ports)
     )
 
@@ -147,6 +150,8 @@ def main() -> int:
         run = Run(
             logs, Path(caches), options.time_scale, options.guest_cpus, options.give_up
         )
+        if options.tls:
+            run.keys = make_keys(Path(caches))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: run.stop())
         deadline = threading.Timer(options.deadline, run.stop)

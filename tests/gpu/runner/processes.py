@@ -50,9 +50,12 @@ class Server:
         self.log.close()
 
 
-def start_gpud(log: Path, fixed_layout: bool = False) -> Server:
+def start_gpud(
+    log: Path, fixed_layout: bool = False, config: Path | None = None
+) -> Server:
     prefix = ["setarch", "x86_64", "--addr-no-randomize"] if fixed_layout else []
-    return Server([*prefix, str(BIN / "tnr-gpud"), "--listen", "127.0.0.1:0"], log)
+    command = [*prefix, str(BIN / "tnr-gpud"), "--config", str(config or os.devnull)]
+    return Server([*command, "--listen", "127.0.0.1:0"], log)
 
 
 def kill_group(leader: int) -> None:

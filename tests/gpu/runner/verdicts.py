@@ -30,7 +30,11 @@ def roughly_equal(ours: str, native: str) -> bool:
 def refusals(outcome: Outcome) -> set[str]:
     """Drops the name that starts each line, which differs from worker to worker."""
     messages = (line.split(": ", 1)[-1] for line in outcome.gpud_log)
-    return {message for message in messages if "refused" in message}
+    found = {message for message in messages if "refused" in message}
+    # Such a case is meant to be refused, but never by the sandbox or the tables.
+    if outcome.case.needs_keys:
+        return {text for text in found if "sandbox" in text or "tables" in text}
+    return found
 
 
 class Verdicts:
