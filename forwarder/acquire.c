@@ -3,9 +3,12 @@
  * What the GPU wrote reaches the application, a whole batch at once.
  *
  * A batch does not say which of its changes are flags for which. So the pages
- * that it changes are hidden from the application until all are done. The one
- * exception keeps a wait loop free of faults: the last change needs no hiding
- * if it is a single store.
+ * that it changes are hidden from the application until all are done. Two
+ * exceptions keep a loop of launches and waits free of faults. One change needs
+ * no hiding if it is a single store that comes after the others. And libcuda's
+ * progress counters come last of all, in plain sight: nothing else depends on
+ * them, and one that lags for the few stores between can only make finished
+ * work look unfinished.
  */
 #include "forwarder/object.h"
 
@@ -61,23 +64,6 @@ static void hide(struct run run)
 	session->stats.hides += visible;
 }
 
-/*
- * A launch moves semaphores that the CPU never looks at. Once those stay out of
- * its sight, they no longer need to be hidden for every batch.
- */
-static void reveal(const struct tnr_region *region,
-		   struct tnr_page_state *state)
-{
-	if (!state->hidden)
-		return;
-	state->hidden = false;
-	if (state->wanted)
-		state->wanted--;
-	else if (region->flags & TNR_REGION_FLAGS &&
-		 state->content == TNR_VALID)
-		state->granted = TNR_ACCESS_NONE;
-}
-
 static void reveal_all(struct tnr_session *session)
 {
 	const struct tnr_wire_pages *runs = (void *)session->hidden_runs.data;
@@ -95,7 +81,7 @@ static void reveal_all(struct tnr_session *session)
 		if (!region)
 			continue;
 		for (uint32_t page = first; page < end; page++)
-			reveal(region, &region->states[page]);
+			region->states[page].hidden = false;
 		tnr_region_enforce(region, first, end - first);
 	}
 	session->hidden_runs.size = 0;
@@ -128,9 +114,9 @@ static int apply_patches(struct run run, struct tnr_reader *frame)
 			aim(run.region, page, run.wire->ack, &patches[i]);
 	}
 
-	if (is_pinned(run.region))
+	if (is_pinned(run.region) || run.region->counters)
 		tnr_landing_add(&session->landing, &session->dirty.crew,
-				patches, count, false);
+				patches, count, run.region->id, false);
 	else
 		tnr_patches_apply(&session->dirty.crew, patches, count);
 	return 0;
@@ -263,58 +249,63 @@ static bool next_held(struct tnr_session *session, struct tnr_reader *all,
 				       (session)->held_frames.size }; \
 	     next_held(session, &all, &(held));)
 
-/* The held frame that may land in plain sight, after all the others. */
-static const uint8_t *choose_last(struct tnr_session *session)
+/* The order in which the held frames land. */
+enum stage {
+	STAGE_PINNED,
+	STAGE_HIDDEN,
+	STAGE_SINGLE,
+	STAGE_COUNTERS,
+};
+
+/* The held frame that may land in plain sight, after those that may not. */
+static const uint8_t *choose_single(struct tnr_session *session)
 {
 	bool any_pinned = false, is_flag = false;
-	struct tnr_page_state *best = NULL;
-	const uint8_t *last = NULL;
+	const uint8_t *single = NULL;
 	struct held held;
 
 	for_each_held(held, session) {
 		const struct tnr_region *region = held.run.region;
-		struct tnr_page_state *state =
-			&region->states[held.run.wire->first];
 
-		any_pinned |= is_pinned(region);
-		if (is_pinned(region) ||
-		    !is_single_store(held.type, held.frame) || !state->access)
-			continue;
-		/* Semaphores come last. Of those, the one that was waited on. */
-		if (is_flag && state->wanted < best->wanted)
-			continue;
-		best = state;
-		last = held.frame.next;
-		is_flag = region->flags & TNR_REGION_FLAGS;
+		if (is_pinned(region)) {
+			any_pinned = true;
+		} else if (!region->counters &&
+			   is_single_store(held.type, held.frame) &&
+			   region->states[held.run.wire->first].access) {
+			single = held.frame.next;
+			is_flag = region->flags & TNR_REGION_FLAGS;
+		}
 	}
-	if (best)
-		best->wanted = tnr_min(best->wanted, TNR_WANTED_BATCHES);
 	/* A flag in pinned memory would come ahead of that data. */
-	return any_pinned && !is_flag ? NULL : last;
+	return any_pinned && !is_flag ? NULL : single;
+}
+
+static enum stage stage_of(const struct held *held, const uint8_t *single)
+{
+	if (is_pinned(held->run.region))
+		return STAGE_PINNED;
+	if (held->run.region->counters && held->type == TNR_FRAME_PATCH)
+		return STAGE_COUNTERS;
+	return held->frame.next == single ? STAGE_SINGLE : STAGE_HIDDEN;
 }
 
 static int apply_held(struct tnr_session *session)
 {
-	const uint8_t *last = choose_last(session);
+	const uint8_t *single = choose_single(session);
 	struct held held;
 	int error = 0;
 
 	for_each_held(held, session)
-		if (held.frame.next != last && !is_pinned(held.run.region))
+		if (stage_of(&held, single) == STAGE_HIDDEN)
 			hide(held.run);
 
-	for_each_held(held, session)
-		if (is_pinned(held.run.region))
-			error |= apply(held.run, held.type, &held.frame);
-	tnr_landing_finish(&session->landing);
-
-	for_each_held(held, session)
-		if (held.frame.next != last && !is_pinned(held.run.region))
-			error |= apply(held.run, held.type, &held.frame);
-	for_each_held(held, session)
-		if (held.frame.next == last)
-			error |= apply(held.run, held.type, &held.frame);
-
+	for (enum stage stage = 0; stage <= STAGE_COUNTERS; stage++) {
+		for_each_held(held, session)
+			if (stage_of(&held, single) == stage)
+				error |=
+					apply(held.run, held.type, &held.frame);
+		tnr_landing_finish(&session->landing);
+	}
 	tnr_buffer_reset(&session->held_frames);
 	return error;
 }

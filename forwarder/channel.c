@@ -42,7 +42,8 @@ struct tnr_channel {
 	uint32_t pushbuffer;
 	bool started;
 
-	bool peeking;
+	/* A quarter of the ring is full, as far as the application can tell. */
+	bool filling, peeking;
 	uint64_t peek_at, peek_pause;
 };
 
@@ -87,6 +88,7 @@ static void unbind(struct tnr_channel *channel)
 				      channel->ring_at / TNR_PAGE_SIZE,
 				      ring_pages(channel));
 	channel->userd = channel->ring = NULL;
+	channel->filling = channel->peeking = false;
 }
 
 void tnr_channel_destroy(struct tnr_session *session,
@@ -288,6 +290,15 @@ void tnr_channel_send_commands(struct tnr_session *session)
 	}
 }
 
+static void check_filling(struct tnr_channel *channel)
+{
+	uint32_t entries = channel->params.ring_entries;
+	uint32_t get = userd_word(channel, NV_USERD_GP_GET) % entries;
+
+	channel->filling = (channel->rung + entries - get) % entries >
+			   entries / 4;
+}
+
 void tnr_channel_submit(struct tnr_session *session)
 {
 	struct tnr_channel *channel;
@@ -308,6 +319,7 @@ void tnr_channel_submit(struct tnr_session *session)
 			      sizeof(submit));
 		channel->rung = channel->sent;
 		channel->peek_pause = FIRST_PEEK_PAUSE;
+		check_filling(channel);
 		session->stats.submits++;
 		session->active = true;
 
@@ -326,13 +338,9 @@ bool tnr_channel_track_gets(struct tnr_session *session)
 	bool any = false;
 
 	for_each_channel(channel, session) {
-		uint32_t entries = channel->params.ring_entries, get;
 		struct tnr_wire_word peek;
 
-		if (!channel->userd)
-			continue;
-		get = userd_word(channel, NV_USERD_GP_GET) % entries;
-		if ((channel->rung + entries - get) % entries <= entries / 4)
+		if (!channel->filling)
 			continue;
 		any = true;
 		if (channel->peeking || session->now < channel->peek_at)
@@ -355,9 +363,13 @@ void tnr_channel_got_word(struct tnr_region *region, uint64_t offset)
 {
 	struct tnr_channel *channel;
 
-	for_each_channel(channel, region->session)
-		if (offset == channel->userd_at + NV_USERD_GP_GET)
-			channel->peeking = false;
+	for_each_channel(channel, region->session) {
+		if (channel->userd != region ||
+		    offset != channel->userd_at + NV_USERD_GP_GET)
+			continue;
+		channel->peeking = false;
+		check_filling(channel);
+	}
 }
 
 void tnr_channel_trap_doorbells(struct tnr_session *session, bool trapped)

@@ -167,10 +167,13 @@ static void fetch_ahead(struct tnr_region *region, struct window window,
 	if (!is_bulk(window))
 		return;
 	tnr_link_push(&region->session->link);
-	fetch_window(region,
-		     window_at(region, window.first + window.count,
-			       window.order + 1),
-		     write);
+	/* A writer's fetch queues behind its own data, so it must go earlier. */
+	for (int ahead = write && window.order == LAST_ORDER ? 2 : 1;
+	     ahead--;) {
+		window = window_at(region, window.first + window.count,
+				   window.order + 1);
+		fetch_window(region, window, write);
+	}
 }
 
 static void grant(struct tnr_region *region, struct window window, bool write)
@@ -222,7 +225,6 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 
 	valid = state->content == TNR_VALID;
 	if (valid) {
-		state->wanted = TNR_WANTED_BATCHES + 1;
 		grant(region, window, fault->write);
 	} else if (!fault->waited) {
 		session->stats.fetch_waits++;

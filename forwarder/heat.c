@@ -7,14 +7,14 @@
  */
 #include "forwarder/region.h"
 
-#define FIRST_TERM (4 * TNR_MS)
+#define FIRST_TERM (8 * TNR_MS)
 #define FIRST_CREDIT 16
 
 /* Many pages cost more to watch: they warm up less easily, and less far. */
 #define QUICK_SOON_MS 250
 #define BULK_SOON_MS 20
-#define QUICK_LEVELS 6
-#define BULK_LEVELS 3
+#define QUICK_LEVELS 5
+#define BULK_LEVELS 2
 
 #define MS_MASK ((1U << 28) - 1)
 

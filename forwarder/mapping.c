@@ -162,9 +162,11 @@ static void attach(struct tnr_session *session, struct tnr_region *region,
 	region->token = map ? map->token : 0;
 	region->object = tnr_object_find(session, exchange->mapping.client,
 					 exchange->mapping.memory);
-	if (region->object)
+	if (region->object) {
 		LIST_INSERT_HEAD(&region->object->mappings, region,
 				 object_entry);
+		region->counters = region->object->counters;
+	}
 	if (region->flags & TNR_REGION_USERMODE) {
 		tnr_channel_trap_doorbells(session, false);
 		tnr_map_put(&session->usermodes, region->id, region);

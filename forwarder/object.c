@@ -6,8 +6,10 @@
 
 #include <stdlib.h>
 
-/* nvos.h: NVOS32_ATTR2_P2P_GPU_CACHEABLE */
+/* nvos.h: NVOS32_ATTR2_GPU_CACHEABLE, and _P2P_GPU_CACHEABLE */
 #define ATTR2_AT 28
+#define ATTR2_GPU_CACHEABLE 0xc
+#define ATTR2_GPU_CACHEABLE_YES 0x4
 #define ATTR2_FOR_PEERS 0xc0
 
 /* ctrl0000unix.h: where the controls that export objects list them */
@@ -110,18 +112,22 @@ static struct tnr_object *add(struct tnr_session *session,
 
 /*
  * libcuda keeps its semaphores in cached system memory. What the application
- * gets of that class is write-combined, or is set up for peers.
+ * gets of that class is write-combined, or is set up for peers. Of libcuda's
+ * own, only the pool of progress counters may be cached by the GPU.
  */
 static void classify_system_memory(struct tnr_object *object,
 				   const void *params)
 {
 	uint32_t coherency = tnr_get32(params, NV_MEMORY_ATTR_AT) >>
 			     NV_ATTR_COHERENCY_SHIFT;
+	uint32_t attr2 = tnr_get32(params, ATTR2_AT);
 
 	object->write_combined = coherency == NV_COHERENCY_WRITE_COMBINE;
-	if (!object->write_combined &&
-	    !(tnr_get32(params, ATTR2_AT) & ATTR2_FOR_PEERS))
+	if (!object->write_combined && !(attr2 & ATTR2_FOR_PEERS))
 		object->region_flags = TNR_REGION_FLAGS;
+	object->counters = object->region_flags &&
+			   (attr2 & ATTR2_GPU_CACHEABLE) ==
+				   ATTR2_GPU_CACHEABLE_YES;
 }
 
 static void allocated(struct tnr_session *session,

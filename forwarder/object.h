@@ -18,7 +18,7 @@ struct tnr_object {
 
 	/* TNR_REGION_* for its mappings. */
 	uint32_t region_flags;
-	bool write_combined;
+	bool write_combined, counters;
 	LIST_HEAD(, tnr_region) mappings;
 	/* An OS descriptor: the application's memory that it pins. */
 	struct tnr_region *registered;

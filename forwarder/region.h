@@ -24,8 +24,6 @@ struct tnr_heat {
 	uint32_t level : 4;
 };
 
-#define TNR_WANTED_BATCHES 64
-
 struct tnr_page_state {
 	/* Set while the page is dirty, which a stale page may still be. */
 	struct tnr_watch *watch;
@@ -39,8 +37,6 @@ struct tnr_page_state {
 	uint8_t direct;
 	/* A sequential run ends just before it: how far to go on. */
 	uint8_t window_order;
-	/* How many more times to reveal it without waiting for a fault. */
-	uint8_t wanted;
 	uint8_t content : 2;
 	/* What the application may do, and what the port now lets it do. */
 	uint8_t granted : 2;
@@ -64,6 +60,8 @@ struct tnr_region {
 	bool writable;
 	/* A PCI BAR on the GPU host: slow to read, and gone with its object. */
 	bool device;
+	/* Holds nothing but the counters by which libcuda tracks its own work. */
+	bool counters;
 	/* The last fetch with hashes found a page that had not changed. */
 	bool hashes_pay;
 

@@ -44,7 +44,8 @@ int tnr_apply_patch(struct tnr_worker *worker, struct tnr_reader *frame)
 			aim(worker, region, run->first + i, &patches[i]);
 	}
 	tnr_landing_add(&worker->landing, &worker->mirror.crew, patches,
-			run->count, region->backing == TNR_BACKING_DEVICE);
+			run->count, region->id,
+			region->backing == TNR_BACKING_DEVICE);
 	worker->batch_open = true;
 	worker->unacked_pages += run->count;
 	return 0;

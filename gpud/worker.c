@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define MAX_WAITING_SIZE (128UL << 10)
+
 static int handle_frame(struct tnr_worker *worker, uint32_t type,
 			struct tnr_reader *frame)
 {
@@ -59,7 +61,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 
 /*
  * The client always reads, so not reading from it is how the worker keeps its
- * own queue short, and cannot deadlock.
+  * own queue short, and cannot deadlock. It also keeps the link busy: what waits
+ * to be sent would otherwise wait until the next large batch is made.
  */
 static bool handle_frames(struct tnr_worker *worker)
 {
@@ -68,7 +71,7 @@ static bool handle_frames(struct tnr_worker *worker)
 	char reason[80];
 	uint32_t type;
 
-	while (!tnr_link_congested(&worker->link) &&
+	while (worker->link.out.size < MAX_WAITING_SIZE &&
 	       (type = tnr_link_next(&worker->link, &frame))) {
 		if (handle_frame(worker, type, &frame)) {
 			snprintf(

@@ -297,7 +297,7 @@ void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
 
 	/* While we do not read, a peer that does shows that it is there. */
 	if (link->seen_received != link->bytes_received ||
-	    (spoke && tnr_link_congested(link)))
+	    (spoke && !link->recv.pending))
 		link->heard_at = now;
 	else if (now > link->heard_at + patience)
 		tnr_link_fail(link, -ETIMEDOUT);

@@ -15,6 +15,11 @@
 #define POLLED_IN_TURN 2
 
 #define SETTLE_ROUNDS 4
+/* Pinned pages cannot be stopped, so with few pages it is worth waiting. */
+#define PATIENT_ROUNDS 64
+#define FEW_PAGES 128
+/* So few moved pages are chased together. */
+#define CHASED_TOGETHER 8
 /* How many page scans may be spent on waiting for a pause, in one round. */
 #define CHASE_SCANS 256
 
@@ -219,27 +224,55 @@ bool tnr_mirror_poll(struct tnr_mirror *mirror)
 	return scan(mirror, watches, count);
 }
 
+static void make_all_moved_restless(struct tnr_mirror *mirror)
+{
+	mirror->restless.count = 0;
+	for (size_t i = 0; i < mirror->moved.count; i++) {
+		mirror->moved.items[i]->restless = false;
+		tnr_watch_array_add(&mirror->restless, mirror->moved.items[i]);
+	}
+}
+
 /*
- * Rescans the restless pages, each time keeping only those that moved again,
- * until one pass finds them all still. Those are then consistent with each
- * other, and are excused from the pass over the rest that must follow. A word
- * that never stops for as long as that pass takes is thus no obstacle.
+ * Rescans the restless pages until one pass finds them all still. Those are
+ * then consistent with each other, and are excused from the pass over the rest
+ * that must follow. A word that never stops for as long as that pass takes is
+ * thus no obstacle. Of many pages, each pass keeps only those that moved again.
  */
 static void chase(struct tnr_mirror *mirror)
 {
 	struct tnr_watch_array *restless = &mirror->restless;
-	size_t budget = CHASE_SCANS + 3 * restless->count;
-	size_t moving = restless->count;
+	bool together = mirror->moved.count <= CHASED_TOGETHER;
+	size_t budget, moving;
+
+	if (together)
+		make_all_moved_restless(mirror);
+	budget = CHASE_SCANS + 3 * restless->count;
+
+	do {
+		budget -= restless->count;
+		moving = scan(mirror, restless->items, restless->count);
+		if (moving && together && budget >= mirror->moved.count)
+			make_all_moved_restless(mirror);
+		else if (moving)
+			restless->count = moving;
+	} while (moving && budget >= restless->count);
 
 	mirror->pass++;
-	while (moving && budget >= moving) {
-		restless->count = moving;
-		budget -= moving;
-		moving = scan(mirror, restless->items, moving);
-	}
-	for (size_t i = 0; i < (moving ? moving : restless->count); i++)
+	for (size_t i = 0; i < restless->count; i++)
 		restless->items[i]->excused = mirror->pass;
 	restless->count = moving;
+}
+
+static bool is_worth_waiting(const struct tnr_mirror *mirror)
+{
+	if (tnr_mirror_count(mirror) > FEW_PAGES)
+		return false;
+	for (size_t i = 0; i < mirror->restless.count; i++)
+		if (!mirror->restless.items[i]->term ||
+		    mirror->restless.items[i]->fresh)
+			return true;
+	return false;
 }
 
 static void scan_others(struct tnr_mirror *mirror)
@@ -265,17 +298,14 @@ bool tnr_mirror_settle(struct tnr_mirror *mirror)
 {
 	struct tnr_watch_array *restless = &mirror->restless;
 
-	restless->count = 0;
-	for (size_t i = 0; i < mirror->moved.count; i++) {
-		mirror->moved.items[i]->restless = false;
-		tnr_watch_array_add(restless, mirror->moved.items[i]);
-	}
-
-	for (int round = 0; round < SETTLE_ROUNDS; round++) {
+	make_all_moved_restless(mirror);
+	for (int round = 1; round <= PATIENT_ROUNDS; round++) {
 		chase(mirror);
 		scan_others(mirror);
 		if (!restless->count)
 			return true;
+		if (round >= SETTLE_ROUNDS && !is_worth_waiting(mirror))
+			break;
 	}
 
 	for (size_t i = 0; i < restless->count; i++)

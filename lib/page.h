@@ -62,14 +62,12 @@ static inline uint64_t tnr_changes_mask(const struct tnr_changes *changes,
 	return -(changes->lines >> line & 1);
 }
 
-/* Without a branch, which random data would defeat. */
 static inline void tnr_changes_set(struct tnr_changes *changes,
 				   unsigned int line, uint64_t mask)
 {
 	changes->masks[line] = mask;
 	changes->lines |= 1ULL << line;
-	changes->partial &= ~(1ULL << line);
-	changes->partial |= (uint64_t)(mask != TNR_ALL_BYTES) << line;
+	changes->partial |= 1ULL << line;
 }
 
 /* Whether the bytes of @mask, which is not 0, lie in one aligned @size. */

@@ -31,31 +31,43 @@ static void page_copy(uint8_t *twin, const uint8_t *live)
 		store(twin + at, load(live + at));
 }
 
+static uint64_t diff_line(const uint8_t *live, uint8_t *twin)
+{
+	uint64_t mask = 0;
+
+	for (size_t at = 0; at < TNR_LINE_SIZE; at += WIDTH) {
+		/* Loaded once, so that mask and twin agree. */
+		vector now = load(live + at);
+		uint64_t bits = differing(now, load(twin + at));
+
+		if (bits)
+			store(twin + at, now);
+		mask |= bits << at;
+	}
+	return mask;
+}
+
 static bool page_diff(const uint8_t *live, uint8_t *twin,
 		      struct tnr_changes *changes)
 {
-	bool changed = false;
+	uint64_t masks[TNR_PAGE_LINES], lines = 0, partial = 0;
 
-	for (unsigned int line = 0; line < TNR_PAGE_LINES; line++) {
-		uint64_t mask = 0;
+	/* Nothing here waits for the line before, so the misses overlap. */
+	for (size_t line = 0; line < TNR_PAGE_LINES; line++)
+		masks[line] = diff_line(live + line * TNR_LINE_SIZE,
+					twin + line * TNR_LINE_SIZE);
+	for (size_t line = 0; line < TNR_PAGE_LINES; line++)
+		lines |= (uint64_t)(masks[line] != 0) << line;
 
-		for (size_t part = 0; part < TNR_LINE_SIZE; part += WIDTH) {
-			size_t at = line * TNR_LINE_SIZE + part;
-			/* Loaded once, so that mask and twin agree. */
-			vector now = load(live + at);
-			uint64_t bits = differing(now, load(twin + at));
-
-			if (bits)
-				store(twin + at, now);
-			mask |= bits << part;
-		}
-		if (mask) {
-			tnr_changes_set(changes, line,
-					mask | tnr_changes_mask(changes, line));
-			changed = true;
-		}
+	tnr_for_each_bit(line, lines & changes->lines)
+		masks[line] |= tnr_changes_mask(changes, line);
+	tnr_for_each_bit(line, lines) {
+		changes->masks[line] = masks[line];
+		partial |= (uint64_t)(masks[line] != TNR_ALL_BYTES) << line;
 	}
-	return changed;
+	changes->lines |= lines;
+	changes->partial = (changes->partial & ~lines) | partial;
+	return lines;
 }
 
 static struct tnr_hash page_hash(const uint8_t *page)

@@ -8,6 +8,7 @@
 struct held_line {
 	uint8_t *target;
 	uint64_t mask;
+	uint32_t region;
 	bool device;
 	uint8_t data[TNR_LINE_SIZE];
 };
@@ -153,12 +154,13 @@ static void land_inner_lines(void *context, size_t index)
 }
 
 static void hold(struct tnr_landing *landing, const struct tnr_patch *patch,
-		 unsigned int line, bool device)
+		 unsigned int line, uint32_t region, bool device)
 {
 	uint64_t earlier = patch->changes.lines & ((1ULL << line) - 1);
 	struct held_line held = {
 		.target = patch->live + line * TNR_LINE_SIZE,
 		.mask = tnr_changes_mask(&patch->changes, line),
+		.region = region,
 		.device = device,
 	};
 
@@ -172,7 +174,8 @@ static void hold(struct tnr_landing *landing, const struct tnr_patch *patch,
 }
 
 void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
-		     struct tnr_patch *patches, size_t count, bool device)
+		     struct tnr_patch *patches, size_t count, uint32_t region,
+		     bool device)
 {
 	struct arrival arrival = { patches, count, device };
 
@@ -182,7 +185,7 @@ void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
 
 	for (size_t i = 0; i < count; i++)
 		tnr_for_each_bit(line, patches[i].live ? patches[i].held : 0)
-			hold(landing, &patches[i], line, device);
+			hold(landing, &patches[i], line, region, device);
 }
 
 /* Takes the page faults and cache misses first, to keep the burst short. */
@@ -190,12 +193,10 @@ static void prepare(const struct tnr_buffer *stage)
 {
 	const struct held_line *lines = (void *)stage->data;
 
-	for (size_t i = 0; i < stage->size / sizeof(*lines); i++) {
-		if (lines[i].device)
-			continue;
-		(void)*(volatile uint8_t *)lines[i].target;
-		asm volatile("prefetchw %0" : : "m"(*lines[i].target));
-	}
+	/* An atomic write that changes nothing. */
+	for (size_t i = 0; i < stage->size / sizeof(*lines); i++)
+		if (!lines[i].device)
+			asm volatile("lock orb $0, %0" : "+m"(*lines[i].target));
 }
 
 static void land(struct tnr_buffer *stage)
@@ -205,16 +206,34 @@ static void land(struct tnr_buffer *stage)
 	for (size_t i = 0; i < stage->size / sizeof(*lines); i++)
 		merge_for(lines[i].device)(lines[i].target, lines[i].data,
 					   lines[i].mask);
+	tnr_buffer_reset(stage);
+}
+
+/* Scattered words are a run too, whose inner ones may land with the edges. */
+static void keep_outer_words(struct tnr_landing *landing)
+{
+	struct held_line *words = (void *)landing->words.data;
+	size_t count = landing->words.size / sizeof(*words), kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (kept && i + 1 < count &&
+		    words[kept - 1].region == words[i].region &&
+		    words[i + 1].region == words[i].region)
+			tnr_buffer_put(&landing->edges, &words[i],
+				       sizeof(*words));
+		else
+			words[kept++] = words[i];
+	}
+	landing->words.size = kept * sizeof(*words);
 }
 
 void tnr_landing_finish(struct tnr_landing *landing)
 {
+	keep_outer_words(landing);
 	prepare(&landing->edges);
 	prepare(&landing->words);
 	land(&landing->edges);
 	land(&landing->words);
-	tnr_buffer_reset(&landing->edges);
-	tnr_buffer_reset(&landing->words);
 }
 
 void tnr_landing_free(struct tnr_landing *landing)

@@ -39,7 +39,8 @@ void tnr_patches_apply(struct tnr_crew *crew, struct tnr_patch *patches,
  * whose own pages are pinned; and two changes that one scan finds do not say
  * which came first. What the reader waits for is a flag, which stands alone or
  * at an edge of its data. So the inner lines of each run of changes land at
- * once, and the rest in one short burst at the end, single words last.
+ * once. The rest land in one short burst at the end: first the edges of runs,
+ * then single words, and of those last each region's lowest and highest.
  */
 struct tnr_landing {
 	struct tnr_buffer edges, words;
@@ -47,7 +48,8 @@ struct tnr_landing {
 
 /* @patches are for adjacent pages. Their twins take all of them at once. */
 void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
-		     struct tnr_patch *patches, size_t count, bool device);
+		     struct tnr_patch *patches, size_t count, uint32_t region,
+		     bool device);
 void tnr_landing_finish(struct tnr_landing *landing);
 void tnr_landing_free(struct tnr_landing *landing);
 

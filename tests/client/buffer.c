@@ -9,6 +9,7 @@
 #define ATTR_VIDEO 0x11800000
 #define ATTR_CACHED 0x2a800000
 #define ATTR_WRITE_COMBINED 0x4a800000
+#define ATTR2_GPU_CACHEABLE 0x5
 #define DESCRIPTOR_FLAGS 0x40001010
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -19,6 +20,7 @@ const char *buffer_kind_name(enum buffer_kind kind)
 		[BUFFER_VIDEO] = "video",
 		[BUFFER_MAPPED_VIDEO] = "mapped video",
 		[BUFFER_CACHED] = "cached",
+		[BUFFER_COUNTERS] = "counters",
 		[BUFFER_WRITE_COMBINED] = "write-combined",
 		[BUFFER_POOL] = "pool",
 		[BUFFER_PINNED] = "pinned",
@@ -88,9 +90,11 @@ static void alloc_from_driver(struct context *context, struct buffer *buffer)
 	uint8_t params[MEMORY_SIZE_AT + 8] = { 0 };
 
 	if (!video)
-		attributes = buffer->kind == BUFFER_CACHED ?
-				     ATTR_CACHED :
-				     ATTR_WRITE_COMBINED;
+		attributes = buffer->kind == BUFFER_WRITE_COMBINED ?
+				     ATTR_WRITE_COMBINED :
+				     ATTR_CACHED;
+	if (buffer->kind == BUFFER_COUNTERS)
+		tnr_put32(params, NV_MEMORY_ATTR_AT + 4, ATTR2_GPU_CACHEABLE);
 	tnr_put32(params, 0, context->client);
 	tnr_put32(params, NV_MEMORY_ATTR_AT, attributes);
 	tnr_put64(params, MEMORY_SIZE_AT, buffer->size);

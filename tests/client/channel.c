@@ -69,7 +69,7 @@ struct channel *channel_open(struct context *context)
 	channel->userd = (void *)(ring + RING_SIZE);
 	channel->words =
 		(uint32_t *)context->pushbuffer.bytes + index * 2 * HALF_WORDS;
-	channel->completed = (void *)(context->semaphores.bytes +
+	channel->completed = (void *)(context->counters.bytes +
 				      COMPLETION_PAGE * PAGE + index * 16);
 	create_objects(channel, index * RING_STRIDE);
 

@@ -26,6 +26,7 @@ enum buffer_kind {
 	BUFFER_VIDEO, /* cudaMalloc: the CPU has no mapping */
 	BUFFER_MAPPED_VIDEO,
 	BUFFER_CACHED, /* as libcuda's semaphores */
+	BUFFER_COUNTERS, /* as those that track the progress of channels */
 	BUFFER_WRITE_COMBINED,
 	BUFFER_POOL, /* a semaphore pool of UVM */
 	BUFFER_PINNED, /* cudaMallocHost */
@@ -55,7 +56,7 @@ struct context {
 
 	/* Two mappings of the usermode region. */
 	volatile uint32_t *registers, *doorbell;
-	struct buffer rings, pushbuffer, semaphores;
+	struct buffer rings, pushbuffer, semaphores, counters;
 	_Atomic unsigned int channel_count;
 };
 

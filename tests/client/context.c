@@ -161,6 +161,7 @@ struct context *context_open_on(unsigned int index)
 	context->rings = buffer_alloc(context, BUFFER_MAPPED_VIDEO, 2 * MIB);
 	context->pushbuffer =
 		buffer_alloc(context, BUFFER_WRITE_COMBINED, 2 * MIB);
+	context->counters = buffer_alloc(context, BUFFER_COUNTERS, 2 * MIB);
 	context->semaphores = buffer_alloc(context, BUFFER_CACHED, 2 * MIB);
 	return context;
 }

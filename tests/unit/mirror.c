@@ -31,6 +31,7 @@ static void start(void (*hook)(void))
 			memory[page], false);
 		watches[page]->page = page;
 	}
+	tnr_mirror_fill(&mirror);
 	if (!hook)
 		return;
 	meddle = hook;
@@ -45,15 +46,27 @@ START_TEST(a_change_is_found_once_and_in_its_lane)
 	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
 
 	memory[2][70] = 1;
-	ck_assert(!tnr_mirror_poll(&mirror, TNR_LANE_QUICK));
-	ck_assert(tnr_mirror_poll(&mirror, TNR_LANE_BULK));
+	for (int turn = 0; turn < PAGES; turn++)
+		ck_assert(!tnr_mirror_poll(&mirror));
 	ck_assert(tnr_mirror_settle(&mirror));
 	ck_assert_uint_eq(mirror.moved.count, 1);
-	ck_assert_uint_eq(watches[2]->changes->lines, 1 << 1);
-	ck_assert_uint_eq(watches[2]->changes->masks[1], 1 << 6);
+	ck_assert_uint_eq(watches[2]->changes.lines, 1 << 1);
+	ck_assert_uint_eq(watches[2]->changes.masks[1], 1 << 6);
 
 	tnr_mirror_clear(&mirror);
 	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
+}
+END_TEST
+
+START_TEST(polls_come_round_to_every_quick_page)
+{
+	start(NULL);
+	for (int page = 1; page < PAGES; page += 2) {
+		memory[page][0] = 1;
+		ck_assert(tnr_mirror_poll(&mirror) || tnr_mirror_poll(&mirror));
+		ck_assert_ptr_eq(mirror.moved.items[0], watches[page]);
+		tnr_mirror_clear(&mirror);
+	}
 }
 END_TEST
 
@@ -139,7 +152,7 @@ START_TEST(a_used_twin_starts_afresh)
 	watches[0] = tnr_mirror_add(&mirror, TNR_LANE_BULK, memory[0], true);
 	ck_assert_uint_eq(tnr_mirror_count(&mirror), PAGES);
 	ck_assert(tnr_mirror_settle(&mirror));
-	ck_assert_uint_eq(watches[0]->changes->lines, UINT64_MAX);
+	ck_assert_uint_eq(watches[0]->changes.lines, UINT64_MAX);
 }
 END_TEST
 
@@ -154,5 +167,6 @@ int main(void)
 		       a_page_that_never_rests_is_named_and_delays_no_other);
 	tcase_add_test(tests, batches_go_by_runs_with_flags_last);
 	tcase_add_test(tests, a_used_twin_starts_afresh);
+	tcase_add_test(tests, polls_come_round_to_every_quick_page);
 	return unit_run("mirror", tests);
 }

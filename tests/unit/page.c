@@ -43,7 +43,7 @@ START_TEST(diff_finds_exactly_the_changed_bytes)
 		struct tnr_changes changes;
 
 		memset(&changes, 0xff, sizeof(changes));
-		changes.lines = 0;
+		changes.lines = changes.partial = 0;
 		for (int scan = 0; scan < 2; scan++) {
 			bool any;
 
@@ -56,11 +56,9 @@ START_TEST(diff_finds_exactly_the_changed_bytes)
 			ASSERT(!memcmp(live, twin, sizeof(live)));
 		}
 		for (int line = 0; line < TNR_PAGE_LINES; line++)
-			ASSERT(changes.lines >> line & 1 ?
+			ASSERT(tnr_changes_mask(&changes, line) ==
 				       expected[line] &&
-					       changes.masks[line] ==
-						       expected[line] :
-				       !expected[line]);
+			       (changes.lines >> line & 1) == !!expected[line]);
 	}
 }
 END_TEST

@@ -10,7 +10,9 @@
 /* One host changes @source, which was as @twin, and the other has @target. */
 static _Alignas(TNR_PAGE_SIZE) uint8_t source[SIZE], twin[SIZE], target[SIZE];
 static struct tnr_landing landing;
-static struct tnr_buffer wire;
+static struct tnr_crew crew;
+static _Alignas(8) uint8_t wire[PAGES][2 * TNR_PAGE_SIZE];
+static struct tnr_patch patches[PAGES];
 
 static struct tnr_reader encode(size_t page)
 {
@@ -18,28 +20,24 @@ static struct tnr_reader encode(size_t page)
 	size_t at = page * TNR_PAGE_SIZE;
 
 	tnr_page->diff(source + at, twin + at, &changes);
-	wire.size = 0;
-	tnr_patch_encode(&wire, &changes, twin + at);
-	return (struct tnr_reader){ wire.data, wire.size };
+	tnr_patch_encode(wire[page], &changes, twin + at);
+	return (struct tnr_reader){ wire[page], tnr_patch_size(&changes) };
 }
 
-static struct tnr_patch carry(size_t page)
+static void carry(void)
 {
-	struct tnr_reader in = encode(page);
-	struct tnr_patch patch;
+	for (size_t page = 0; page < PAGES; page++) {
+		struct tnr_reader in = encode(page);
 
-	ASSERT(tnr_patch_decode(&in, &patch) && !in.left);
-	return patch;
+		ASSERT(tnr_patch_decode(&in, &patches[page]) && !in.left);
+		patches[page].live = target + page * TNR_PAGE_SIZE;
+	}
 }
 
 static void start_landing(bool device)
 {
-	for (size_t page = 0; page < PAGES; page++) {
-		struct tnr_patch patch = carry(page);
-
-		tnr_landing_add(&landing, &patch, target + page * TNR_PAGE_SIZE,
-				device);
-	}
+	carry();
+	tnr_landing_add(&landing, &crew, patches, PAGES, 1, device);
 }
 
 /* The target has bytes of its own, which must stay where nothing changed. */
@@ -57,11 +55,8 @@ START_TEST(a_round_trip_carries_exactly_the_changes)
 
 	for (int round = 0; round < ROUNDS; round++) {
 		change_both(expected);
-		for (size_t page = 0; page < PAGES; page++) {
-			struct tnr_patch patch = carry(page);
-
-			tnr_patch_apply(&patch, target + page * TNR_PAGE_SIZE);
-		}
+		carry();
+		tnr_patches_apply(&crew, patches, PAGES);
 		ASSERT(!memcmp(target, expected, SIZE));
 	}
 }
@@ -90,7 +85,7 @@ START_TEST(a_short_or_inconsistent_patch_is_refused)
 	ck_assert(!tnr_patch_decode(&in, &patch));
 	memset(source + 10, 1, 200);
 	for (size_t size = encode(0).left; size--;) {
-		in = (struct tnr_reader){ wire.data, size };
+		in = (struct tnr_reader){ wire[0], size };
 		ASSERT(!tnr_patch_decode(&in, &patch));
 	}
 }
@@ -132,6 +127,29 @@ START_TEST(a_word_lands_after_data_that_lies_behind_it)
 }
 END_TEST
 
+static void merge_outer_words_last(uint8_t *live, const uint8_t *line,
+				   uint64_t mask)
+{
+	if (live != target && live != target + SIZE - TNR_LINE_SIZE)
+		ASSERT(!target[0] && !target[SIZE - 1]);
+	tnr_merge_atomic(live, line, mask);
+}
+
+START_TEST(of_scattered_words_the_outer_ones_land_last)
+{
+	struct tnr_page_ops spy = *tnr_page;
+
+	spy.merge = merge_outer_words_last;
+	tnr_page = &spy;
+	for (size_t at = 0; at < SIZE - 128; at += 136)
+		source[at] = 1;
+	source[SIZE - 1] = 1;
+	start_landing(false);
+	tnr_landing_finish(&landing);
+	ck_assert_mem_eq(target, source, SIZE);
+}
+END_TEST
+
 int main(void)
 {
 	TCase *tests = tcase_create("patch");
@@ -141,5 +159,6 @@ int main(void)
 	tcase_add_test(tests, a_short_or_inconsistent_patch_is_refused);
 	tcase_add_test(tests, edges_and_words_wait_for_the_end);
 	tcase_add_test(tests, a_word_lands_after_data_that_lies_behind_it);
+	tcase_add_test(tests, of_scattered_words_the_outer_ones_land_last);
 	return unit_run("patch", tests);
 }

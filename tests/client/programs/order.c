@@ -28,6 +28,8 @@ enum {
 /* Takes long to scan and to apply, and the flag is not alone in its page. */
 #define WIDE 500, 8, 136
 
+#define DENSE 64, 8, 8
+
 static const struct race_layout layouts[] = {
 	[SEMAPHORE] = { BUFFER_PINNED, SIX_PAGES, FLAG_OLDER_BUFFER,
 			BUFFER_CACHED },
@@ -49,7 +51,8 @@ static const struct race_layout layouts[] = {
 			BUFFER_POOL },
 	[HEAP_FLAG] = { BUFFER_PINNED, SIX_PAGES, FLAG_NEWER_BUFFER,
 			BUFFER_HEAP },
-	[HEAP_BEFORE] = { BUFFER_HEAP, SIX_PAGES, FLAG_BEFORE, 0 },
+	/* A CPU that watches both would see two single words land one by one. */
+	[HEAP_BEFORE] = { BUFFER_HEAP, DENSE, FLAG_PAGE_BEFORE, 0 },
 	[HEAP_AFTER] = { BUFFER_HEAP, SIX_PAGES, FLAG_AFTER, 0 },
 	[MANAGED_DATA] = { BUFFER_MANAGED, SIX_PAGES, FLAG_NEWER_BUFFER,
 			   BUFFER_CACHED },
@@ -66,9 +69,31 @@ static void cpu_to_gpu(int layout)
 	race_cpu_to_gpu(&layouts[layout]);
 }
 
-static void mailbox(int layout)
+/*
+ * Nothing can be hidden from a GPU. A flag below scattered single words lands a
+ * few stores ahead of the last of them, so those layouts get whole lines.
+ */
+static struct race_layout dense(int index)
 {
-	race_in_lockstep(&layouts[layout]);
+	struct race_layout layout = layouts[index];
+
+	layout.count = tnr_min(layout.count * layout.stride / 8, 1100);
+	layout.stride = 8;
+	return layout;
+}
+
+static void cpu_to_gpu_dense(int index)
+{
+	const struct race_layout layout = dense(index);
+
+	race_cpu_to_gpu(&layout);
+}
+
+static void mailbox(int index)
+{
+	const struct race_layout layout = dense(index);
+
+	race_in_lockstep(&layout);
 }
 
 /* As an event is recorded. The channel's own semaphore is its completion. */
@@ -179,20 +204,20 @@ const struct test_case test_cases[] = {
 	{ "timestamp-below", timestamp_then_completion, 3 },
 	{ "timestamp-above", timestamp_then_completion, 0x37 },
 	{ "cpu-semaphore", cpu_to_gpu, SEMAPHORE },
-	{ "cpu-same-page-before", cpu_to_gpu, SAME_PAGE_BEFORE },
+	{ "cpu-same-page-before", cpu_to_gpu_dense, SAME_PAGE_BEFORE },
 	{ "cpu-same-page-after", cpu_to_gpu, SAME_PAGE_AFTER },
-	{ "cpu-page-before", cpu_to_gpu, PAGE_BEFORE },
+	{ "cpu-page-before", cpu_to_gpu_dense, PAGE_BEFORE },
 	{ "cpu-page-after", cpu_to_gpu, PAGE_AFTER },
-	{ "cpu-wide-before", cpu_to_gpu, WIDE_BEFORE },
+	{ "cpu-wide-before", cpu_to_gpu_dense, WIDE_BEFORE },
 	{ "cpu-wide-after", cpu_to_gpu, WIDE_AFTER },
-	{ "cpu-older-buffer", cpu_to_gpu, OLDER_BUFFER },
+	{ "cpu-older-buffer", cpu_to_gpu_dense, OLDER_BUFFER },
 	{ "cpu-newer-buffer", cpu_to_gpu, NEWER_BUFFER },
-	{ "cpu-flag-page-below", cpu_to_gpu, FLAG_PAGE_BELOW },
+	{ "cpu-flag-page-below", cpu_to_gpu_dense, FLAG_PAGE_BELOW },
 	{ "cpu-flag-page-above", cpu_to_gpu, FLAG_PAGE_ABOVE },
-	{ "cpu-flag-page-as-data", cpu_to_gpu, FLAG_PAGE_AS_DATA },
+	{ "cpu-flag-page-as-data", cpu_to_gpu_dense, FLAG_PAGE_AS_DATA },
 	{ "cpu-heap-data", cpu_to_gpu, HEAP_DATA },
 	{ "cpu-heap-flag", cpu_to_gpu, HEAP_FLAG },
-	{ "cpu-heap-before", cpu_to_gpu, HEAP_BEFORE },
+	{ "cpu-heap-before", cpu_to_gpu_dense, HEAP_BEFORE },
 	{ "cpu-heap-after", cpu_to_gpu, HEAP_AFTER },
 	{ "cpu-managed-data", cpu_to_gpu, MANAGED_DATA },
 	{ "cpu-managed-both", cpu_to_gpu, MANAGED_BOTH },
