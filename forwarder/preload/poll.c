@@ -66,13 +66,18 @@ static int ms_left(uint64_t deadline)
 
 /* ---- poll ---- */
 
+/* The socket is readable for an event, and also for a hang-up. */
+static bool needs_pollin(short events)
+{
+	return !(events & POLLIN) && (events & POLLPRI || !(events & POLLOUT));
+}
+
 static void prepare_poll(struct pollfd *fds, nfds_t count)
 {
 	if (!tnr_descriptor_any_seen())
 		return;
 	for (nfds_t i = 0; i < count; i++)
-		if ((fds[i].events & (POLLIN | POLLPRI)) == POLLPRI &&
-		    is_device(fds[i].fd))
+		if (needs_pollin(fds[i].events) && is_device(fds[i].fd))
 			fds[i].events |= POLLIN | ADDED_POLLIN;
 }
 
