@@ -16,7 +16,7 @@ _Static_assert(sizeof(struct tnr_passport) == TNR_NL_PASSPORT_SIZE &&
 struct tnr_module_call {
 	struct tnr_call call;
 	uint64_t id;
-	bool is_open;
+	bool is_open, on_errand;
 	/* How much of a READ has arrived. */
 	uint64_t received;
 };
@@ -41,11 +41,18 @@ struct tnr_file_name tnr_module_file_name(struct nlattr **attributes)
 void tnr_module_call_start(struct tnr_process *process, enum tnr_nl_type type,
 			   struct nlattr **attributes)
 {
-	struct tnr_module_call *own = tnr_zalloc(sizeof(*own));
+	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_CALL]);
 	struct nlattr *head = attributes[TNR_NL_A_DATA];
-	struct tnr_call *call = &own->call;
+	struct tnr_module_call *own;
+	struct tnr_call *call;
 
-	own->id = tnr_attribute_u64(attributes[TNR_NL_A_CALL]);
+	if (tnr_map_get(&process->calls, id)) {
+		tnr_process_give_up(process, "starting a call", -EEXIST);
+		return;
+	}
+	own = tnr_zalloc(sizeof(*own));
+	call = &own->call;
+	own->id = id;
 	own->is_open = type == TNR_NL_MSG_OPEN;
 	tnr_map_put(&process->calls, own->id, own);
 
@@ -86,6 +93,7 @@ void tnr_module_errand(struct tnr_port *port, struct tnr_call *call)
 	struct nl_msg *command =
 		command_for(process, own, types[errand->kind], 0);
 
+	own->on_errand = true;
 	own->received = 0;
 	if (errand->kind == TNR_ERRAND_NAME_FD) {
 		nla_put_u32(command, TNR_NL_A_FD, errand->fd);
@@ -131,11 +139,11 @@ void tnr_module_call_resume(struct tnr_process *process,
 	int error;
 
 	/* Only a session that is going down finishes a call in mid-errand. */
-	if (!own)
+	if (!own || !own->on_errand)
 		return;
 
 	errand = &own->call.errand;
-	if (attributes[TNR_NL_A_DATA])
+	if (attributes[TNR_NL_A_DATA] && errand->kind == TNR_ERRAND_READ)
 		own->received +=
 			nla_memcpy((uint8_t *)errand->data + own->received,
 				   attributes[TNR_NL_A_DATA],
@@ -143,7 +151,9 @@ void tnr_module_call_resume(struct tnr_process *process,
 	if (!attributes[TNR_NL_A_ERROR])
 		return;
 
-	error = -(int)nla_get_u32(attributes[TNR_NL_A_ERROR]);
+	own->on_errand = false;
+	error = -(int)tnr_min(nla_get_u32(attributes[TNR_NL_A_ERROR]),
+			      FIRST_KERNEL_ERROR);
 	if (!error && errand->kind == TNR_ERRAND_NAME_FD)
 		errand->file = tnr_module_file_name(attributes);
 	if (!error && errand->kind == TNR_ERRAND_CLAIM)

@@ -34,6 +34,8 @@ struct tnr_memory *tnr_module_memory_add(struct tnr_process *process,
 	struct tnr_module_memory *own;
 	void *view;
 
+	if (tnr_map_get(&process->memories, id))
+		return NULL;
 	view = mmap(NULL, pages * TNR_PAGE_SIZE, PROT_READ | PROT_WRITE,
 		    MAP_SHARED, process->socket.control, id * TNR_PAGE_SIZE);
 	if (view == MAP_FAILED) {
