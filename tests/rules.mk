@@ -7,3 +7,12 @@ test-programs:
 test: deps
 	@$(SUBMAKE) all test-programs
 	@BUILD=$(BUILD) tests/run $(TESTS)
+
+# Far slower than Debian's kernels, so all time limits are longer.
+.PHONY: test-debug-kernel
+test-debug-kernel:
+	@scripts/install-deps --debug-kernel
+	@$(SUBMAKE) all test-programs
+	@scripts/debug-kernel >/dev/null
+	@BUILD=$(BUILD) TNR_TEST_TIMEOUT=1800 TNR_TEST_CASE_TIMEOUT=600 \
+		tests/run --kernel debug $(or $(TESTS),guest ports)
