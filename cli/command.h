@@ -11,14 +11,24 @@ struct tnr_command {
 	const char *name;
 	const char *arguments;
 	const char *summary;
+	/* TNR_TAKES() of each option from cli/options.h that it has. */
+	unsigned int options;
 	/* Whole lines, for the command's own help. */
 	const char *details;
 	/* @argv starts with the command's name. Returns the exit status. */
 	int (*run)(int argc, char **argv);
 };
 
+extern const struct tnr_command tnr_attach_command;
+extern const struct tnr_command tnr_cdi_command;
+extern const struct tnr_command tnr_check_config_command;
+extern const struct tnr_command tnr_detach_command;
+extern const struct tnr_command tnr_doctor_command;
 extern const struct tnr_command tnr_keygen_command;
+extern const struct tnr_command tnr_libs_command;
 extern const struct tnr_command tnr_run_command;
+extern const struct tnr_command tnr_status_command;
+extern const struct tnr_command tnr_trace_command;
 
 void tnr_command_help(const struct tnr_command *command);
 /* Follows a message that says what is wrong. Returns the exit status. */

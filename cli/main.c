@@ -1,28 +1,31 @@
 // SPDX-License-Identifier: MIT
-#include "cli/command.h"
+#include "cli/options.h"
 #include "lib/log.h"
-#include "lib/util.h"
+#include "lib/version.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
-static const struct tnr_command help_command;
+static const struct tnr_command help_command, version_command;
 
 static const struct tnr_command *const commands[] = {
-	&tnr_run_command,
-	&tnr_keygen_command,
-	&help_command,
+	&tnr_status_command,	   &tnr_attach_command, &tnr_detach_command,
+	&tnr_libs_command,	   &tnr_run_command,	&tnr_doctor_command,
+	&tnr_trace_command,	   &tnr_cdi_command,	&tnr_keygen_command,
+	&tnr_check_config_command, &version_command,	&help_command,
 };
 
 static void print_usage(FILE *out, const struct tnr_command *command)
 {
-	fprintf(out, "Usage: tnr-vgpu %s %s\n", command->name,
-		command->arguments);
+	fprintf(out, "Usage: tnr-vgpu %s%s%s\n", command->name,
+		*command->arguments ? " " : "", command->arguments);
 }
 
 void tnr_command_help(const struct tnr_command *command)
 {
 	print_usage(stdout, command);
 	printf("\n%s.\n", command->summary);
+	tnr_options_describe(command);
 	if (command->details)
 		printf("\n%s", command->details);
 }
@@ -33,18 +36,15 @@ int tnr_command_misused(const struct tnr_command *command)
 	return TNR_EXIT_USAGE;
 }
 
-static void list_commands(FILE *out)
+static void list_commands(void)
 {
-	fputs("Usage: tnr-vgpu COMMAND [ARGUMENT...]\n\nCommands:\n", out);
+	puts("Usage: tnr-vgpu [COMMAND] [ARGUMENT...]\n\nCommands:");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-8s%s\n", commands[i]->name,
-			commands[i]->summary);
+		printf("  %-14s%s\n", commands[i]->name, commands[i]->summary);
 }
 
 static const struct tnr_command *find_command(const char *name)
 {
-	if (!strcmp(name, "--help") || !strcmp(name, "-h"))
-		return &help_command;
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strcmp(commands[i]->name, name))
 			return commands[i];
@@ -56,12 +56,14 @@ static const struct tnr_command *find_command(const char *name)
 static int help(int argc, char **argv)
 {
 	const struct tnr_command *command;
+	struct tnr_options options;
 
-	if (argc < 2) {
-		list_commands(stdout);
+	tnr_options_parse(&options, &help_command, argc, argv, 1);
+	if (!options.arguments[0]) {
+		list_commands();
 		return EXIT_SUCCESS;
 	}
-	command = find_command(argv[1]);
+	command = find_command(options.arguments[0]);
 	if (!command)
 		return TNR_EXIT_USAGE;
 	tnr_command_help(command);
@@ -75,15 +77,48 @@ static const struct tnr_command help_command = {
 	.run = help,
 };
 
-int main(int argc, char **argv)
+static int version(int argc, char **argv)
 {
+	struct tnr_options options;
+
+	tnr_options_parse(&options, &version_command, argc, argv, 0);
+	puts("tnr-vgpu " TNR_VERSION);
+	return EXIT_SUCCESS;
+}
+
+static const struct tnr_command version_command = {
+	.name = "version",
+	.arguments = "",
+	.summary = "Print the version",
+	.run = version,
+};
+
+static int dispatch(int argc, char **argv)
+{
+	const char *word = argc > 1 ? argv[1] : "--";
 	const struct tnr_command *command;
 
-	tnr_log_init("tnr-vgpu");
-	if (argc < 2) {
-		list_commands(stderr);
-		return TNR_EXIT_USAGE;
-	}
-	command = find_command(argv[1]);
+	if (!strcmp(word, "--help") || !strcmp(word, "-h"))
+		command = &help_command;
+	else if (!strcmp(word, "--version"))
+		command = &version_command;
+	else if (!strcmp(word, "--check-config"))
+		command = &tnr_check_config_command;
+	else if (*word == '-')
+		return tnr_status_command.run(argc, argv);
+	else
+		command = find_command(word);
 	return command ? command->run(argc - 1, argv + 1) : TNR_EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	tnr_log_init("tnr-vgpu");
+	status = dispatch(argc, argv);
+	if (!fflush(stdout) && !ferror(stdout))
+		return status;
+	tnr_log("cannot write the output: %s", strerror(errno));
+	return EXIT_FAILURE;
 }

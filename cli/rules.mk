@@ -2,4 +2,4 @@
 all: $(BUILD)/tnr-vgpu
 
 $(BUILD)/tnr-vgpu: $(call objects,cli) $(BUILD)/libtnr.a
-	$(LINK) $(TNR_LIBS)
+	$(LINK) -ljansson $(TNR_LIBS)

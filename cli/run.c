@@ -1,19 +1,17 @@
 // SPDX-License-Identifier: MIT
 /* Runs a program with the preload port, which needs no module and no root. */
-#include "cli/command.h"
+#include "cli/options.h"
+#include "cli/server.h"
+#include "cli/store.h"
 #include "lib/log.h"
-#include "lib/loop.h"
-#include "lib/net.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define LIBRARY "libtnr-preload.so"
-#define CONNECT_TIME (10 * TNR_SECOND)
 
 /* As env(1) has them, to be told from the program's own. */
 #define EXIT_NOT_STARTED 125
@@ -82,20 +80,25 @@ static bool add_to_preload(const char *library)
 }
 
 /* Otherwise the program would only say that there is no GPU, maybe much later. */
-static bool is_reachable(const char *server)
+static bool greet(const struct tnr_client_config *config)
 {
-	int fd = tnr_net_connect(server, tnr_now() + CONNECT_TIME);
+	struct tnr_server server;
 
-	return fd >= 0 && !close(fd);
+	if (tnr_server_connect(&server, config))
+		return false;
+	tnr_store_use_cached(server.machine.driver_version);
+	tnr_server_close(&server);
+	return true;
 }
 
-static int start(const char *server, char **program)
+static int start(const struct tnr_client_config *config, char **program)
 {
 	char library[PATH_MAX];
 	int error;
 
 	if (!find_library(library) || !add_to_preload(library) ||
-	    !is_reachable(server) || setenv("TNR_SERVER", server, true))
+	    !greet(config) || setenv("TNR_SERVER", config->server, true) ||
+	    setenv("TNR_KEY_FILE", config->key_file ?: "", true))
 		return EXIT_NOT_STARTED;
 	tnr_loop_report_fallback();
 
@@ -107,42 +110,33 @@ static int start(const char *server, char **program)
 
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "server", required_argument, NULL, 's' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	const char *server = getenv("TNR_SERVER");
-	int option;
+	static struct tnr_client_config config;
+	struct tnr_options options;
 
-	while ((option = getopt_long(argc, argv, "+h", options, NULL)) != -1) {
-		if (option == 'h') {
-			tnr_command_help(&tnr_run_command);
-			return EXIT_SUCCESS;
-		}
-		if (option != 's')
-			return tnr_command_misused(&tnr_run_command);
-		server = optarg;
-	}
+	tnr_options_parse(&options, &tnr_run_command, argc, argv,
+			  TNR_ANY_ARGUMENTS);
+	if (tnr_options_settle(&options, &config))
+		return EXIT_NOT_STARTED;
 
-	if (optind == argc)
+	if (!options.arguments[0])
 		tnr_log("name a program to run");
-	else if (!server || !*server)
+	else if (!config.server)
 		tnr_log("name the GPU host with --server or TNR_SERVER");
 	else
-		return start(server, argv + optind);
+		return start(&config, options.arguments);
 	return tnr_command_misused(&tnr_run_command);
 }
 
 const struct tnr_command tnr_run_command = {
 	.name = "run",
-	.arguments = "[--server HOST[:PORT]] -- PROGRAM [ARGUMENT...]",
+	.arguments = "[OPTION...] -- PROGRAM [ARGUMENT...]",
 	.summary = "Run a program on a remote GPU, without the kernel module",
+	.options = TNR_TAKES_SETTINGS,
 	.details =
-		"  --server HOST[:PORT]  where tnr-gpud listens; by default $TNR_SERVER\n"
-		"\n"
+		"The defaults are $TNR_SERVER and $TNR_KEY_FILE, and then the configuration.\n"
 		"The program and its children see that host's GPUs, and none of this one's.\n"
-		"They must be linked dynamically, and keep LD_PRELOAD and TNR_SERVER.\n"
+		"They must be linked dynamically, and keep LD_PRELOAD and those variables.\n"
+		"They get the libraries of 'tnr-vgpu libs install' that match the server.\n"
 		"The exit status is the program's, or 125 to 127 if it could not be started.\n",
 	.run = run,
 };

@@ -5,70 +5,34 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "forwarder/module/mirror.h"
+#include "forwarder/module/privilege.h"
 #include "forwarder/module/process.h"
+#include "forwarder/module/report.h"
+#include "forwarder/module/settings.h"
 #include "forwarder/module/threads.h"
 #include "lib/log.h"
-
-#define EXIT_USAGE 2
+#include "lib/notify.h"
 
 /* Time for the GPU host to free what the processes had. */
 #define STOP_SECONDS 5
 
 struct forwarder {
-	const char *server;
+	struct tnr_client_config config;
+	/* With no process in it. */
+	struct tnr_session_options options;
 	struct tnr_op signal;
 	bool ending;
 	int status;
 	struct tnr_socket socket;
 };
-
-static const char usage[] =
-	"Usage: tnr-forwarder --server HOST[:PORT]\n"
-	"\n"
-	"Gives this machine the NVIDIA GPUs of the host on which tnr-gpud runs.\n"
-	"Needs root, and the module tnr_vgpu. Runs until SIGTERM or SIGINT.\n"
-	"\n"
-	"  --server HOST[:PORT]  where tnr-gpud listens; [ADDRESS]:PORT for IPv6\n"
-	"  --verbose             log more\n"
-	"  --help                show this text\n";
-
-static void parse_arguments(struct forwarder *forwarder, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "server", required_argument, NULL, 's' },
-		{ "verbose", no_argument, NULL, 'v' },
-		{ "help", no_argument, NULL, 'h' },
-		{}
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1) {
-		if (option == 's') {
-			forwarder->server = optarg;
-		} else if (option == 'v') {
-			tnr_log_verbose = true;
-		} else if (option == 'h') {
-			fputs(usage, stdout);
-			exit(EXIT_SUCCESS);
-		} else {
-			break;
-		}
-	}
-	if (option != -1 || optind < argc || !forwarder->server) {
-		fputs(usage, stderr);
-		exit(EXIT_USAGE);
-	}
-}
 
 static const char *explain(int error)
 {
@@ -118,18 +82,16 @@ static bool handle_message(struct tnr_socket *socket, enum tnr_nl_type type,
 			   struct nlattr **attributes)
 {
 	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_SESSION]);
-	const struct tnr_session_options options = {
-		.server =
-			container_of(socket, struct forwarder, socket)->server,
-		.pid = tnr_attribute_u32(attributes[TNR_NL_A_PID]),
-		.pid_namespace =
-			tnr_attribute_u64(attributes[TNR_NL_A_PID_NAMESPACE]),
-	};
+	struct tnr_session_options options =
+		container_of(socket, struct forwarder, socket)->options;
 	struct nl_msg *refusal;
 	int error;
 
 	if (type != TNR_NL_MSG_SESSION)
 		return true;
+	options.pid = tnr_attribute_u32(attributes[TNR_NL_A_PID]);
+	options.pid_namespace =
+		tnr_attribute_u64(attributes[TNR_NL_A_PID_NAMESPACE]);
 	error = tnr_process_start(id, &options);
 	if (!error)
 		return true;
@@ -172,37 +134,57 @@ static void raise_file_limit(void)
 	}
 }
 
-static int serve(struct forwarder *forwarder)
+static int start(struct forwarder *forwarder, struct tnr_loop *loop)
 {
 	static const struct tnr_socket_handlers handlers = {
 		.message = handle_message,
 		.broken = handle_broken,
 	};
 	int error, signals = open_signals();
-	struct tnr_loop *loop;
 
 	if (signals < 0)
 		return -errno;
-	loop = tnr_loop_create();
-	if (!loop)
-		return -errno;
-
 	forwarder->signal.done = handle_signal;
 	tnr_loop_poll(loop, &forwarder->signal, signals, POLLIN);
-	error = tnr_threads_init();
+
+	error = tnr_privilege_drop();
+	if (!error)
+		error = tnr_threads_init();
 	if (!error)
 		error = tnr_socket_listen(&forwarder->socket, loop, &handlers);
 	if (!error)
-		error = tnr_mirror_start(forwarder->server,
+		error = tnr_mirror_start(&forwarder->options,
 					 forwarder->socket.control);
-	while (!error && !forwarder->ending)
+	return error;
+}
+
+/* Returns whether it got to serve. */
+static bool serve(struct forwarder *forwarder)
+{
+	struct tnr_loop *loop = tnr_loop_create();
+	bool started;
+	int error;
+
+	if (!loop) {
+		tnr_log("cannot create a loop: %s", strerror(errno));
+		return false;
+	}
+	started = tnr_report_start(loop, forwarder->config.metrics);
+	error = started ? start(forwarder, loop) : 0;
+	if (error) {
+		tnr_log("cannot start: %s", strerror(-error));
+		started = false;
+	}
+	while (started && !forwarder->ending)
 		tnr_loop_run(loop, TNR_FOREVER);
 
+	tnr_notify("STOPPING=1");
+	tnr_report_stop();
 	tnr_socket_stop_listening(&forwarder->socket);
 	if (forwarder->signal.pending)
 		tnr_loop_cancel(loop, &forwarder->signal);
 	tnr_loop_destroy(loop);
-	return error;
+	return started;
 }
 
 int main(int argc, char **argv)
@@ -211,7 +193,10 @@ int main(int argc, char **argv)
 	int error;
 
 	tnr_log_init("tnr-forwarder");
-	parse_arguments(&forwarder, argc, argv);
+	tnr_settings_read(&forwarder.config, argc, argv);
+	forwarder.options.server = forwarder.config.server;
+	forwarder.options.key_file = forwarder.config.key_file;
+	tnr_roster_init(&forwarder.options);
 	raise_file_limit();
 
 	error = attach(&forwarder);
@@ -221,11 +206,8 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	tnr_loop_report_fallback();
-	error = serve(&forwarder);
-	if (error) {
-		tnr_log("cannot start: %s", strerror(-error));
+	if (!serve(&forwarder))
 		return EXIT_FAILURE;
-	}
 
 	/* A thread that is still connecting must not meet exit()'s cleanup. */
 	if (!tnr_threads_stop(STOP_SECONDS))

@@ -17,17 +17,18 @@
 #include <unistd.h>
 
 #include "forwarder/module/mirror.h"
+#include "forwarder/module/roster.h"
 #include "forwarder/module/socket.h"
 #include "forwarder/module/threads.h"
-#include "forwarder/port.h"
 #include "lib/log.h"
+#include "lib/notify.h"
 
 #define FIRST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 3000
 
 struct mirror {
 	struct tnr_port port;
-	const char *server;
+	const struct tnr_session_options *options;
 	struct tnr_session *session;
 	struct tnr_op stop;
 	bool is_published;
@@ -158,33 +159,54 @@ static void handle_stop(struct tnr_op *op, int result tnr_unused)
 	tnr_session_stop(container_of(op, struct mirror, stop)->session);
 }
 
+/* Ready even so, or a GPU host that is down would hold this machine's boot up. */
+static void announce_failure(const struct mirror *mirror, int error)
+{
+	tnr_roster_set_server(NULL, error);
+	tnr_notify("READY=1\nSTATUS=waiting for %s: %s",
+		   mirror->options->server, strerror(-error));
+}
+
+static void announce(const struct mirror *mirror,
+		     const struct tnr_machine *machine)
+{
+	char *text = tnr_format("attached to %s: %u GPU%s, driver %s",
+				mirror->options->server, machine->gpu_count,
+				machine->gpu_count == 1 ? "" : "s",
+				machine->driver_version);
+
+	tnr_roster_set_server(machine, 0);
+	tnr_notify("READY=1\nSTATUS=%s", text);
+	tnr_log("%s", text);
+	free(text);
+}
+
 /* Returns when the server cannot be reached, is lost, or the thread is to end. */
 static void watch(struct mirror *mirror, struct tnr_loop *loop)
 {
-	struct tnr_session_options options = { .server = mirror->server,
-					       .pid = getpid() };
 	const struct tnr_machine *machine;
-	struct stat namespace;
+	int error;
 
-	if (!stat("/proc/self/ns/pid", &namespace))
-		options.pid_namespace = namespace.st_ino;
-	if (tnr_session_create(&mirror->session, loop, &mirror->port,
-			       &options)) {
+	error = tnr_session_create(&mirror->session, loop, &mirror->port,
+				   mirror->options);
+	if (error) {
+		announce_failure(mirror, error);
 		withdraw(mirror);
 		return;
 	}
 
 	machine = tnr_session_machine(mirror->session);
-	if (!publish(mirror, machine)) {
-		tnr_log("attached to %s: %u GPU%s, driver %s", mirror->server,
-			machine->gpu_count, machine->gpu_count == 1 ? "" : "s",
-			machine->driver_version);
+	error = publish(mirror, machine);
+	if (!error) {
+		announce(mirror, machine);
 		tnr_loop_poll(loop, &mirror->stop, tnr_threads_stop_fd(),
 			      POLLIN);
-		tnr_session_run(mirror->session);
+		error = tnr_session_run(mirror->session);
 		if (mirror->stop.pending)
 			tnr_loop_cancel(loop, &mirror->stop);
 	}
+	if (error)
+		announce_failure(mirror, error);
 	tnr_session_destroy(mirror->session);
 }
 
@@ -221,14 +243,14 @@ static void ignore_failure(struct tnr_port *port tnr_unused)
 {
 }
 
-int tnr_mirror_start(const char *server, int control)
+int tnr_mirror_start(const struct tnr_session_options *options, int control)
 {
 	static const struct tnr_port_ops ops = { .fail = ignore_failure };
 	struct mirror *mirror = tnr_zalloc(sizeof(*mirror));
 	int error;
 
 	mirror->port.ops = &ops;
-	mirror->server = server;
+	mirror->options = options;
 	mirror->stop.done = handle_stop;
 	error = tnr_socket_open(&mirror->socket, control);
 	if (error)

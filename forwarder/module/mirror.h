@@ -3,10 +3,14 @@
 #ifndef TNR_MODULE_MIRROR_H
 #define TNR_MODULE_MIRROR_H
 
+#include "forwarder/port.h"
+
 /*
- * Starts a thread that watches @server, and publishes through the forwarder's
- * @control while it answers. Returns 0 or a negative errno.
+ * Starts a thread that watches the server of @options, whose pid is 0, and
+ * publishes through the forwarder's @control while that answers. After its
+ * first attempt it tells systemd that the forwarder is ready. Returns 0 or a
+ * negative errno.
  */
-int tnr_mirror_start(const char *server, int control);
+int tnr_mirror_start(const struct tnr_session_options *options, int control);
 
 #endif

@@ -10,6 +10,7 @@
 #include "forwarder/module/memory.h"
 #include "forwarder/module/process.h"
 #include "forwarder/module/threads.h"
+#include "forwarder/module/trace.h"
 #include "lib/log.h"
 
 static void fail(struct tnr_port *port)
@@ -43,6 +44,26 @@ static void raise_event(struct tnr_port *port, uint64_t file)
 	tnr_process_send(process, command);
 }
 
+/* No request comes through memory, but this is where the session may be read. */
+static bool publish_counters(struct tnr_port *port)
+{
+	struct tnr_process *process = tnr_process_of(port);
+	struct tnr_stats stats = tnr_session_stats(process->session);
+
+	tnr_roster_count(&process->entry, &stats);
+	return false;
+}
+
+static bool tracing(struct tnr_port *port tnr_unused)
+{
+	return tnr_trace_has_readers();
+}
+
+static void trace(struct tnr_port *port, const char *line)
+{
+	tnr_trace_line(tnr_process_of(port)->options.pid, line);
+}
+
 static const struct tnr_port_ops port_ops = {
 	.errand = tnr_module_errand,
 	.finish = tnr_module_finish,
@@ -53,6 +74,9 @@ static const struct tnr_port_ops port_ops = {
 	.bequeath = tnr_module_bequeath,
 	.raise_event = raise_event,
 	.fail = fail,
+	.poll = publish_counters,
+	.tracing = tracing,
+	.trace = trace,
 };
 
 static void handle_mapped(struct tnr_process *process,
@@ -144,13 +168,14 @@ static void handle_stop(struct tnr_op *op, int result tnr_unused)
 	tnr_session_stop(process->session);
 }
 
-static void serve(struct tnr_process *process, struct tnr_loop *loop)
+static int serve(struct tnr_process *process, struct tnr_loop *loop)
 {
 	int error;
 
-	if (tnr_session_create(&process->session, loop, &process->port,
-			       &process->options))
-		return;
+	error = tnr_session_create(&process->session, loop, &process->port,
+				   &process->options);
+	if (error)
+		return error;
 
 	process->stop.done = handle_stop;
 	tnr_loop_poll(loop, &process->stop, tnr_threads_stop_fd(), POLLIN);
@@ -158,13 +183,15 @@ static void serve(struct tnr_process *process, struct tnr_loop *loop)
 	if (error)
 		tnr_process_give_up(process, "listening to the module", error);
 	else
-		tnr_session_run(process->session);
+		error = tnr_session_run(process->session);
+	publish_counters(&process->port);
 
 	/* Destroying runs the loop, which must not bring the core more work. */
 	tnr_socket_stop_listening(&process->socket);
 	if (process->stop.pending)
 		tnr_loop_cancel(loop, &process->stop);
 	tnr_session_destroy(process->session);
+	return error;
 }
 
 /* Closing the control fails the session, if the application is still there. */
@@ -181,14 +208,17 @@ static void process_main(void *argument)
 {
 	struct tnr_process *process = argument;
 	struct tnr_loop *loop = tnr_loop_create();
+	int error = loop ? 0 : -errno;
 
 	tnr_debug("process %u has come", process->options.pid);
+	tnr_roster_add(&process->entry, &process->options);
 	if (loop) {
-		serve(process, loop);
+		error = serve(process, loop);
 		tnr_loop_destroy(loop);
 	} else {
-		tnr_process_give_up(process, "creating a loop", -errno);
+		tnr_process_give_up(process, "creating a loop", error);
 	}
+	tnr_roster_remove(&process->entry, error);
 	tnr_debug("process %u has gone", process->options.pid);
 	process_free(process);
 }

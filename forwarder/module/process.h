@@ -3,6 +3,7 @@
 #ifndef TNR_MODULE_PROCESS_H
 #define TNR_MODULE_PROCESS_H
 
+#include "forwarder/module/roster.h"
 #include "forwarder/module/socket.h"
 #include "forwarder/port.h"
 #include "lib/map.h"
@@ -11,6 +12,7 @@ struct tnr_process {
 	struct tnr_port port;
 	struct tnr_session_options options;
 	struct tnr_session *session;
+	struct tnr_roster_entry entry;
 	struct tnr_op stop;
 	/* By the module's numbers. */
 	struct tnr_map calls, memories;

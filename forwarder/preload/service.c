@@ -13,6 +13,7 @@
 #include "lib/log.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/close_range.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -36,7 +37,7 @@ struct tnr_session *tnr_service_session;
 /* Serialises starting the thread, and guards @started_in. */
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t started_in;
-static char server[300];
+static char server[300], key_file[PATH_MAX];
 static const struct tnr_machine *_Atomic machine;
 static atomic_bool connected;
 
@@ -105,6 +106,9 @@ static void publish_machine(const struct tnr_machine *original)
 static struct tnr_session *create_session(void)
 {
 	struct tnr_session_options options = { .server = server,
+					       .key_file = key_file[0] ?
+								   key_file :
+								   NULL,
 					       .pid = getpid() };
 	struct tnr_session *session;
 	struct stat status;
@@ -309,10 +313,9 @@ static void after_fork_in_child(void)
 
 static void read_environment(void)
 {
-	const char *value = getenv("TNR_SERVER");
-
-	if (value)
-		snprintf(server, sizeof(server), "%s", value);
+	snprintf(server, sizeof(server), "%s", getenv("TNR_SERVER") ?: "");
+	snprintf(key_file, sizeof(key_file), "%s",
+		 getenv("TNR_KEY_FILE") ?: "");
 	tnr_log_init("tnr-vgpu");
 }
 

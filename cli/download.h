@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* Fetching the driver's files from a server. */
+#ifndef TNR_CLI_DOWNLOAD_H
+#define TNR_CLI_DOWNLOAD_H
+
+#include "cli/server.h"
+
+/*
+ * Fills the new @copy with each file that has a size, checked and on disk.
+ * Otherwise it logs why not.
+ */
+bool tnr_download(struct tnr_server *server,
+		  const uint64_t sizes[TNR_DRIVER_FILE_COUNT],
+		  const char *copy);
+
+#endif

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: MIT
+#include "cli/options.h"
+#include "lib/log.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+
+static const struct {
+	const char *name, *argument, *help;
+} table[TNR_OPTION_COUNT] = {
+	[TNR_OPTION_SERVER] = { "server", "HOST[:PORT]",
+				"where tnr-gpud listens" },
+	[TNR_OPTION_KEY_FILE] = { "key-file", "FILE",
+				  "this client's key; '' for none" },
+	[TNR_OPTION_CONFIG] = { "config", "FILE",
+				"in place of " TNR_CLIENT_CONFIG },
+	[TNR_OPTION_JSON] = { "json", NULL, "print JSON" },
+	[TNR_OPTION_OUTPUT] = { "output", "FILE",
+				"write there, and not to standard output" },
+	[TNR_OPTION_USER] = { "user", NULL,
+			      "use the user's cache, even as root" },
+	[TNR_OPTION_INSECURE] = { "insecure", NULL,
+				  "trust another host without a key" },
+	[TNR_OPTION_NO_START] = { "no-start", NULL,
+				  "only prepare the next boot, as for an image" },
+	[TNR_OPTION_FORCE] = { "force", NULL,
+			       "even if processes will lose their GPU" },
+};
+
+void tnr_options_describe(const struct tnr_command *command)
+{
+	char form[32];
+
+	if (command->options)
+		putchar('\n');
+	for (int i = 0; i < TNR_OPTION_COUNT; i++) {
+		if (!(command->options & 1U << i))
+			continue;
+		snprintf(form, sizeof(form), "--%s %s", table[i].name,
+			 table[i].argument ?: "");
+		printf("  %-22s%s\n", form, table[i].help);
+	}
+}
+
+void tnr_options_parse(struct tnr_options *options,
+		       const struct tnr_command *command, int argc, char **argv,
+		       int max_arguments)
+{
+	struct option known[TNR_OPTION_COUNT + 2] = {
+		{ .name = "help", .val = 'h' },
+	};
+	bool any = max_arguments == TNR_ANY_ARGUMENTS;
+	int option, count = 1;
+
+	for (int i = 0; i < TNR_OPTION_COUNT; i++)
+		if (command->options & 1U << i)
+			known[count++] = (struct option){
+				.name = table[i].name,
+				.has_arg = !!table[i].argument,
+				.val = i,
+			};
+
+	*options = (struct tnr_options){ 0 };
+	/* getopt starts its complaints with this. */
+	argv[0] = "tnr-vgpu";
+	while ((option = getopt_long(argc, argv, any ? "+h" : "h", known,
+				     NULL)) != -1) {
+		if (option == 'h') {
+			tnr_command_help(command);
+			exit(EXIT_SUCCESS);
+		}
+		if (option >= TNR_OPTION_COUNT)
+			exit(tnr_command_misused(command));
+		options->given[option] = optarg ?: "";
+	}
+
+	options->arguments = argv + optind;
+	if (!any && argc - optind > max_arguments) {
+		tnr_log("%s has no use for '%s'", command->name,
+			options->arguments[max_arguments]);
+		exit(tnr_command_misused(command));
+	}
+}
+
+int tnr_options_settle(const struct tnr_options *options,
+		       struct tnr_client_config *config)
+{
+	const struct tnr_client_config given = {
+		.server = options->given[TNR_OPTION_SERVER],
+		.key_file = options->given[TNR_OPTION_KEY_FILE],
+	};
+	const struct tnr_client_config inherited = {
+		.server = given.server ? NULL : getenv("TNR_SERVER"),
+		.key_file = getenv("TNR_KEY_FILE"),
+	};
+	int error;
+
+	error = tnr_client_config_read(config,
+				       options->given[TNR_OPTION_CONFIG]);
+	if (error)
+		return error;
+	error = tnr_client_config_override(config, &inherited, "TNR_SERVER");
+	if (error)
+		return error;
+	return tnr_client_config_override(config, &given, "--server");
+}
+
+bool tnr_options_name_server(const struct tnr_options *options)
+{
+	return options->given[TNR_OPTION_SERVER] ||
+	       options->given[TNR_OPTION_CONFIG];
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: MIT
+#include "cli/server.h"
+#include "lib/driver_files.h"
+#include "lib/log.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+
+#define MAX_FILE_SIZE (2ULL << 30)
+
+#define ROUND_TRIPS 101
+#define ROUND_TRIP_TIME (100 * TNR_MS)
+#define BANDWIDTH_TIME (300 * TNR_MS)
+#define BLOCK_SIZE (256U << 10)
+#define BLOCKS_IN_FLIGHT 16
+
+int tnr_server_connect(struct tnr_server *server,
+		       const struct tnr_client_config *config)
+{
+	const struct tnr_dial_options options = { .server = config->server,
+						  .key_file = config->key_file,
+						  .service = TNR_SERVICE_HOST };
+	struct tnr_wire_welcome welcome;
+	struct tnr_loop *loop;
+	int error;
+
+	if (!config->server) {
+		tnr_log("name the GPU host with --server or TNR_SERVER, or run 'tnr-vgpu attach'");
+		return -EDESTADDRREQ;
+	}
+	loop = tnr_loop_create();
+	if (!loop) {
+		tnr_log("cannot create a loop: %s", strerror(errno));
+		return -ENOMEM;
+	}
+
+	*server = (struct tnr_server){ 0 };
+	error = tnr_dial(&server->link, loop, &options, &welcome,
+			 &server->machine);
+	if (error) {
+		tnr_loop_destroy(loop);
+		return error;
+	}
+	/* It becomes part of paths. */
+	if (tnr_is_driver_version(server->machine.driver_version))
+		return 0;
+	tnr_log("%s gives '%s' as its driver's version", config->server,
+		server->machine.driver_version);
+	tnr_server_close(server);
+	return -EPROTO;
+}
+
+void tnr_server_close(struct tnr_server *server)
+{
+	struct tnr_loop *loop = server->link.loop;
+
+	tnr_link_destroy(&server->link);
+	tnr_loop_destroy(loop);
+	tnr_machine_clear(&server->machine);
+}
+
+bool tnr_server_is_local(const struct tnr_server *server)
+{
+	union {
+		struct sockaddr any;
+		struct sockaddr_in v4;
+		struct sockaddr_in6 v6;
+	} peer = { 0 };
+	socklen_t size = sizeof(peer);
+
+	if (getpeername(server->link.fd, &peer.any, &size))
+		return false;
+	if (peer.any.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&peer.v6.sin6_addr);
+	return ntohl(peer.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame)
+{
+	struct tnr_link *link = &server->link;
+
+	for (;;) {
+		uint32_t type = tnr_link_next(link, frame);
+
+		if (type == TNR_FRAME_FAREWELL) {
+			tnr_dial_log_farewell(frame);
+			return 0;
+		}
+		if (type == TNR_FRAME_PING)
+			continue;
+		if (type)
+			return type;
+		if (link->error) {
+			tnr_log("the link is lost: %s", tnr_link_failure(link));
+			return 0;
+		}
+		tnr_link_flush(link);
+		tnr_loop_run(link->loop, TNR_SECOND);
+		tnr_link_beat(link, tnr_now(),
+			      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
+	}
+}
+
+int tnr_server_unexpected(uint32_t type)
+{
+	if (type)
+		tnr_log("the server broke the protocol, with a frame of type %#x",
+			type);
+	return -EPROTO;
+}
+
+int tnr_server_list(struct tnr_server *server,
+		    uint64_t sizes[TNR_DRIVER_FILE_COUNT])
+{
+	const struct tnr_host_file *file;
+	struct tnr_reader frame;
+	uint32_t type;
+
+	tnr_link_send(&server->link, TNR_FRAME_LIST, NULL, 0);
+	type = tnr_server_await(server, &frame);
+	if (type != TNR_FRAME_FILES)
+		return tnr_server_unexpected(type);
+
+	memset(sizes, 0, TNR_DRIVER_FILE_COUNT * sizeof(*sizes));
+	while ((file = tnr_reader_get(&frame, struct tnr_host_file))) {
+		if (file->id >= TNR_DRIVER_FILE_COUNT)
+			continue;
+		if (file->size > MAX_FILE_SIZE)
+			return tnr_server_unexpected(type);
+		sizes[file->id] = file->size;
+	}
+	return 0;
+}
+
+static void send_echo(struct tnr_server *server, uint32_t up, uint32_t down)
+{
+	static uint8_t filler[BLOCK_SIZE];
+	struct tnr_host_echo echo = { .size = down };
+
+	tnr_link_begin(&server->link, TNR_FRAME_ECHO, &echo, sizeof(echo));
+	tnr_buffer_put(&server->link.out, filler, up);
+	tnr_link_end(&server->link);
+}
+
+static bool await_echo(struct tnr_server *server)
+{
+	struct tnr_reader frame;
+	uint32_t type = tnr_server_await(server, &frame);
+
+	return type == TNR_FRAME_ECHOED || !tnr_server_unexpected(type);
+}
+
+static int compare_times(const void *a, const void *b)
+{
+	const uint64_t *x = a, *y = b;
+
+	return (*x > *y) - (*x < *y);
+}
+
+uint64_t tnr_server_round_trip(struct tnr_server *server)
+{
+	uint64_t times[ROUND_TRIPS], deadline = tnr_now() + ROUND_TRIP_TIME;
+	size_t count = 0;
+
+	do {
+		uint64_t start = tnr_now();
+
+		send_echo(server, 0, 0);
+		if (!await_echo(server))
+			return 0;
+		times[count++] = tnr_now() - start;
+	} while (count < 3 || (count < ROUND_TRIPS && tnr_now() < deadline));
+
+	qsort(times, count, sizeof(*times), compare_times);
+	return times[count / 2];
+}
+
+uint64_t tnr_server_bandwidth(struct tnr_server *server, bool upwards)
+{
+	uint64_t start = tnr_now(), sent = 0, answered = 0;
+
+	do {
+		while (sent - answered < BLOCKS_IN_FLIGHT &&
+		       (!sent || tnr_now() - start < BANDWIDTH_TIME)) {
+			send_echo(server, upwards ? BLOCK_SIZE : 0,
+				  upwards ? 0 : BLOCK_SIZE);
+			sent++;
+		}
+		if (!await_echo(server))
+			return 0;
+	} while (++answered < sent);
+	return answered * BLOCK_SIZE * TNR_SECOND / (tnr_now() - start);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* The client's end of the host service. Each function logs why it fails. */
+#ifndef TNR_CLI_SERVER_H
+#define TNR_CLI_SERVER_H
+
+#include "lib/client_config.h"
+#include "lib/dial.h"
+#include "uapi/tnr_host.h"
+
+struct tnr_server {
+	struct tnr_link link;
+	struct tnr_machine machine;
+};
+
+/* Returns as tnr_dial() does, or -EDESTADDRREQ if @config names no server. */
+int tnr_server_connect(struct tnr_server *server,
+		       const struct tnr_client_config *config);
+void tnr_server_close(struct tnr_server *server);
+bool tnr_server_is_local(const struct tnr_server *server);
+
+/* Waits for the next frame that is not a PING. Returns its type, or 0. */
+uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame);
+/* Logs that a frame of @type was not the one to send, and returns -EPROTO. */
+int tnr_server_unexpected(uint32_t type);
+
+/* Sets the size of each file, or 0 for one that the server does not have. */
+int tnr_server_list(struct tnr_server *server,
+		    uint64_t sizes[TNR_DRIVER_FILE_COUNT]);
+
+/* The median, in nanoseconds; 0 on failure. */
+uint64_t tnr_server_round_trip(struct tnr_server *server);
+/* Bytes a second; 0 on failure. */
+uint64_t tnr_server_bandwidth(struct tnr_server *server, bool upwards);
+
+#endif

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT
+#include "cli/system.h"
+#include "lib/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_WORDS 8
+
+void tnr_print_hex(char *text, const void *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+}
+
+bool tnr_exists(const char *path)
+{
+	return !access(path, F_OK);
+}
+
+bool tnr_cannot(const char *verb, const char *path)
+{
+	tnr_log("cannot %s %s: %s", verb, path, strerror(errno));
+	return false;
+}
+
+bool tnr_needs_root(const char *command)
+{
+	if (!geteuid())
+		return false;
+	tnr_log("%s needs root: run it with sudo", command);
+	return true;
+}
+
+bool tnr_execute(const char *program, ...)
+{
+	tnr_scoped char *in_sbin = tnr_format("/sbin/%s", program);
+	char *words[MAX_WORDS + 1] = { (char *)program };
+	va_list arguments;
+	int status;
+	pid_t pid;
+
+	va_start(arguments, program);
+	for (int i = 1; i < MAX_WORDS && words[i - 1]; i++)
+		words[i] = va_arg(arguments, char *);
+	va_end(arguments);
+
+	fflush(stdout);
+	errno = posix_spawnp(&pid, program, NULL, NULL, words, environ);
+	/* su leaves a user's PATH in place. */
+	if (errno == ENOENT)
+		errno = posix_spawn(&pid, in_sbin, NULL, NULL, words, environ);
+	if (errno || waitpid(pid, &status, 0) < 0)
+		return tnr_cannot("run", program);
+	return !status;
+}
+
+const char *tnr_module_advice(void)
+{
+	if (tnr_exists("/sys/module/nvidia/version"))
+		return "NVIDIA's own module is loaded: unload it, or use 'tnr-vgpu run', which works beside it";
+	return "if 'sudo modprobe tnr_vgpu' finds no module, install this kernel's headers and run 'sudo dkms autoinstall'; if its key is rejected, enrol DKMS's key with mokutil";
+}
+
+bool tnr_make_folders(const char *path)
+{
+	tnr_scoped char *part = tnr_format("%s/", path);
+
+	for (char *end = part; (end = strchr(end + 1, '/')); *end = '/') {
+		*end = '\0';
+		if (!tnr_exists(part) && mkdir(part, 0755) && errno != EEXIST)
+			return tnr_cannot("create", part);
+	}
+	return true;
+}
+
+bool tnr_write_all(int fd, const void *data, size_t size)
+{
+	for (const char *next = data; size;) {
+		ssize_t written = write(fd, next, size);
+
+		if (written < 0)
+			return false;
+		next += written;
+		size -= written;
+	}
+	return true;
+}
+
+static bool make_parent(const char *path)
+{
+	tnr_scoped char *copy = tnr_format("%s", path);
+
+	return tnr_make_folders(dirname(copy));
+}
+
+bool tnr_replace_file(const char *path, const void *data, size_t size,
+		      mode_t mode)
+{
+	tnr_scoped char *draft = tnr_format("%s.XXXXXX", path);
+	struct stat status;
+	bool done;
+	int fd;
+
+	if (!stat(path, &status) && !S_ISREG(status.st_mode)) {
+		tnr_log("cannot replace %s: it is not a regular file", path);
+		return false;
+	}
+	if (!make_parent(path))
+		return false;
+	fd = mkostemp(draft, O_CLOEXEC);
+	if (fd < 0)
+		return tnr_cannot("write", path);
+
+	done = tnr_write_all(fd, data, size) && !fchmod(fd, mode) &&
+	       !fsync(fd) && !rename(draft, path);
+	if (!done) {
+		tnr_cannot("write", path);
+		unlink(draft);
+	}
+	close(fd);
+	return done;
+}
+
+bool tnr_replace_link(const char *path, const char *target)
+{
+	tnr_scoped char *draft = tnr_format("%s.new", path);
+
+	unlink(draft);
+	return (!symlink(target, draft) && !rename(draft, path)) ||
+	       tnr_cannot("link", path);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Changing this machine. Each function logs why it fails. */
+#ifndef TNR_CLI_SYSTEM_H
+#define TNR_CLI_SYSTEM_H
+
+#include "lib/util.h"
+
+#include <stdlib.h>
+#include <sys/types.h>
+
+#define TNR_MODULE_FOLDER "/sys/module/tnr_vgpu"
+
+static inline void tnr_free_text(char **text)
+{
+	free(*text);
+}
+
+/* For a char * that is freed as it goes out of scope. */
+#define tnr_scoped __attribute__((cleanup(tnr_free_text)))
+
+/* @text gets two digits for each byte, and a zero. */
+void tnr_print_hex(char *text, const void *bytes, size_t size);
+
+bool tnr_exists(const char *path);
+/* Logs "cannot @verb @path" and errno. Returns false. */
+bool tnr_cannot(const char *verb, const char *path);
+bool tnr_needs_root(const char *command);
+
+/* Runs a program from PATH or /sbin. Returns whether it succeeded. */
+bool tnr_execute(const char *program, ...) __attribute__((sentinel));
+
+/* What to do about a module that is not loaded. */
+const char *tnr_module_advice(void);
+
+bool tnr_make_folders(const char *path);
+bool tnr_write_all(int fd, const void *data, size_t size);
+/* A reader sees the old or the new, also after a crash. */
+bool tnr_replace_file(const char *path, const void *data, size_t size,
+		      mode_t mode);
+bool tnr_replace_link(const char *path, const char *target);
+
+#endif

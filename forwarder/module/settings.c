@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+#include <getopt.h>
+#include <stdlib.h>
+
+#include "forwarder/module/settings.h"
+#include "lib/log.h"
+#include "lib/version.h"
+
+#define EXIT_USAGE 2
+
+struct arguments {
+	struct tnr_client_config given;
+	const char *path;
+	bool only_check;
+};
+
+static const char usage[] =
+	"Usage: tnr-forwarder [OPTION...]\n"
+	"\n"
+	"Gives this machine the NVIDIA GPUs of the host on which tnr-gpud runs.\n"
+	"Needs root, and the module tnr_vgpu. Runs until SIGTERM or SIGINT.\n"
+	"\n"
+	"  --config FILE         in place of " TNR_CLIENT_CONFIG "\n"
+	"  --check-config FILE   print the effective settings, and exit\n"
+	"  --server HOST[:PORT]  where tnr-gpud listens; [ADDRESS]:PORT for IPv6\n"
+	"  --key-file FILE       this client's key; '' for none\n"
+	"  --metrics HOST:PORT   serve Prometheus metrics there\n"
+	"  --verbose             log more\n"
+	"  --version             print the version\n"
+	"  --help                show this text\n";
+
+static void misused(void)
+{
+	fputs(usage, stderr);
+	exit(EXIT_USAGE);
+}
+
+static void take_option(struct arguments *arguments, int option)
+{
+	switch (option) {
+	case 'C':
+	case 'c':
+		arguments->only_check |= option == 'C';
+		arguments->path = optarg;
+		break;
+	case 's':
+		arguments->given.server = optarg;
+		break;
+	case 'k':
+		arguments->given.key_file = optarg;
+		break;
+	case 'm':
+		arguments->given.metrics = optarg;
+		break;
+	case 'v':
+		tnr_log_verbose = true;
+		break;
+	case 'V':
+		puts("tnr-forwarder " TNR_VERSION);
+		exit(EXIT_SUCCESS);
+	case 'h':
+		fputs(usage, stdout);
+		exit(EXIT_SUCCESS);
+	default:
+		misused();
+	}
+}
+
+void tnr_settings_read(struct tnr_client_config *config, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "config", required_argument, NULL, 'c' },
+		{ "check-config", required_argument, NULL, 'C' },
+		{ "server", required_argument, NULL, 's' },
+		{ "key-file", required_argument, NULL, 'k' },
+		{ "metrics", required_argument, NULL, 'm' },
+		{ "verbose", no_argument, NULL, 'v' },
+		{ "version", no_argument, NULL, 'V' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	struct arguments arguments = { 0 };
+	int option;
+
+	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1)
+		take_option(&arguments, option);
+	if (optind < argc)
+		misused();
+
+	if (tnr_client_config_read(config, arguments.path))
+		exit(EXIT_FAILURE);
+	if (tnr_client_config_override(config, &arguments.given,
+				       "the command line"))
+		exit(EXIT_USAGE);
+	if (!config->server) {
+		tnr_log("no server is named: run 'tnr-vgpu attach HOST', or give --server");
+		exit(EXIT_USAGE);
+	}
+	if (arguments.only_check)
+		exit(tnr_client_config_show(config));
+}
