@@ -8,12 +8,12 @@ from pathlib import Path
 # keys.cu knows these limits.
 CONFIG = """\
 [client first]
-key_file = first.key
+key-file = first.key
 
 [client other]
-key_file = other.key
-max_gpu_memory = 2G
-max_pinned_memory = 512M
+key-file = other.key
+max-gpu-memory = 2G
+max-pinned-memory = 512M
 """
 
 NO_KEY = {"TNR_KEY_FILE": ""}
