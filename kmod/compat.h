@@ -35,6 +35,10 @@ static inline void release_fault_lock(struct vm_fault *vmf)
 #define folio_maybe_dma_pinned page_maybe_dma_pinned
 #endif
 
+#ifndef HAVE_ZAP_SPECIAL_VMA_RANGE
+#define zap_special_vma_range zap_vma_ptes
+#endif
+
 static inline void tnr_page_set_index(struct page *page, pgoff_t index)
 {
 #ifdef HAVE_PAGE_INDEX

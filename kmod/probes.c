@@ -22,6 +22,9 @@ void probe(void *any)
 #ifdef PROBE_FOLIO_MAYBE_DMA_PINNED
 	folio_maybe_dma_pinned(any);
 #endif
+#ifdef PROBE_ZAP_SPECIAL_VMA_RANGE
+	zap_special_vma_range(any, 0, 0);
+#endif
 }
 
 #ifdef PROBE_CONST_DEVNODE

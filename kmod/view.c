@@ -92,7 +92,7 @@ static vm_fault_t view_copy_on_write(struct vm_fault *vmf)
 	struct page *copy = needed_page(memory, index);
 
 	copy_highpage(copy, memory->pin->pages[index]);
-	zap_vma_ptes(vma, address, PAGE_SIZE);
+	zap_special_vma_range(vma, address, PAGE_SIZE);
 	return vmf_insert_pfn_prot(vma, address, page_to_pfn(copy),
 				   vm_get_page_prot(vma->vm_flags));
 }
