@@ -15,6 +15,7 @@ static const uint32_t window_pages[] = {
 #define LAST_DEVICE_ORDER 1
 /* Copy loops work on a few pages at once, so leave these behind a run. */
 #define TRAILING_PAGES 8
+#define PUSHBUFFER_STEP_PAGES 64
 
 struct tnr_fault {
 	uint32_t region, page;
@@ -195,6 +196,15 @@ static void grant(struct tnr_region *region, struct window window, bool write)
 	tnr_region_enforce(region, window.first, count);
 }
 
+static void open_pushbuffer(struct tnr_region *region, uint32_t first)
+{
+	uint32_t count = tnr_min(PUSHBUFFER_STEP_PAGES, region->pages - first);
+
+	for (uint32_t i = 0; i < count; i++)
+		region->states[first + i].granted = TNR_ACCESS_WRITE;
+	tnr_region_enforce(region, first, count);
+}
+
 /* Returns whether the thread has been woken. */
 static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 {
@@ -208,6 +218,10 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 	if (state->access >=
 	    (fault->write ? TNR_ACCESS_WRITE : TNR_ACCESS_READ)) {
 		tnr_region_reenforce(region, fault->page, 1);
+		return true;
+	}
+	if (region->one_way) {
+		open_pushbuffer(region, fault->page);
 		return true;
 	}
 	if (state->hidden || !region->live ||

@@ -145,8 +145,10 @@ void tnr_region_make_direct(struct tnr_region *region, uint32_t first,
 		state->direct++;
 		/* gpud's lease runs out by itself; what it sends is ignored. */
 		state->content = TNR_STALE;
-		state->granted = TNR_ACCESS_WRITE;
 		state->hidden = false;
+		/* Most of a pushbuffer is never used. Its first faults map it. */
+		if (!region->one_way)
+			state->granted = TNR_ACCESS_WRITE;
 	}
 	tnr_region_enforce(region, first, count);
 }
