@@ -16,3 +16,11 @@ $(PUPPET_TESTS): $(BUILD)/tests/preload-%: $(BUILD)/obj/tests/host/preload/%.o \
 	$(LINK) -ldl
 
 -include $(wildcard $(BUILD)/obj/tests/host/preload/*.d)
+
+test-programs: $(BUILD)/tests/sandbox-probes
+$(BUILD)/tests/sandbox-probes: $(BUILD)/obj/tests/host/sandbox/probes.o \
+		$(BUILD)/obj/tests/client/case.o $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
+	@mkdir -p $(@D)
+	$(LINK) $(TNR_LIBS)
+
+-include $(wildcard $(BUILD)/obj/tests/host/sandbox/*.d)

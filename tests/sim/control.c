@@ -104,7 +104,18 @@ static uint32_t import_objects(struct sim_control *control)
 	return status;
 }
 
+/* Noted, for tests to see. Objects here do not inherit it. */
+static uint32_t share_client(struct sim_control *control)
+{
+	const struct nv_share_policy *policy = control->params;
+
+	control->client->share_type = policy->type;
+	return NV_OK;
+}
+
 static const struct sim_handler actions[] = {
+	{ NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY,
+	  sizeof(struct nv_share_policy), share_client },
 	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_token },
 	{ CONTROL_SCHEDULE, SIM_ANY_SIZE, schedule_group },
 	{ CONTROL_CHANNEL_LIST, sizeof(struct channel_list), list_channels },

@@ -12,9 +12,6 @@
 #define VERSION_TEXT_SIZE 64
 #define VERSION_QUERY '2'
 
-/* Tokens look like the physical addresses that they really are. */
-#define FIRST_TOKEN 0x104000000000ULL
-
 static int list_cards(struct card_info *cards, size_t size)
 {
 	if (size / sizeof(*cards) < sim_host->gpu_count)
@@ -203,7 +200,7 @@ static uint32_t map_memory(const struct sim_file *file,
 	if ((call->flags & NV_MAP_ACCESS_MASK) == NV_MAP_ACCESS_READ_ONLY)
 		armed->memory.read_only = true;
 
-	call->token = FIRST_TOKEN + object->memory.start + call->offset;
+	call->token = SIM_FIRST_TOKEN + object->memory.start + call->offset;
 	sim_object_add(&(struct sim_object){ .file = object->file,
 					     .client = call->client,
 					     .parent = call->memory,

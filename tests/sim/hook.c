@@ -126,6 +126,12 @@ static uint32_t report_presence(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t report_sharing(struct sim_control *control)
+{
+	tnr_put32(control->params, 0, control->object->share_type);
+	return NV_OK;
+}
+
 static uint32_t die(struct sim_control *control tnr_unused)
 {
 	return raise(SIGKILL);
@@ -138,5 +144,6 @@ const struct sim_handler sim_hooks[] = {
 	{ SIM_CONTROL_USAGE, sizeof(struct sim_usage), report_usage },
 	{ SIM_CONTROL_PRESENCE, sizeof(struct sim_presence), report_presence },
 	{ SIM_CONTROL_DIE, 0, die },
+	{ SIM_CONTROL_SHARING, sizeof(uint32_t), report_sharing },
 	{ 0 },
 };

@@ -301,6 +301,8 @@ static inline uint32_t sim_random(uint64_t *state)
 #define SIM_CONTROL_PRESENCE 0x2080bf05
 /* No parameters: the worker gets SIGKILL, while it holds the locks. */
 #define SIM_CONTROL_DIE 0x2080bf06
+/* A uint32_t, out: with whom the object is shared. */
+#define SIM_CONTROL_SHARING 0x2080bf10
 
 struct sim_block {
 	uint32_t milliseconds;
@@ -327,6 +329,9 @@ struct sim_presence {
 	uint64_t address, size;
 	uint64_t pages;
 };
+
+/* Tokens look like the physical addresses that they really are. */
+#define SIM_FIRST_TOKEN 0x104000000000ULL
 
 #define SIM_GPU_NAME "Simulated GPU"
 #define SIM_BAR1_SIZE (256U << 20)
