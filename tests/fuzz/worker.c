@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT
+/* Fuzzes what a client sends to its worker, down to the driver. */
+#include "tests/fuzz/worker.h"
+#include "gpud/worker.h"
+#include "tests/fuzz/driver.h"
+#include "tests/fuzz/holdings.h"
+
+#include <poll.h>
+#include <setjmp.h>
+
+static struct tnr_worker worker;
+static struct tnr_jobs waiting, done;
+static jmp_buf exited;
+
+void __wrap_tnr_worker_give_up(struct tnr_worker *loser tnr_unused,
+			       const char *reason tnr_unused)
+{
+	longjmp(exited, 1);
+}
+
+/* A listener that has no other workers. */
+ssize_t __wrap_tnr_broker_ask(int control tnr_unused,
+			      const struct tnr_broker_request *request,
+			      void *answer, size_t size, int *fd tnr_unused)
+{
+	if (size != 1)
+		return 0;
+	*(uint8_t *)answer = request->kind != TNR_BROKER_MAY_USE;
+	return 1;
+}
+
+int __wrap_tnr_pool_init(struct tnr_pool *pool tnr_unused,
+			 struct tnr_loop *loop tnr_unused)
+{
+	STAILQ_INIT(&waiting);
+	STAILQ_INIT(&done);
+	return 0;
+}
+
+void __wrap_tnr_pool_run(struct tnr_pool *pool tnr_unused, struct tnr_job *job)
+{
+	STAILQ_INSERT_TAIL(&waiting, job, entry);
+}
+
+void __wrap_tnr_pool_finish(struct tnr_pool *pool tnr_unused,
+			    struct tnr_job *job)
+{
+	STAILQ_INSERT_TAIL(&done, job, entry);
+}
+
+bool __wrap_tnr_pool_collect(struct tnr_pool *pool tnr_unused,
+			     struct tnr_jobs *jobs)
+{
+	STAILQ_INIT(jobs);
+	STAILQ_CONCAT(jobs, &done);
+	return !STAILQ_EMPTY(jobs);
+}
+
+static void run_jobs(void)
+{
+	struct tnr_job *job;
+
+	STAILQ_FOREACH(job, &waiting, entry)
+	job->run(job);
+	STAILQ_CONCAT(&done, &waiting);
+}
+
+static void fire_event(uint32_t id)
+{
+	struct tnr_device_file *file = tnr_map_get(&worker.files, id);
+
+	if (!file || !file->poll.pending)
+		return;
+	tnr_loop_cancel(worker.loop, &file->poll);
+	file->poll.done(&file->poll, POLLIN);
+}
+
+void fuzz_act(const struct step *step)
+{
+	uint32_t *word = holdings_pick_word(step_argument(step, 0),
+					    step_argument(step, 1));
+
+	if (step->type == STEP_WAIT)
+		run_jobs();
+	else if (step->type == STEP_GPU_STORE && word)
+		*word = step_argument(step, 2);
+	else if (step->type == STEP_EVENT)
+		fire_event(step_argument(step, 0));
+}
+
+void fuzz_adjust(uint32_t type tnr_unused, uint8_t *frame tnr_unused,
+		 size_t size tnr_unused)
+{
+}
+
+static void serve(void)
+{
+	driver_reset(worker.abi);
+	worker.control = -1;
+	worker.loop = tnr_loop_create();
+	wire_start(&worker.link, worker.loop);
+	if (!setjmp(exited))
+		tnr_worker_serve(&worker);
+	wire_stop();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	memset(&worker, 0, sizeof(worker));
+	holdings_start();
+	if (script_start(data, size, &worker.machine))
+		worker.abi = tnr_abi_find(worker.machine.driver_version);
+	if (worker.abi)
+		serve();
+	holdings_free_all();
+	return 0;
+}
