@@ -17,6 +17,7 @@
 
 #define SPACES " \t\r\n\v\f"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
 #define MAX_HEADING 48
 #define MAX_FILE_SIZE (1 << 20)
@@ -339,11 +340,31 @@ static int load(const char *path, char *text)
 	return 0;
 }
 
+/* Undoes what editors, and copying from a web page, do to plain text. */
+static void normalize(char *text)
+{
+	const char *in = text;
+
+	if (!strncmp(in, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		in += strlen(BYTE_ORDER_MARK);
+	while (*in) {
+		if (!strncmp(in, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE))) {
+			*text++ = ' ';
+			in += strlen(NO_BREAK_SPACE);
+		} else if (*in == '\r') {
+			*text++ = '\n';
+			in += in[1] == '\n' ? 2 : 1;
+		} else {
+			*text++ = *in++;
+		}
+	}
+	*text = '\0';
+}
+
 static int parse(struct parser *parser, char *text)
 {
+	normalize(text);
 	parser->rest = text;
-	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		parser->rest += strlen(BYTE_ORDER_MARK);
 	if (ini_parse_stream(give_line, parser, take_line, parser) &&
 	    !parser->failed)
 		(void)complain(parser, "the line cannot be read");

@@ -98,6 +98,17 @@ static bool parse_boolean(const char *text, bool *value)
 	return false;
 }
 
+/* Returns NULL, or what is wrong. */
+static const char *check_endpoint(const char *text)
+{
+	struct tnr_endpoint endpoint;
+
+	for (const char *c = text; *c; c++)
+		if (*c <= ' ' || *c > '~' || strchr("/,\"'", *c))
+			return "give one HOST, HOST:PORT or [ADDRESS]:PORT";
+	return tnr_endpoint_parse(&endpoint, text);
+}
+
 static void set_text(const struct tnr_config_key *key, const char *text,
 		     const char *folder, char **value)
 {
@@ -135,7 +146,6 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 		   const char *text, const char *folder, const char *origin)
 {
 	void *value = (char *)base + key->offset;
-	struct tnr_endpoint endpoint;
 	const char *problem = NULL;
 
 	switch (key->type) {
@@ -145,7 +155,7 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 		if (!*text && key->required)
 			problem = "it needs a value";
 		else if (*text && key->type == TNR_CONFIG_ENDPOINT)
-			problem = tnr_endpoint_parse(&endpoint, text);
+			problem = check_endpoint(text);
 		if (!problem)
 			set_text(key, text, folder, value);
 		break;

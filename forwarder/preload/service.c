@@ -106,13 +106,12 @@ static void publish_machine(const struct tnr_machine *original)
 static struct tnr_session *create_session(void)
 {
 	struct tnr_session_options options = { .server = server,
-					       .key_file = key_file[0] ?
-								   key_file :
-								   NULL,
 					       .pid = getpid() };
 	struct tnr_session *session;
 	struct stat status;
 
+	if (key_file[0])
+		options.key_file = key_file;
 	if (!stat("/proc/self/ns/pid", &status))
 		options.pid_namespace = status.st_ino;
 	if (!server[0])
