@@ -15,7 +15,7 @@
 static const struct tnr_client_settings keyless_settings = {
 	.name = "",
 	.max_processes = TNR_MAX_WORKERS,
-	.max_host_connections = 64,
+	.max_host_connections = TNR_MAX_WORKERS / 2,
 };
 
 /* Root is not enough: a container may lack the capability, or the id. */

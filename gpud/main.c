@@ -3,6 +3,7 @@
 #include "gpud/listener.h"
 #include "gpud/worker.h"
 #include "lib/log.h"
+#include "lib/version.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -22,6 +23,7 @@ static const char usage[] =
 	"  --listen ADDRESS[:PORT]  default 127.0.0.1:7468; port 0 picks a free one\n"
 	"  --metrics ADDRESS:PORT   serve Prometheus metrics there\n"
 	"  --insecure               without keys, allow an address other than loopback\n"
+	"  --version                print the version, and exit\n"
 	"\n"
 	"SIGHUP reads the configuration again. SIGTERM waits for running processes,\n"
 	"up to drain-time; a second one, or SIGINT, does not.\n";
@@ -89,6 +91,7 @@ int main(int argc, char **argv)
 		{ "listen", required_argument, NULL, 'l' },
 		{ "metrics", required_argument, NULL, 'm' },
 		{ "insecure", no_argument, NULL, 'i' },
+		{ "version", no_argument, NULL, 'v' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 }
 	};
@@ -119,6 +122,9 @@ int main(int argc, char **argv)
 		case 'i':
 			options.insecure = true;
 			break;
+		case 'v':
+			puts("tnr-gpud " TNR_VERSION);
+			return EXIT_SUCCESS;
 		case 'h':
 			fputs(usage, stdout);
 			return EXIT_SUCCESS;

@@ -31,6 +31,9 @@ const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text)
 		return "the host is missing";
 	if ((size_t)(end - text) >= sizeof(endpoint->host))
 		return "the host is too long";
+	for (const char *next = text; next < end; next++)
+		if (*next <= ' ' || *next > '~')
+			return "the host has a space, or a character that is not ASCII";
 
 	if (*rest) {
 		size_t digits = strspn(rest + 1, "0123456789");

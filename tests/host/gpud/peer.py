@@ -1,0 +1,154 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: MIT
+"""Peers that our own programs cannot play, all on the loopback address.
+
+Usage: peer.py COMMAND ARGUMENT...; each function in COMMANDS says what it does.
+A server prints its port first, and runs until it is killed.
+"""
+
+import contextlib
+import hmac
+import os
+import socket
+import struct
+import sys
+import threading
+
+MAGIC = b"tnr_vgpu"
+KEYED = 1
+WELCOME, FAREWELL, CHALLENGE, START_TLS, DENIED = 0x200, 0x201, 0x300, 0x301, 0x302
+NAMES = {WELCOME: "welcome", FAREWELL: "farewell", START_TLS: "tls", DENIED: "denied"}
+
+
+def connect(port):
+    return socket.create_connection(("127.0.0.1", int(port)), timeout=30)
+
+
+def accept_all():
+    server = socket.create_server(("127.0.0.1", 0))
+    print(server.getsockname()[1], flush=True)
+    while True:
+        yield server.accept()[0]
+
+
+def hello(version=1, pid=1, flags=KEYED):
+    return struct.pack("<8sHHIQ16sQII", MAGIC, version, version, pid, 0, b"", 0, 0, flags)
+
+
+def frame(kind, body=b""):
+    return struct.pack("<II", len(body), kind) + body + bytes(-len(body) % 8)
+
+
+def read_frame(stream):
+    size, kind = struct.unpack("<II", stream.read(8))
+    return kind, stream.read(size + -size % 8)[:size]
+
+
+def read_to_end(peer):
+    with contextlib.suppress(ConnectionError):
+        while peer.recv(4096):
+            pass
+
+
+def prove(port, key_file, flaw="none"):
+    """Proves a key as the protocol's header says, and prints gpud's answer.
+
+    It then sends garbage in place of TLS. With the flaw "hello" the proof is
+    for another hello, and with "replay" for an earlier connection.
+    """
+    with open(key_file) as file:
+        key = bytes.fromhex(file.read())
+    challenges = []
+    for _ in range(2 if flaw == "replay" else 1):
+        peer = connect(port)
+        stream = peer.makefile("rb")
+        peer.sendall(hello(pid=2 if flaw == "hello" else 1))
+        kind, challenge = read_frame(stream)
+        assert kind == CHALLENGE
+        challenges.append(challenge)
+
+    nonce = os.urandom(32)
+    signed = b"tnr_vgpu proof\0" + hello() + challenges[0] + nonce
+    peer.sendall(nonce + hmac.digest(key, signed, "sha256"))
+    print(NAMES[read_frame(stream)[0]])
+    with contextlib.suppress(ConnectionError):
+        peer.sendall(b"this is not a TLS record")
+    read_to_end(peer)
+
+
+def storm(port):
+    """Makes 600 handshakes that fail, and returns once gpud has closed them all."""
+    silent = [connect(port) for _ in range(300)]
+    for _ in range(50):
+        for message in (
+            b"",
+            hello()[:20],
+            hello(),
+            hello(version=99),
+            hello() + os.urandom(64),
+            b"GET /\x1b[2J\ntnr-gpud: forged line\n" + os.urandom(999),
+        ):
+            with connect(port) as peer, contextlib.suppress(OSError):
+                peer.sendall(message)
+                peer.shutdown(socket.SHUT_WR)
+                read_to_end(peer)
+    for peer in silent:
+        read_to_end(peer)
+
+
+def pump(source, sink, record, flip_at):
+    with contextlib.suppress(OSError):
+        while data := bytearray(source.recv(65536)):
+            if 0 <= flip_at < len(data):
+                data[flip_at] ^= 1
+            flip_at -= len(data)
+            record.write(data)
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def relay(port, record_file, flip_up="-1", flip_down="-1"):
+    """Records both directions, and may flip a bit at an offset in each."""
+    with open(record_file, "wb", buffering=0) as record:
+        for client in accept_all():
+            server = connect(port)
+            for job in (
+                (client, server, record, int(flip_up)),
+                (server, client, record, int(flip_down)),
+            ):
+                threading.Thread(target=pump, args=job, daemon=True).start()
+
+
+def impostor(manner):
+    """Plays a gpud that does not have the key."""
+    answers = {
+        "plain": frame(WELCOME, struct.pack("<II24x", 1, 0)),
+        "rude": frame(FAREWELL, b"\x1b[2Jgo away\ntnr-vgpu: forged line"),
+        "bluff": frame(CHALLENGE, bytes(32)),
+    }
+    for client in accept_all():
+        stream = client.makefile("rb")
+        stream.read(len(hello()))
+        client.sendall(answers[manner])
+        if manner == "bluff":
+            stream.read(64)
+            client.sendall(frame(START_TLS))
+            client.recv(4096)
+            client.sendall(answers["plain"])
+        read_to_end(client)
+
+
+def systemd(path):
+    """Prints what a daemon sends to NOTIFY_SOCKET."""
+    server = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    server.bind(path)
+    print(path, flush=True)
+    while True:
+        print(server.recv(4096).decode(), flush=True)
+
+
+COMMANDS = {f.__name__: f for f in (prove, storm, relay, impostor, systemd)}
+
+if __name__ == "__main__":
+    COMMANDS[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,30 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# The essentials of the other tests here, with a key and so over TLS.
+. "$(dirname "$0")/../lib.sh"
+
+KEY=$TEST_TMP/client.key
+GPUD_CONFIG=$TEST_TMP/gpud.conf
+
+attached() {
+	if [[ $TNR_PORT == preload ]]; then
+		"$TNR_BIN/tnr-vgpu" run --server "$TNR_SERVER" --key-file "$KEY" -- "$@"
+	else
+		"$@"
+	fi
+}
+
+"$TNR_BIN/tnr-vgpu" keygen "$KEY" || exit
+printf '%s\n' '[client test]' "key-file = $KEY" >"$GPUD_CONFIG"
+sim_start || exit
+[[ $TNR_PORT == preload ]] || forwarder-ctl restart --key-file "$KEY" || exit
+
+check "nvidia-smi" prints '^GPU 0: Simulated GPU' attached nvidia-smi -L
+attached "$TNR_BIN/tests/client-submit" launch copy-small event-wakes || exit
+attached "$TNR_BIN/tests/client-processes" fork-child-uses-gpu pass-file-kept-open || exit
+
+# An emulated CPU needs seconds to encrypt a few megabytes.
+if [[ $TNR_PORT == preload ]]; then
+	attached "$TNR_BIN/tests/client-submit" copy-large threads &&
+		attached "$TNR_BIN/tests/client-memory" kind-pinned kind-managed
+fi
