@@ -45,3 +45,30 @@ debian_unpack() {
 		dpkg-deb -x "$package"_*.deb "$folder"
 	done
 }
+
+# debian_sources SUITE...: print apt's lines for them, on the mirrors it already uses.
+debian_sources() {
+	local suite mirrors
+
+	# shellcheck disable=SC2016 # apt expands these fields.
+	mirrors=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' \
+		'Identifier: Packages' 'Component: main')
+	for suite; do
+		# Only security updates have an archive of their own.
+		awk -v suite="$suite" '$1 == (suite ~ /-security$/ ? "bookworm-security" : "bookworm") {
+			print "deb", $2, suite, "main"; found = 1; exit } END { exit !found }' <<<"$mirrors" ||
+			die "apt has no Debian 12 (bookworm) source to find $suite by"
+	done
+}
+
+# debian_bootstrap FOLDER 'SUITE...' OPTION...: mmdebstrap would not read how
+# this machine's apt is set up to download, such as its proxy.
+debian_bootstrap() {
+	local folder=$1 suites
+
+	read -ra suites <<<"$2"
+	debian_sources "${suites[@]}" >sources.list
+	apt-config dump --no-empty Acquire | grep -E '::(Check-|Proxy)' >acquire.conf || true
+	echo "Downloading Debian ${suites[*]}"
+	mmdebstrap --quiet --aptopt=acquire.conf "${@:3}" "${suites[0]}" "$folder" sources.list
+}
