@@ -12,6 +12,9 @@
 #include <assert.h>
 #include <errno.h>
 
+/* So that no client can fill the GPU host's disk. */
+#define MAX_LOGGED_REFUSALS 1000
+
 struct edit {
 	uint8_t *place;
 	size_t size;
@@ -47,10 +50,15 @@ static void undo(struct edits *edits)
 bool tnr_ioctl_refuse(struct tnr_request *request, uint32_t status,
 		      const char *reason)
 {
+	static atomic_ulong refusals;
+	unsigned long number = ++refusals;
 	char name[160];
 
 	tnr_plan_describe(&request->plan, name, sizeof(name));
-	tnr_log("refused %s: %s", name, reason);
+	if (number <= MAX_LOGGED_REFUSALS)
+		tnr_log("refused %s: %s", name, reason);
+	if (number == MAX_LOGGED_REFUSALS)
+		tnr_log("further refusals are only counted");
 	tnr_count_refusal(&request->plan);
 	if (!request->error && !tnr_plan_set_status(&request->plan, status))
 		request->error = -EINVAL;

@@ -33,6 +33,7 @@ with() {
 }
 
 with free "$TNR_BIN/tests/client-separation" || not_ok "the cases above"
+check "a worker logs only so many refusals" same 1000 "$(grep -c 0x20807777 "$SIM_LOG")"
 
 gpus_of() {
 	LD_LIBRARY_PATH=$tools/lib with "$1" "$tools/bin/nvidia-smi" \

@@ -562,6 +562,17 @@ static void too_many_clients(int variant tnr_unused)
 	CHECK_EQUAL(count, 1024);
 }
 
+/* The script counts the lines that this leaves in the log. */
+static void many_refusals(int variant tnr_unused)
+{
+	struct context *context = context_open_bare(0);
+
+	for (int i = 0; i < 1100; i++)
+		CHECK_EQUAL(rm_control(context, context->subdevice, 0x20807777,
+				       NULL, 0),
+			    NV_ERR_NOT_SUPPORTED);
+}
+
 const struct test_case test_cases[] = {
 	{ "duplicate-same-key", duplicate_shared, SAME_KEY },
 	{ "duplicate-other-key", duplicate_shared, OTHER_KEY },
@@ -590,5 +601,6 @@ const struct test_case test_cases[] = {
 	{ "window-keeps-subdevice", window_keeps_subdevice, 0 },
 	{ "window-safe-from-child", window_safe_from_child, 0 },
 	{ "too-many-clients", too_many_clients, 0 },
+	{ "many-refusals", many_refusals, 0 },
 	{ 0 },
 };
