@@ -132,17 +132,6 @@ static bool fetch(struct download *download, enum tnr_driver_file_id id,
 	return true;
 }
 
-/* Only at the end, since the server would not wait for a slow disk. */
-static bool flush_to_disk(const char *copy)
-{
-	int fd = open(copy, O_RDONLY | O_CLOEXEC);
-	bool flushed = (fd >= 0 && !syncfs(fd)) || tnr_cannot("write", copy);
-
-	if (fd >= 0)
-		close(fd);
-	return flushed;
-}
-
 bool tnr_download(struct tnr_server *server,
 		  const uint64_t sizes[TNR_DRIVER_FILE_COUNT], const char *copy)
 {
@@ -157,10 +146,8 @@ bool tnr_download(struct tnr_server *server,
 		download.total += sizes[id];
 	for (int id = 0; done && id < TNR_DRIVER_FILE_COUNT; id++)
 		done = !sizes[id] || fetch(&download, id, sizes[id]);
-	done = done &&
-	       tnr_replace_file(sums, download.sums.data, download.sums.size,
-				0644) &&
-	       flush_to_disk(copy);
+	done = done && tnr_replace_file(sums, download.sums.data,
+					download.sums.size, 0644);
 
 	EVP_MD_CTX_free(download.hash);
 	tnr_buffer_free(&download.sums);

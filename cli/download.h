@@ -6,7 +6,7 @@
 #include "cli/server.h"
 
 /*
- * Fills the new @copy with each file that has a size, checked and on disk.
+ * Fills the new @copy with each file that has a size, and checks them.
  * Otherwise it logs why not.
  */
 bool tnr_download(struct tnr_server *server,

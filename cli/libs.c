@@ -107,26 +107,34 @@ static bool list_files(struct tnr_server *server,
 	return sizes[TNR_DRIVER_FILE_NVML] || sizes[TNR_DRIVER_FILE_CUDA];
 }
 
-static bool install_from(struct tnr_server *server, const char *store,
-			 bool system)
+/* Locks @store, and returns the new copy in it, or NULL. */
+static char *fetch_copy(struct tnr_server *server, const char *store)
 {
-	const char *version = server->machine.driver_version;
-	tnr_scoped char *link = system ? tnr_format(TNR_SYSTEM_COPY) :
-					 tnr_format("%s/%s", store, version);
 	uint64_t sizes[TNR_DRIVER_FILE_COUNT];
-	tnr_scoped char *copy = NULL;
-	bool done;
+	char *copy;
 
 	if (!list_files(server, sizes) || !tnr_store_lock(store) ||
 	    !tnr_store_sweep(store, false))
-		return false;
-	copy = tnr_store_new_copy(store, version);
-	done = copy && tnr_download(server, sizes, copy) &&
-	       tnr_replace_link(link, strrchr(copy, '/') + 1) &&
-	       (!system || show_to_system(version));
+		return NULL;
+	copy = tnr_store_new_copy(store, server->machine.driver_version);
+	if (copy && tnr_download(server, sizes, copy))
+		return copy;
+	tnr_store_sweep(store, false);
+	free(copy);
+	return NULL;
+}
+
+static bool switch_to(const char *copy, const char *store, const char *version,
+		      bool system)
+{
+	tnr_scoped char *link = system ? tnr_format(TNR_SYSTEM_COPY) :
+					 tnr_format("%s/%s", store, version);
+	bool done = tnr_flush_to_disk(copy) &&
+		    tnr_replace_link(link, strrchr(copy, '/') + 1) &&
+		    (!system || show_to_system(version));
+
 	if (!tnr_store_sweep(store, false) || !done)
 		return false;
-
 	printf("Installed the libraries of driver %s in %s%s.\n", version, link,
 	       system ? "" : ", for 'tnr-vgpu run'");
 	return true;
@@ -136,16 +144,19 @@ static bool install(const struct tnr_options *options, const char *store,
 		    bool system)
 {
 	static struct tnr_client_config config;
+	tnr_scoped char *version = NULL;
+	tnr_scoped char *copy = NULL;
 	struct tnr_server server;
-	bool done;
 
 	if (tnr_options_settle(options, &config) ||
 	    tnr_server_connect(&server, &config))
 		return false;
-	done = is_trusted(&server, &config, options) &&
-	       install_from(&server, store, system);
+	version = tnr_format("%s", server.machine.driver_version);
+	if (is_trusted(&server, &config, options))
+		copy = fetch_copy(&server, store);
+	/* It would not wait for a slow disk, or for ldconfig. */
 	tnr_server_close(&server);
-	return done;
+	return copy && switch_to(copy, store, version, system);
 }
 
 static bool uninstall(char *store, bool system)

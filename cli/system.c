@@ -95,6 +95,16 @@ bool tnr_write_all(int fd, const void *data, size_t size)
 	return true;
 }
 
+bool tnr_flush_to_disk(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	bool flushed = (fd >= 0 && !syncfs(fd)) || tnr_cannot("write", path);
+
+	if (fd >= 0)
+		close(fd);
+	return flushed;
+}
+
 static bool make_parent(const char *path)
 {
 	tnr_scoped char *copy = tnr_format("%s", path);

@@ -34,6 +34,8 @@ const char *tnr_module_advice(void);
 
 bool tnr_make_folders(const char *path);
 bool tnr_write_all(int fd, const void *data, size_t size);
+/* Flushes the whole file system that holds @path. */
+bool tnr_flush_to_disk(const char *path);
 /* A reader sees the old or the new, also after a crash. */
 bool tnr_replace_file(const char *path, const void *data, size_t size,
 		      mode_t mode);

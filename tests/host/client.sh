@@ -61,7 +61,7 @@ replaces_a_copy() {
 	local old
 
 	old=$(readlink "$STORE/$VERSION")
-	install_libraries >/dev/null && [[ ! -e $STORE/$old ]] && has_one_copy
+	install_libraries --server "$TNR_SERVER" >/dev/null && [[ ! -e $STORE/$old ]] && has_one_copy
 }
 
 # survives FAULT REGEX: a transfer that goes wrong changes nothing.
@@ -124,7 +124,7 @@ check "a file longer than announced is refused" survives repeat 'broke the proto
 check "a version unfit for a path is refused" survives version "as its driver's version"
 check "gpud refuses bad requests" "$TEST_TOP/tests/host/host_service.py" misuse "$SIM_PORT"
 
-sim_stop
+sim_stop TERM
 check "doctor names the fix for a server that is down" refuses 1 'fix: check that tnr-gpud runs' \
 	"$CLI" doctor --server "$TNR_SERVER"
 TNR_SIM_VERSION=580.1.2 start_server || exit
@@ -133,7 +133,7 @@ check "a server without its libraries says so" refuses 1 'finds no libcuda.so of
 	install_libraries
 check "libs remove leaves nothing" removes_all
 
-sim_stop
+sim_stop TERM
 start_keyed_server || exit
 check "run stops at a wrong key" refuses 125 key "$CLI" run --key-file wrong.key true
 check "doctor blames a wrong key" refuses 1 '^FAIL +key' \
