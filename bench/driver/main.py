@@ -28,7 +28,11 @@ GUEST_SIZES = {"BENCH_LAUNCHES": 2000, "BENCH_COPY_MIB": 4, "BENCH_PINNED_MIB": 
 
 
 def numbers(text: str) -> list[int]:
-    return [int(word) for word in text.split(",")]
+    return [int(word) for word in words(text)]
+
+
+def words(text: str) -> list[str]:
+    return text.split(",")
 
 
 def parse_options() -> argparse.Namespace:
@@ -43,9 +47,11 @@ def parse_options() -> argparse.Namespace:
     add("--delays", type=numbers, default="0,300,1000", help="added round trips, in us")
     add("--repeats", type=int, default=5, help="samples of each, after one warm-up")
     add("--json", type=Path, help="file to rewrite after each workload")
+    add("--tls", action="store_true", help="also ours with a key, with no delay")
     add("--peer", metavar="PREFIX", help="command prefix, in which {port} is replaced")
     add("--peer-port", type=int, help="loopback port of the peer's running server")
     add("--peer-pid", type=int, help="that server, to count its CPU time and memory")
+    add("--peer-only", type=words, metavar="A,B", help="its workloads or groups")
     add("--in-guest", action="store_true", help="module against preload, in a guest")
     add("--guest-cpus", type=int, default=4, help="in that guest")
     add("--time-scale", type=float, default=1, help="multiplies each time limit")
@@ -55,10 +61,12 @@ def parse_options() -> argparse.Namespace:
     add("--inside", action="store_true", help=argparse.SUPPRESS)
 
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(names):
+    if unknown := {*options.workloads, *(options.peer_only or ())} - set(names):
         parser.error(f"no workload or group is named {unknown.pop()}")
     if options.peer and not options.peer_port:
         parser.error("--peer needs --peer-port")
+    if options.tls and options.in_guest:
+        parser.error("--tls does not go with --in-guest")
     return options
 
 
@@ -68,6 +76,18 @@ def select_workloads(options: argparse.Namespace) -> list[Workload]:
         usable = [w for w in WORKLOADS if w.group in ("micro", "resources")]
         return [w for w in usable if (names or {"micro"}) & {w.name, w.group}]
     return [w for w in WORKLOADS if not names or names & {w.name, w.group}]
+
+
+def takes_part(
+    subject: Subject, workload: Workload, options: argparse.Namespace
+) -> bool:
+    if (subject.name == "tcp") != (workload.group == "tcp"):
+        return False
+    if subject.added_microseconds and not workload.feels_delay:
+        return False
+    if subject.name == "peer" and options.peer_only:
+        return bool({workload.name, workload.group} & set(options.peer_only))
+    return True
 
 
 def start_contest(
@@ -86,9 +106,7 @@ def start_contest(
 
     trials = []
     for subject in subjects:
-        if (subject.name == "tcp") != (workload.group == "tcp"):
-            continue
-        if workload.feels_delay or not subject.added_microseconds:
+        if takes_part(subject, workload, options):
             trials.append(workload.trial(subject, [*program, workload.name], patience))
             stack.callback(trials[-1].kill)
     return Contest(workload, trials)
@@ -133,6 +151,7 @@ def host_subjects(
     subjects = servers.tcp() if "tcp" in groups else []
     if groups != {"tcp"}:
         subjects += [Subject("native"), *servers.ours()]
+        subjects += [servers.tls()] if options.tls else []
     if options.peer:
         subjects += servers.peer(options.peer, options.peer_port, options.peer_pid)
     return subjects

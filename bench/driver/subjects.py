@@ -3,10 +3,12 @@
 
 import os
 import shlex
+import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from runner.keys import make_keys
 from runner.layout import BIN
 from runner.processes import Server, start_gpud
 
@@ -21,8 +23,8 @@ class Subject:
     forwarder_pid: int | None = None
 
 
-def preload_prefix(server: str) -> list[str]:
-    return [str(BIN / "tnr-vgpu"), "run", "--server", server, "--"]
+def preload_prefix(server: str, *options: str) -> list[str]:
+    return [str(BIN / "tnr-vgpu"), "run", "--server", server, *options, "--"]
 
 
 def guest_subjects() -> list[Subject]:
@@ -52,8 +54,8 @@ class Servers:
             for delay in self.delays
         }
 
-    def gpud(self) -> Server:
-        gpud = start_gpud(self.logs / "gpud.log")
+    def gpud(self, name: str = "gpud", config: Path | None = None) -> Server:
+        gpud = start_gpud(self.logs / f"{name}.log", config=config)
         self.stack.callback(gpud.stop)
         return gpud
 
@@ -72,6 +74,14 @@ class Servers:
             )
             for delay, port in self._ports_by_delay(gpud.port).items()
         ]
+
+    def tls(self) -> Subject:
+        """Ours again, through a gpud of its own that asks for a key."""
+        keys = make_keys(Path(self.stack.enter_context(tempfile.TemporaryDirectory())))
+        gpud = self.gpud("gpud-tls", keys.config)
+        key_file = keys.environment["TNR_KEY_FILE"]
+        prefix = preload_prefix(f"127.0.0.1:{gpud.port}", "--key-file", key_file)
+        return Subject("tls", prefix, server_pid=gpud.process.pid)
 
     def peer(self, prefix: str, server_port: int, pid: int | None) -> list[Subject]:
         return [
