@@ -96,7 +96,9 @@ END_TEST
 
 static atomic_bool counted;
 
-static void *count_in_second_byte(void *argument tnr_unused)
+/* It races on purpose, as a GPU does. */
+__attribute__((no_sanitize("thread"))) static void *
+count_in_second_byte(void *argument tnr_unused)
 {
 	volatile uint8_t *byte = live + 1;
 

@@ -12,6 +12,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#define HAS_ASAN true
+#else
+#define HAS_ASAN false
+#endif
+
 #define RECORD_OVERHEAD 22
 #define PATIENCE (20 * TNR_SECOND)
 
@@ -300,7 +306,10 @@ int main(void)
 			    sizeof(secret) + RECORD_OVERHEAD);
 	tcase_add_test(cases, a_record_cannot_be_replayed);
 	tcase_add_test(cases, a_long_connection_changes_its_key);
-	tcase_add_test(cases, a_child_forked_during_a_handshake_can_connect);
+	/* A child of gcc 12's ASan can inherit its allocator locked. */
+	if (!HAS_ASAN)
+		tcase_add_test(cases,
+			       a_child_forked_during_a_handshake_can_connect);
 	tcase_add_test(cases, a_proof_covers_its_whole_transcript);
 	tcase_add_test(cases, a_link_carries_frames_of_every_size);
 	tcase_add_test(cases, a_frame_slipped_in_before_tls_is_not_delivered);
