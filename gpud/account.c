@@ -6,6 +6,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -205,7 +206,10 @@ void tnr_accounts_apply(struct tnr_accounts *accounts,
 
 	revoke_all(accounts);
 	accounts->keyed |= settings->clients.count > 0;
-	if (!accounts->keyed)
+	/* A core dump would hold every key. */
+	if (accounts->keyed)
+		prctl(PR_SET_DUMPABLE, 0);
+	else
 		open_account(accounts, &keyless_settings);
 	for (size_t i = 0; i < settings->clients.count; i++)
 		open_account(accounts, &clients[i]);

@@ -52,19 +52,13 @@ static void settle_account(struct tnr_peer *peer, int status)
  * The listener holds the connection open until now, so that a client that sees
  * it close knows that the driver has freed all that the worker had.
  */
-static void bury(struct tnr_listener *listener, pid_t pid, int status)
+static void bury(struct tnr_peer *peer, int status)
 {
-	struct tnr_peer *peer;
-
-	TAILQ_FOREACH(peer, &listener->working, entry)
-		if (peer->pid == pid)
-			break;
-	if (!peer)
-		return;
+	struct tnr_listener *listener = peer->listener;
 
 	if (WIFSIGNALED(status) && !listener->stopping)
 		tnr_log("%s: worker %d was ended by signal %d (%s)",
-			peer->address, pid, WTERMSIG(status),
+			peer->address, peer->pid, WTERMSIG(status),
 			strsignal(WTERMSIG(status)));
 	tnr_registry_forget(peer);
 	TAILQ_REMOVE(&listener->working, peer, entry);
@@ -75,6 +69,17 @@ static void bury(struct tnr_listener *listener, pid_t pid, int status)
 	close(peer->control);
 	tnr_key_wipe(&peer->key);
 	free(peer);
+}
+
+static void reap(struct tnr_listener *listener, pid_t pid, int status)
+{
+	struct tnr_peer *peer;
+
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		if (peer->pid == pid)
+			break;
+	if (peer)
+		bury(peer, status);
 }
 
 static unsigned int count_gpu_workers(const struct tnr_listener *listener)
@@ -141,7 +146,7 @@ static void read_signals(struct tnr_op *op, int events tnr_unused)
 	while (read(listener->signals, &info, sizeof(info)) > 0)
 		handle_signal(listener, info.ssi_signo);
 	while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
-		bury(listener, pid, status);
+		reap(listener, pid, status);
 	tnr_loop_poll(listener->loop, op, listener->signals, POLLIN);
 }
 
@@ -237,7 +242,7 @@ static int start(struct tnr_listener *listener,
 static void stop(struct tnr_listener *listener)
 {
 	unsigned int count = count_gpu_workers(listener);
-	struct tnr_peer *peer;
+	struct tnr_peer *peer, *next;
 	int status = 0;
 
 	stop_accepting(listener);
@@ -247,9 +252,10 @@ static void stop(struct tnr_listener *listener)
 			count == 1 ? "" : "es");
 	TAILQ_FOREACH(peer, &listener->working, entry)
 		kill(peer->pid, SIGKILL);
-	while ((peer = TAILQ_FIRST(&listener->working))) {
+	for (peer = TAILQ_FIRST(&listener->working); peer; peer = next) {
+		next = TAILQ_NEXT(peer, entry);
 		waitpid(peer->pid, &status, 0);
-		bury(listener, peer->pid, status);
+		bury(peer, status);
 	}
 
 	if (listener->metrics)

@@ -8,7 +8,6 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #define EXIT_USAGE 2
@@ -64,9 +63,6 @@ static int serve(const struct tnr_options *options)
 		return EXIT_FAILURE;
 	}
 
-	/* A core dump would hold every key. */
-	if (settings.clients.count)
-		prctl(PR_SET_DUMPABLE, 0);
 	raise_file_limit();
 	tnr_loop_report_fallback();
 	return tnr_listener_run(socket, &machine, options, &settings);

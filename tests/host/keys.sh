@@ -3,12 +3,8 @@
 # Who gets in at gpud's door, and what can be seen or changed on the wire.
 . "$(dirname "$0")/gpud/lib.sh"
 
-keygen() {
-	"$TNR_BIN/tnr-vgpu" keygen "$@"
-}
-
 redirected_key_is_private() {
-	(umask 022 && keygen >redirected.key) &&
+	(umask 022 && "$TNR_BIN/tnr-vgpu" keygen >redirected.key) &&
 		same 600 "$(stat -c %a redirected.key)"
 }
 
@@ -79,7 +75,8 @@ check "keygen writes 64 hex digits" prints '^[0-9a-f]{64}$' cat alice.key
 check "keygen makes a private file" same 600 "$(stat -c %a alice.key)"
 check "keygen makes a redirection private" redirected_key_is_private
 check "keygen never repeats itself" exits_with 1 cmp -s alice.key stranger.key
-check "keygen overwrites nothing" fails_with 'alice.key exists' keygen alice.key
+check "keygen overwrites nothing" fails_with 'alice.key exists' \
+	"$TNR_BIN/tnr-vgpu" keygen alice.key
 
 restart_with
 check "without keys, a client needs none" is_served ""
