@@ -330,6 +330,7 @@ static void withdraw(struct run run, enum tnr_content content)
 	struct tnr_page_state *states = run.region->states + run.wire->first;
 	struct tnr_session *session = run.region->session;
 
+	tnr_fault_await_grace(run.region, run.wire->first, run.wire->count);
 	for (struct tnr_page_state *state = states;
 	     state < states + run.wire->count; state++) {
 		if (state->direct ||

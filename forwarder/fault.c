@@ -6,6 +6,8 @@
  */
 #include "forwarder/object.h"
 
+#include <sched.h>
+
 static const uint32_t window_pages[] = {
 	1, 4, 16, 64, 256, TNR_MAX_FETCH_PAGES
 };
@@ -16,6 +18,8 @@ static const uint32_t window_pages[] = {
 /* Copy loops work on a few pages at once, so leave these behind a run. */
 #define TRAILING_PAGES 8
 #define PUSHBUFFER_STEP_PAGES 64
+#define LONG_RUN_TERM (100 * TNR_MS)
+#define FIRST_GRACE (25 * TNR_US)
 
 struct tnr_fault {
 	uint32_t region, page;
@@ -103,8 +107,12 @@ static void send_fetch(struct tnr_region *region, uint32_t first,
 					.lease_us = lease.term / TNR_US,
 					.credit = lease.credit };
 
-	/* Read-only memory holds statistics, which nobody waits for. */
-	if (region->writable && (lease.hot || region->flags & TNR_REGION_FLAGS))
+	/* A run ends these leases itself, and may take its time over them. */
+	if (window.order == LAST_ORDER)
+		fetch.lease_us =
+			tnr_max(fetch.lease_us, LONG_RUN_TERM / TNR_US);
+	/* Read-only flags are statistics, which nobody waits for. */
+	if (region->flags & TNR_REGION_FLAGS ? region->writable : lease.hot)
 		fetch.flags |= TNR_FETCH_PUSH;
 	if (lease.quick)
 		fetch.flags |= TNR_FETCH_QUICK;
@@ -196,6 +204,36 @@ static void grant(struct tnr_region *region, struct window window, bool write)
 	tnr_region_enforce(region, window.first, count);
 }
 
+static uint64_t application_events(const struct tnr_session *session)
+{
+	return session->stats.calls + session->stats.submits;
+}
+
+static void start_grace(struct tnr_region *region, uint32_t page)
+{
+	struct tnr_session *session = region->session;
+
+	session->grace = (struct tnr_grace){
+		.region = region->id,
+		.page = page,
+		.until = tnr_now() +
+			 (FIRST_GRACE << region->states[page].read_heat.level),
+		.events = application_events(session),
+	};
+}
+
+void tnr_fault_await_grace(struct tnr_region *region, uint32_t first,
+			   uint32_t count)
+{
+	const struct tnr_grace *grace = &region->session->grace;
+
+	if (grace->region != region->id || grace->page - first >= count ||
+	    grace->events != application_events(region->session))
+		return;
+	while (tnr_now() < grace->until)
+		sched_yield();
+}
+
 static void open_pushbuffer(struct tnr_region *region, uint32_t first)
 {
 	uint32_t count = tnr_min(PUSHBUFFER_STEP_PAGES, region->pages - first);
@@ -240,6 +278,7 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 	valid = state->content == TNR_VALID;
 	if (valid) {
 		grant(region, window, fault->write);
+		start_grace(region, fault->page);
 	} else if (!fault->waited) {
 		session->stats.fetch_waits++;
 		fault->waited = true;

@@ -121,6 +121,12 @@ void tnr_heat_end(struct tnr_heat *heat, uint64_t now);
 
 /* fault.c: serves the faults that can be served. */
 void tnr_fault_serve(struct tnr_session *session);
+/*
+ * A page that the GPU never leaves alone goes stale as soon as it has arrived.
+ * Before that, the thread that was woken for it gets a moment to use it.
+ */
+void tnr_fault_await_grace(struct tnr_region *region, uint32_t first,
+			   uint32_t count);
 
 /* dirty.c */
 struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,

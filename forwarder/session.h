@@ -13,6 +13,12 @@
 #include "lib/pace.h"
 #include "lib/patch.h"
 
+/* The page last granted. Once @events has moved on, its thread has run. */
+struct tnr_grace {
+	uint32_t region, page;
+	uint64_t until, events;
+};
+
 struct tnr_session {
 	struct tnr_loop *loop;
 	struct tnr_port *port;
@@ -53,6 +59,7 @@ struct tnr_session {
 
 	/* struct tnr_fault, for each thread that waits for a page. */
 	struct tnr_buffer faults;
+	struct tnr_grace grace;
 };
 
 static inline uint32_t tnr_session_new_id(struct tnr_session *session)
