@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "cli/store.h"
 #include "cli/system.h"
+#include "lib/log.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -62,8 +64,13 @@ bool tnr_store_lock(const char *store)
 	if (!tnr_make_folders(store))
 		return false;
 	fd = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return (fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB)) ||
-	       tnr_cannot("be the only one to change", store);
+	if (fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB))
+		return true;
+	if (errno != EWOULDBLOCK)
+		return tnr_cannot("lock", store);
+	tnr_log("another 'tnr-vgpu libs' is changing %s: wait for it to end",
+		store);
+	return false;
 }
 
 char *tnr_store_new_copy(const char *store, const char *version)

@@ -117,6 +117,7 @@ check "libs install takes listed files of the right version" installs_the_list_o
 check "run uses them" prints '^GPU 0' "$CLI" run nvidia-smi -L
 check "doctor then passes" prints ' bandwidth +[0-9]+ MB/s' "$CLI" doctor --server "$TNR_SERVER"
 check "a second install replaces the first" replaces_a_copy
+check "two installs do not mix" refuses 1 'wait for it' flock "$STORE" "$CLI" libs install --user
 check "a terminal gets a progress bar" draws_progress
 check "a damaged file is refused" survives damage 'arrived damaged'
 check "a broken transfer is undone" survives cut 'the link is lost'
