@@ -32,11 +32,16 @@ void seed_patch(uint64_t lines, uint64_t mask)
 {
 	struct tnr_changes changes = { 0 };
 	uint8_t page[TNR_PAGE_SIZE];
+	size_t size;
 
 	memset(page, 0x5a, sizeof(page));
 	tnr_for_each_bit(line, lines)
-		tnr_changes_add(&changes, line, mask);
-	tnr_patch_encode(&seed, &changes, page);
+		tnr_changes_set(&changes, line, mask);
+	if (mask == TNR_ALL_BYTES)
+		changes.partial = 0;
+	size = tnr_patch_size(&changes);
+	tnr_patch_encode(tnr_buffer_reserve(&seed, size), &changes, page);
+	seed.size += size;
 	seed_append(NULL, 0);
 }
 
@@ -68,6 +73,8 @@ void seed_end(void)
 
 int LLVMFuzzerInitialize(int *argc tnr_unused, char ***argv tnr_unused)
 {
+	/* One thread on any machine, so that an input always does the same. */
+	setenv("TNR_HELPERS", "0", true);
 	folder = getenv("TNR_FUZZ_SEEDS");
 	if (folder)
 		fuzz_write_seeds();
