@@ -56,36 +56,47 @@ static void free_own_pages(struct tnr_memory *memory)
 	xa_destroy(&memory->pages);
 }
 
-static void quota_return(struct tnr_session *session, unsigned long count)
+static void session_refund(struct tnr_session *session, unsigned long count)
 {
 	atomic_dec(&session->memory_count);
 	atomic_long_sub(count, &session->page_count);
 }
 
-static bool quota_take(struct tnr_session *session, unsigned long count)
+static void quota_return(struct tnr_session *session, unsigned long count,
+			 bool pinned)
+{
+	session_refund(session, count);
+	tnr_account_refund(session->account, count, pinned);
+}
+
+static bool quota_take(struct tnr_session *session, unsigned long count,
+		       bool pinned)
 {
 	int memories = atomic_inc_return(&session->memory_count);
 	long pages = atomic_long_add_return(count, &session->page_count);
 
-	if (memories <= TNR_NL_MAX_MEMORIES && pages <= TNR_NL_MAX_PAGES)
+	if (memories <= TNR_NL_MAX_MEMORIES && pages <= TNR_NL_MAX_PAGES &&
+	    tnr_account_charge(session->account, count, pinned))
 		return true;
-	quota_return(session, count);
+	session_refund(session, count);
 	return false;
 }
 
 static int memory_release(struct inode *shared, struct file *file)
 {
 	struct tnr_memory *memory = file->private_data;
+	bool pinned;
 
 	if (!memory)
 		return 0;
 
+	pinned = memory->pin;
 	tnr_wills_free(memory);
 	tnr_pin_free(memory->pin);
 	free_own_pages(memory);
 	tnr_access_exit(memory);
 	iput(file->f_mapping->host);
-	quota_return(memory->session, memory->count);
+	quota_return(memory->session, memory->count, pinned);
 	tnr_session_put(memory->session);
 	kfree(memory);
 	return 0;
@@ -117,11 +128,12 @@ static struct file *memory_file_new(struct tnr_memory *memory)
 	return file;
 }
 
-static struct tnr_memory *memory_new(struct tnr_session *session, u64 count)
+static struct tnr_memory *memory_new(struct tnr_session *session, u64 count,
+				     bool pinned)
 {
 	struct tnr_memory *memory;
 
-	if (count > TNR_NL_MAX_PAGES || !quota_take(session, count))
+	if (count > TNR_NL_MAX_PAGES || !quota_take(session, count, pinned))
 		return NULL;
 	memory = kzalloc(sizeof(*memory), GFP_KERNEL_ACCOUNT);
 	if (!memory)
@@ -145,7 +157,7 @@ exit_access:
 free_memory:
 	kfree(memory);
 return_quota:
-	quota_return(session, count);
+	quota_return(session, count, pinned);
 	return NULL;
 }
 
@@ -168,7 +180,7 @@ struct tnr_memory *tnr_memory_create(struct tnr_session *session, u64 count,
 				     struct tnr_pin *pin)
 {
 	struct mem_cgroup *own = set_active_memcg(session->memcg);
-	struct tnr_memory *memory = memory_new(session, count);
+	struct tnr_memory *memory = memory_new(session, count, pin);
 	int error;
 
 	set_active_memcg(own);

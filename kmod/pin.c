@@ -18,12 +18,13 @@ static atomic_long_t pinned_count;
 
 /*
  * As with NVIDIA's driver, RLIMIT_MEMLOCK does not apply: its usual value would
- * stop every CUDA program. But a quarter of the machine's memory stays unpinned.
+ * stop every CUDA program. But the forwarder keeps a copy of each page, and
+ * both together must leave a quarter of the machine's memory.
  */
 static bool quota_take(unsigned long count)
 {
 	if (atomic_long_add_return(count, &pinned_count) <=
-	    totalram_pages() / 4 * 3)
+	    totalram_pages() / 8 * 3)
 		return true;
 	atomic_long_sub(count, &pinned_count);
 	return false;

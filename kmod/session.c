@@ -28,6 +28,7 @@ static void session_free(struct kref *references)
 	list_del(&session->link);
 	mutex_unlock(&sessions_lock);
 
+	tnr_account_put(session->account);
 	mem_cgroup_put(session->memcg);
 	mmdrop(session->mm);
 	kfree(session);
@@ -75,6 +76,11 @@ static struct tnr_session *session_start(void)
 	session = kzalloc(sizeof(*session), GFP_KERNEL);
 	if (!session)
 		return ERR_PTR(-ENOMEM);
+	session->account = tnr_account_get(current_uid());
+	if (!session->account) {
+		kfree(session);
+		return ERR_PTR(-ENOMEM);
+	}
 
 	kref_init(&session->references);
 	tnr_session_get(session);

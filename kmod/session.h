@@ -5,6 +5,7 @@
 #include <linux/kref.h>
 #include <linux/xarray.h>
 
+#include "account.h"
 #include "outbox.h"
 
 struct tnr_session {
@@ -16,6 +17,7 @@ struct tnr_session {
 	struct mm_struct *mm;
 	struct mem_cgroup *memcg;
 	kuid_t user;
+	struct tnr_account *account;
 	struct tnr_outbox outbox;
 
 	/* Guarded by sessions_lock. */

@@ -92,6 +92,10 @@
 #define TNR_NL_MAX_SESSIONS 1024
 #define TNR_NL_MAX_USER_SESSIONS 256
 
+/* Of one user's memories, a quarter of RAM may be pinned in place. ENOMEM. */
+#define TNR_NL_MAX_USER_MEMORIES 16384
+#define TNR_NL_MAX_USER_PAGES (1UL << 31)
+
 /* For each session, with the error that the application gets past each. */
 #define TNR_NL_MAX_FILES 4096 /* EMFILE */
 #define TNR_NL_MAX_CALLS 1024 /* EAGAIN */

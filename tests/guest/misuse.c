@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* An unprivileged program that gets things wrong gets errors, and no more. */
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "forwarder/module/socket.h"
 #include "tests/guest/puppeteer.h"
@@ -152,6 +154,52 @@ static void too_many_memories(int variant tnr_unused)
 	CHECK(map_managed(uvm, space, 1) == space);
 }
 
+static void hoard_memories(int done)
+{
+	uint8_t *space = map_anonymous(TNR_NL_MAX_MEMORIES, MAP_PRIVATE);
+	int uvm;
+
+	drop_privilege();
+	uvm = open("/dev/nvidia-uvm", O_RDWR);
+	for (size_t i = 0; i < TNR_NL_MAX_MEMORIES; i++)
+		CHECK(map_managed(uvm, space + i * PAGE, 1) != MAP_FAILED);
+	close(done);
+	pause();
+}
+
+static void one_user_hoards(int variant tnr_unused)
+{
+	pid_t hoarders[TNR_NL_MAX_USER_MEMORIES / TNR_NL_MAX_MEMORIES], asker;
+	uint8_t *space = map_anonymous(1, MAP_PRIVATE);
+	int done[2], status;
+
+	CHECK(!pipe(done));
+	for (size_t i = 0; i < ARRAY_SIZE(hoarders); i++) {
+		hoarders[i] = fork();
+		if (!hoarders[i])
+			hoard_memories(done[1]);
+	}
+	close(done[1]);
+	CHECK_EQUAL(read(done[0], &status, 1), 0);
+
+	asker = fork();
+	if (!asker) {
+		drop_privilege();
+		_exit(map_managed(open("/dev/nvidia-uvm", O_RDWR), space, 1) ==
+				      MAP_FAILED ?
+			      errno :
+			      0);
+	}
+	waitpid(asker, &status, 0);
+	CHECK_EQUAL(WEXITSTATUS(status), ENOMEM);
+	CHECK(map_managed(open_node("nvidia-uvm"), space, 1) == space);
+
+	for (size_t i = 0; i < ARRAY_SIZE(hoarders); i++) {
+		kill(hoarders[i], SIGKILL);
+		waitpid(hoarders[i], NULL, 0);
+	}
+}
+
 static atomic_int refused;
 
 static void *hang(void *argument tnr_unused)
@@ -251,5 +299,6 @@ const struct test_case test_cases[] = {
 	{ "misuse: too many memories", too_many_memories, 0 },
 	{ "misuse: too many calls", too_many_calls, 0 },
 	{ "misuse: racing close and munmap", racing_close_and_munmap, 0 },
+	{ "misuse: one user hoards memories", one_user_hoards, 0 },
 	{}
 };
