@@ -205,6 +205,9 @@ static int take_change(struct run run, uint32_t type, struct tnr_reader *frame)
 	if (run.wire->count > TNR_MAX_FRAME_PAGES)
 		return -EPROTO;
 	session->active = true;
+	/* Nobody reads a copy buffer before its semaphore has moved. */
+	if (run.region->staging && type == TNR_FRAME_PATCH)
+		return apply(run, type, frame);
 	/*
 	 * Semaphores stay readable if the link is lost, so they must never hold
 	 * a part of a batch. Pinned pages cannot be hidden, and a release must

@@ -42,6 +42,7 @@ struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 
 	watch->region = region;
 	watch->page = page;
+	watch->flagless = region->staging;
 	watch->rank = tnr_region_rank(region->id, region->flags);
 	region->states[page].watch = watch;
 	return watch;

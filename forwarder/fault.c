@@ -114,6 +114,8 @@ static void send_fetch(struct tnr_region *region, uint32_t first,
 	/* Read-only flags are statistics, which nobody waits for. */
 	if (region->flags & TNR_REGION_FLAGS ? region->writable : lease.hot)
 		fetch.flags |= TNR_FETCH_PUSH;
+	if (region->staging)
+		fetch.flags |= TNR_FETCH_FLAGLESS;
 	if (lease.quick)
 		fetch.flags |= TNR_FETCH_QUICK;
 	if (wants_hashes(region, window, write))

@@ -206,6 +206,8 @@ void tnr_object_after(struct tnr_session *session,
 	if (succeeded)
 		note_success(session, exchange);
 	tnr_mapping_after(session, exchange, succeeded);
+	if (succeeded)
+		tnr_staging_after(session, exchange);
 	tnr_channel_bind_all(session);
 }
 

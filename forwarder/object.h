@@ -69,6 +69,10 @@ uint32_t tnr_claim_accept(struct tnr_session *session,
 			  const struct tnr_claim *claim);
 void tnr_claim_put(struct tnr_region *region);
 
+/* staging.c: call after each ioctl that succeeded. */
+void tnr_staging_after(struct tnr_session *session,
+		       const struct tnr_exchange *exchange);
+
 /* uvm.c */
 void tnr_uvm_before(struct tnr_session *session, const struct tnr_plan *plan);
 void tnr_uvm_after(struct tnr_session *session, const struct tnr_plan *plan);

@@ -62,6 +62,8 @@ struct tnr_region {
 	bool device;
 	/* Holds nothing but the counters by which libcuda tracks its own work. */
 	bool counters;
+	/* One of libcuda's copy buffers: nothing in it is a flag. */
+	bool staging;
 	/* The last fetch with hashes found a page that had not changed. */
 	bool hashes_pay;
 

@@ -19,6 +19,12 @@ struct tnr_grace {
 	uint64_t until, events;
 };
 
+/* The regions that may prove to be a new context's copy buffers. */
+struct tnr_staging {
+	bool expected;
+	uint32_t upload, download;
+};
+
 struct tnr_session {
 	struct tnr_loop *loop;
 	struct tnr_port *port;
@@ -42,6 +48,7 @@ struct tnr_session {
 	/* RM objects by client and handle; their GPU addresses; UVM's pools. */
 	struct tnr_map objects, gpu_ranges, semaphore_pools;
 	struct tnr_map regions, channels, usermodes;
+	struct tnr_staging staging;
 	bool doorbells_trapped, audit;
 
 	/* From the CPU to the GPU: the pages that may be written. */

@@ -119,6 +119,7 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 						      fetch->first + i, lane);
 		watch->fresh = true;
 		watch->push = fetch->flags & TNR_FETCH_PUSH;
+		watch->flagless = fetch->flags & TNR_FETCH_FLAGLESS;
 		watch->term = fetch->lease_us * TNR_US;
 		watch->credit = fetch->credit;
 		watch->has_known = hashes;

@@ -228,8 +228,11 @@ static void make_all_moved_restless(struct tnr_mirror *mirror)
 {
 	mirror->restless.count = 0;
 	for (size_t i = 0; i < mirror->moved.count; i++) {
-		mirror->moved.items[i]->restless = false;
-		tnr_watch_array_add(&mirror->restless, mirror->moved.items[i]);
+		struct tnr_watch *watch = mirror->moved.items[i];
+
+		watch->restless = false;
+		if (!watch->flagless)
+			tnr_watch_array_add(&mirror->restless, watch);
 	}
 }
 
@@ -275,23 +278,22 @@ static bool is_worth_waiting(const struct tnr_mirror *mirror)
 	return false;
 }
 
-static void scan_others(struct tnr_mirror *mirror)
+/* Leaves the pages that have changed at the front of @others, and counts them. */
+static size_t scan_others(struct tnr_mirror *mirror, bool flagless)
 {
 	struct tnr_watch_array *others = &mirror->others;
 	struct tnr_watch *watch;
-	size_t changed;
 
 	others->count = 0;
 	for (int lane = 0; lane < TNR_LANES; lane++)
 		TAILQ_FOREACH(watch, &mirror->lanes[lane], entry)
-			if (watch->excused != mirror->pass && !watch->final)
+			if (watch->flagless == flagless && !watch->final &&
+			    watch->excused != mirror->pass)
 				tnr_watch_array_add(others, watch);
 
 	/* Streaming loads of a BAR are not ordered like the others. */
 	__builtin_ia32_mfence();
-	changed = scan(mirror, others->items, others->count);
-	for (size_t i = 0; i < changed; i++)
-		tnr_watch_array_add(&mirror->restless, others->items[i]);
+	return scan(mirror, others->items, others->count);
 }
 
 bool tnr_mirror_settle(struct tnr_mirror *mirror)
@@ -300,17 +302,21 @@ bool tnr_mirror_settle(struct tnr_mirror *mirror)
 
 	make_all_moved_restless(mirror);
 	for (int round = 1; round <= PATIENT_ROUNDS; round++) {
+		size_t changed;
+
 		chase(mirror);
-		scan_others(mirror);
-		if (!restless->count)
-			return true;
-		if (round >= SETTLE_ROUNDS && !is_worth_waiting(mirror))
+		changed = scan_others(mirror, false);
+		for (size_t i = 0; i < changed; i++)
+			tnr_watch_array_add(restless, mirror->others.items[i]);
+		if (!restless->count ||
+		    (round >= SETTLE_ROUNDS && !is_worth_waiting(mirror)))
 			break;
 	}
+	scan_others(mirror, true);
 
 	for (size_t i = 0; i < restless->count; i++)
 		restless->items[i]->restless = true;
-	return false;
+	return !restless->count;
 }
 
 static int compare_places(const void *a, const void *b)

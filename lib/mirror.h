@@ -38,6 +38,8 @@ struct tnr_watch {
 	enum tnr_lane lane;
 	/* The last pass of tnr_mirror_settle() to leave it out. */
 	uint32_t excused;
+	/* Holds data alone, so it is scanned once, after all that may announce it. */
+	bool flagless;
 	/* It is in the next batch; and the last scan found it changed. */
 	bool moved, changed;
 	/* Still changing when tnr_mirror_settle() gave up. */

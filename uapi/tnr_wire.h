@@ -220,6 +220,8 @@ struct tnr_wire_commit {
 #define TNR_FETCH_PUSH 0x2
 /* Poll these pages in every turn, and not merely from time to time. */
 #define TNR_FETCH_QUICK 0x4
+/* Nothing depends on these pages being seen, so one look for each batch will do. */
+#define TNR_FETCH_FLAGLESS 0x8
 
 /*
  * Asks for pages, and for gpud to watch them: for @lease_us microseconds, or
