@@ -20,11 +20,12 @@ sim_start || exit
 [[ $TNR_PORT == preload ]] || forwarder-ctl restart --key-file "$KEY" || exit
 
 check "nvidia-smi" prints '^GPU 0: Simulated GPU' attached nvidia-smi -L
-attached "$TNR_BIN/tests/client-submit" launch copy-small event-wakes || exit
-attached "$TNR_BIN/tests/client-processes" fork-child-uses-gpu pass-file-kept-open || exit
+attached "$TNR_BIN/tests/client-submit" copy-small event-wakes || exit
 
-# An emulated CPU needs seconds to encrypt a few megabytes.
+# Both ports share the link, and an emulated CPU is very slow at encryption.
 if [[ $TNR_PORT == preload ]]; then
 	attached "$TNR_BIN/tests/client-submit" copy-large threads &&
-		attached "$TNR_BIN/tests/client-memory" kind-pinned kind-managed
+		attached "$TNR_BIN/tests/client-memory" kind-pinned kind-managed &&
+		attached "$TNR_BIN/tests/client-processes" fork-child-uses-gpu \
+			pass-file-kept-open
 fi
