@@ -8,6 +8,9 @@ ROOT=$TEST_TMP/root
 # Outside the folders in which the tests look for what was left behind.
 KIT=/srv/check
 BOOT_SECONDS=1200
+# Each would only cost emulated time.
+MASKED=(getty.target e2scrub_reap.service podman.service podman-auto-update.service
+	podman-restart.service)
 
 # on_disk COMMAND...: the disk is mounted on $ROOT, for COMMAND alone.
 on_disk() {
@@ -56,16 +59,18 @@ machine_enter() {
 
 # machine_boot 6.1|6.12 STEP
 # One emulated CPU is slow, but cannot trip over the kernel patching its own text.
+# The default chipset routes interrupts by an ACPI loop that a busy host times out.
 machine_boot() {
 	local kernel results=$TEST_TMP/results
 	local parameters=(root=/dev/vda rw console=ttyS0 quiet panic=-1 panic_on_warn=1
 		oops=panic mitigations=off no_timer_check tsc=reliable cryptomgr.notests
 		systemd.default_timeout_start_sec=600 "systemd.setenv=STEP=$2"
-		"systemd.setenv=SERVER=10.0.2.2:$SIM_PORT" "systemd.setenv=DRIVER=$DRIVER")
+		"systemd.setenv=SERVER=10.0.2.2:$SIM_PORT" "systemd.setenv=DRIVER=$DRIVER"
+		"${MASKED[@]/#/systemd.mask=}")
 
 	on_disk cp -r "$ROOT/boot" "$TEST_TMP" || return
 	kernel=$(printf '%s\n' "$TEST_TMP/boot/vmlinuz-$1".* | sort -V | tail -n 1)
-	timeout --foreground "$BOOT_SECONDS" qemu-system-x86_64 -accel tcg \
+	timeout --foreground "$BOOT_SECONDS" qemu-system-x86_64 -machine q35 -accel tcg \
 		-cpu max,la57=off -m 2G -nodefaults -no-user-config -display none -no-reboot \
 		-kernel "$kernel" -initrd "${kernel/vmlinuz/initrd.img}" \
 		-append "${parameters[*]}" \
