@@ -66,6 +66,12 @@ int tnr_session_run(struct tnr_session *session)
 	return 0;
 }
 
+/* The puppet has no link, so nothing to count. */
+struct tnr_stats tnr_session_stats(const struct tnr_session *session tnr_unused)
+{
+	return (struct tnr_stats){ 0 };
+}
+
 void tnr_session_stop(struct tnr_session *session)
 {
 	session->stopped = true;
