@@ -9,8 +9,8 @@ ROOT=$TEST_TMP/root
 KIT=/srv/check
 BOOT_SECONDS=1200
 # Each would only cost emulated time.
-MASKED=(getty.target e2scrub_reap.service podman.service podman-auto-update.service
-	podman-restart.service)
+MASKED=(getty.target e2scrub_reap.service podman.{service,socket}
+	podman-auto-update.{service,timer} podman-restart.service)
 
 # on_disk COMMAND...: the disk is mounted on $ROOT, for COMMAND alone.
 on_disk() {
