@@ -35,15 +35,19 @@ static void __attribute__((noreturn)) work(unsigned int number)
 	struct channel *channel = channel_open_first();
 	struct buffer buffer = buffer_alloc(
 		channel->context, kinds[number % ARRAY_SIZE(kinds)], 64 * KIB);
+	struct buffer copy =
+		buffer_alloc(channel->context, BUFFER_PINNED, buffer.size);
 
 	/* The first ones wait for each other, so the full number is certain. */
 	for (++*arrivals; *arrivals < PROCESSES;)
 		case_sleep(100);
 
 	pattern_fill(buffer.bytes, buffer.size, number);
-	CHECK(channel_sees_pattern(channel, buffer.bytes, buffer.size, number));
+	push_copy(channel, copy.bytes, buffer.bytes, buffer.size);
 	push_fill(channel, buffer.bytes, buffer.size, ~number);
-	channel_finish(channel);
+	/* So many spinning at once would leave a small machine no time. */
+	channel_finish_asleep(channel, context_open_event(channel->context));
+	CHECK(pattern_holds(copy.bytes, copy.size, number));
 	CHECK(pattern_holds(buffer.bytes, buffer.size, ~number));
 	if (number % KILLED_SHARE == 0)
 		raise(SIGKILL);
