@@ -497,24 +497,22 @@ int tnr_call_event(struct tnr_session *session, struct tnr_reader *frame)
 	return 0;
 }
 
-void tnr_session_release(struct tnr_session *session, uint64_t port_id)
+void tnr_session_release(struct tnr_session *session, uint64_t file)
 {
-	struct tnr_remote_file *file = tnr_map_remove(&session->files, port_id);
+	struct tnr_remote_file *remote = tnr_map_remove(&session->files, file);
 
-	if (!file)
+	if (!remote)
 		return;
-	tnr_object_forget_file(session, file->id);
-	close_remote(session, file->id);
-	free(file);
+	tnr_object_forget_file(session, remote->id);
+	close_remote(session, remote->id);
+	free(remote);
 	session->active = true;
 }
 
 void tnr_call_abort_all(struct tnr_session *session)
 {
-	struct pending *pending;
-
-	while ((pending = tnr_map_last(&session->calls)))
-		finish(pending, -EIO, NULL, 0);
+	for (size_t i = session->calls.count; i--;)
+		finish(session->calls.entries[i].value, -EIO, NULL, 0);
 	tnr_map_free(&session->calls);
 	for (size_t i = 0; i < session->files.count; i++)
 		free(session->files.entries[i].value);

@@ -43,27 +43,27 @@ static int dial(struct tnr_session *session,
 	return -ENOTSUP;
 }
 
-int tnr_session_create(struct tnr_session **result, struct tnr_loop *loop,
+int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 		       struct tnr_port *port,
 		       const struct tnr_session_options *options)
 {
-	struct tnr_session *session = tnr_zalloc(sizeof(*session));
+	struct tnr_session *made = tnr_zalloc(sizeof(*made));
 	int error;
 
-	session->loop = loop;
-	session->port = port;
-	error = dial(session, options);
+	made->loop = loop;
+	made->port = port;
+	error = dial(made, options);
 	if (error) {
-		free(session);
+		free(made);
 		return error;
 	}
 
-	session->audit = is_set("TNR_AUDIT");
-	session->next_expiry = TNR_FOREVER;
-	session->now = tnr_now();
-	tnr_mirror_init(&session->dirty);
-	tnr_pace_init(&session->pace);
-	*result = session;
+	made->audit = is_set("TNR_AUDIT");
+	made->next_expiry = TNR_FOREVER;
+	made->now = tnr_now();
+	tnr_mirror_init(&made->dirty);
+	tnr_pace_init(&made->pace);
+	*session = made;
 	return 0;
 }
 

@@ -123,11 +123,11 @@ struct tnr_region *tnr_uvm_resolve(struct tnr_session *session,
 }
 
 void tnr_session_mapped(struct tnr_session *session,
-			const struct tnr_file_name *name,
+			const struct tnr_file_name *file,
 			struct tnr_memory *memory, uint64_t address)
 {
-	const struct tnr_remote_file *file =
-		tnr_map_get(&session->files, name->id);
+	const struct tnr_remote_file *remote =
+		tnr_map_get(&session->files, file->id);
 	bool is_pool = tnr_map_get(&session->semaphore_pools, address);
 	struct tnr_region *region =
 		tnr_region_new(session, memory, is_pool ? TNR_REGION_FLAGS : 0);
@@ -138,5 +138,5 @@ void tnr_session_mapped(struct tnr_session *session,
 	region->address = address;
 	/* Writes to whatever was at this address must arrive before it goes. */
 	tnr_release(session);
-	tnr_region_announce(region, file ? file->id : NO_FILE);
+	tnr_region_announce(region, remote ? remote->id : NO_FILE);
 }

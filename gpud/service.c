@@ -121,24 +121,6 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	}
 }
 
-/* This worker has no file to lend, and closing @answer says so. */
-static void read_control(struct tnr_op *op, int events tnr_unused)
-{
-	struct tnr_worker *worker =
-		container_of(op, struct tnr_worker, control_poll);
-	struct tnr_broker_request request;
-	ssize_t size;
-	int answer;
-
-	size = tnr_broker_receive(worker->control, &request, sizeof(request),
-				  &answer, MSG_DONTWAIT);
-	if (size <= 0 && size != -EAGAIN)
-		_exit(EXIT_FAILURE);
-	if (answer >= 0)
-		close(answer);
-	tnr_loop_poll(worker->loop, op, worker->control, POLLIN);
-}
-
 static void run_one_turn(struct tnr_worker *worker)
 {
 	struct tnr_link *link = &worker->link;
@@ -163,9 +145,7 @@ static void run_one_turn(struct tnr_worker *worker)
 
 void tnr_service_serve(struct tnr_worker *worker)
 {
-	worker->control_poll.done = read_control;
-	tnr_loop_poll(worker->loop, &worker->control_poll, worker->control,
-		      POLLIN);
+	tnr_worker_heed_listener(worker);
 	while (!worker->link.error)
 		run_one_turn(worker);
 }

@@ -150,6 +150,13 @@ static void read_control(struct tnr_op *op, int events tnr_unused)
 	tnr_loop_poll(worker->loop, op, worker->control, POLLIN);
 }
 
+void tnr_worker_heed_listener(struct tnr_worker *worker)
+{
+	worker->control_poll.done = read_control;
+	tnr_loop_poll(worker->loop, &worker->control_poll, worker->control,
+		      POLLIN);
+}
+
 void tnr_worker_serve(struct tnr_worker *worker)
 {
 	if (tnr_pool_init(&worker->pool, worker->loop))
@@ -158,9 +165,7 @@ void tnr_worker_serve(struct tnr_worker *worker)
 	tnr_mirror_init(&worker->mirror);
 	tnr_pace_init(&worker->pace);
 	worker->next_expiry = TNR_FOREVER;
-	worker->control_poll.done = read_control;
-	tnr_loop_poll(worker->loop, &worker->control_poll, worker->control,
-		      POLLIN);
+	tnr_worker_heed_listener(worker);
 
 	while (!worker->link.error)
 		run_one_turn(worker);

@@ -136,6 +136,8 @@ void tnr_worker_give_up(struct tnr_worker *worker, const char *reason)
 
 /* worker.c: returns when the link has failed. */
 void tnr_worker_serve(struct tnr_worker *worker);
+/* From now on it lends its files when asked, and ends with the listener. */
+void tnr_worker_heed_listener(struct tnr_worker *worker);
 
 /* file.c */
 int tnr_file_open(struct tnr_worker *worker, uint32_t type,

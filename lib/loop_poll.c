@@ -64,12 +64,14 @@ static void poll_wait(struct tnr_loop *loop, uint64_t timeout)
 		return;
 
 	for (uint32_t i = 0; i < loop->slot_count; i++) {
-		if (!fds[i].revents)
+		struct tnr_op *op = loop->slots[i].op;
+
+		if (!op || !fds[i].revents)
 			continue;
-		if (loop->slots[i].op->kind == TNR_OP_POLL)
+		if (op->kind == TNR_OP_POLL)
 			tnr_loop_complete(loop, i, fds[i].revents);
 		else
-			try_transfer(loop, loop->slots[i].op);
+			try_transfer(loop, op);
 	}
 }
 

@@ -3,6 +3,7 @@
 #include "lib/abi/nvidia.h"
 #include "lib/machine.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/ioctl.h>
 #include <stdio.h>
@@ -87,6 +88,7 @@ static uint32_t follow(struct tnr_plan *plan, unsigned int parent, uint32_t at,
 {
 	struct tnr_piece *piece;
 
+	assert(plan->pieces[parent].data);
 	if (!tnr_get64(plan->pieces[parent].data, at))
 		return NV_OK;
 	piece = add_piece(plan, size, fields);
