@@ -10,3 +10,6 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtnr-forwarder.a \
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(TNR_LDFLAGS) $(LDFLAGS) -o $@ -Wl,--start-group $^ \
 		-Wl,--end-group $(TNR_LIBS) $(shell $(PKG_CONFIG) --libs check)
+
+# It never calls the driver, but what it tests refers to one.
+$(BUILD)/tests/unit/publish: $(BUILD)/obj/gpud/nvidia.o

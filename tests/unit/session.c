@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+/* The rules of the forwarder's core whose races are too narrow to provoke. */
+#include "forwarder/object.h"
+#include "tests/unit/unit.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+enum kind {
+	COUNTERS,
+	SEMAPHORES,
+	DATA,
+	PINNED,
+	KINDS
+};
+
+/* One page, and what the port lets the application do with it. */
+struct page {
+	_Alignas(TNR_PAGE_SIZE) uint8_t bytes[TNR_PAGE_SIZE];
+	struct tnr_memory memory;
+	struct tnr_region *region;
+	enum tnr_access access;
+	unsigned int grants;
+};
+
+static struct page pages[KINDS];
+static struct tnr_session session;
+static struct tnr_link gpud;
+
+static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
+		    uint64_t first tnr_unused, uint64_t count tnr_unused,
+		    enum tnr_access access)
+{
+	struct page *page = container_of(memory, struct page, memory);
+
+	page->access = access;
+	page->grants += access != TNR_ACCESS_NONE;
+	return false;
+}
+
+static void bequeath(struct tnr_port *port tnr_unused,
+		     struct tnr_memory *memory tnr_unused,
+		     uint64_t offset tnr_unused, const void *will tnr_unused)
+{
+}
+
+static void lose_gpu(struct tnr_port *port tnr_unused)
+{
+}
+
+static void add_region(enum kind kind, uint32_t flags)
+{
+	struct page *page = &pages[kind];
+
+	page->memory = (struct tnr_memory){ .view = page->bytes, .pages = 1 };
+	page->region = tnr_region_new(&session, &page->memory, flags);
+	page->region->live = true;
+	page->region->counters = kind == COUNTERS;
+}
+
+static void start_session(void)
+{
+	static const struct tnr_port_ops ops = { .protect = protect,
+						 .bequeath = bequeath,
+						 .fail = lose_gpu };
+	static struct tnr_port port = { .ops = &ops };
+	int pair[2];
+
+	ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	session.port = &port;
+	session.loop = tnr_loop_create();
+	session.now = tnr_now();
+	tnr_link_init(&session.link, session.loop, pair[0]);
+	tnr_link_init(&gpud, session.loop, pair[1]);
+	tnr_mirror_init(&session.dirty);
+
+	add_region(COUNTERS, TNR_REGION_FLAGS);
+	add_region(SEMAPHORES, TNR_REGION_FLAGS);
+	add_region(DATA, 0);
+	add_region(PINNED, TNR_REGION_PINNED);
+	pages[PINNED].region->states->content = TNR_VALID;
+}
+
+static void receive(uint32_t type, const void *bytes, size_t size)
+{
+	struct tnr_reader frame = { bytes, size };
+
+	ck_assert(!tnr_acquire_frame(&session, type, &frame));
+}
+
+static void receive_commit(void)
+{
+	const struct tnr_wire_commit commit = { 0 };
+
+	receive(TNR_FRAME_COMMIT, &commit, sizeof(commit));
+}
+
+static struct tnr_wire_pages run_of(enum kind kind)
+{
+	return (struct tnr_wire_pages){ pages[kind].region->id, 0, 1, 0 };
+}
+
+static void fault_and_answer(enum kind kind, bool write)
+{
+	const struct tnr_wire_content unchanged = { .pages = run_of(kind) };
+
+	tnr_session_fault(&session, &pages[kind].memory, 0, write);
+	tnr_fault_serve(&session);
+	receive(TNR_FRAME_CONTENT, &unchanged, sizeof(unchanged));
+	receive_commit();
+}
+
+/* Sets the first @size bytes of the page to 1. */
+static void receive_patch(enum kind kind, size_t size)
+{
+	_Alignas(TNR_PAGE_SIZE) uint8_t live[TNR_PAGE_SIZE] = { 0 };
+	_Alignas(TNR_PAGE_SIZE) uint8_t twin[TNR_PAGE_SIZE] = { 0 };
+	struct {
+		struct tnr_wire_pages run;
+		_Alignas(8) uint8_t patch[2 * TNR_PAGE_SIZE];
+	} frame = { .run = run_of(kind) };
+	struct tnr_changes changes = { 0 };
+
+	memset(live, 1, size);
+	tnr_page->diff(live, twin, &changes);
+	tnr_patch_encode(frame.patch, &changes, twin);
+	receive(TNR_FRAME_PATCH, &frame,
+		sizeof(frame.run) + tnr_patch_size(&changes));
+}
+
+static void merge_counter_last(uint8_t *live, const uint8_t *line,
+			       uint64_t mask)
+{
+	ASSERT(!pages[COUNTERS].bytes[0]);
+	ASSERT(pages[COUNTERS].access == TNR_ACCESS_READ);
+	tnr_merge_atomic(live, line, mask);
+}
+
+/* Each other kind of memory gets a single store, and then many lines. */
+START_TEST(a_counter_lands_last_and_in_plain_sight)
+{
+	const enum kind other = SEMAPHORES + _i / 2;
+	struct tnr_page_ops spy = *tnr_page;
+
+	for (enum kind kind = 0; kind < PINNED; kind++)
+		fault_and_answer(kind, false);
+	spy.merge = merge_counter_last;
+	tnr_page = &spy;
+
+	receive_patch(COUNTERS, 8);
+	receive_patch(other, _i % 2 ? 1000 : 8);
+	receive_commit();
+	ck_assert(pages[COUNTERS].bytes[0] && pages[other].bytes[0]);
+}
+END_TEST
+
+START_TEST(a_fault_is_served_before_the_next_frame_ends_its_lease)
+{
+	const struct tnr_wire_pages run = run_of(DATA);
+
+	fault_and_answer(DATA, false);
+	receive(TNR_FRAME_STALE, &run, sizeof(run));
+	ck_assert_uint_eq(pages[DATA].grants, 1);
+	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_NONE);
+}
+END_TEST
+
+START_TEST(a_page_that_is_no_longer_written_is_no_longer_compared)
+{
+	fault_and_answer(DATA, true);
+	tnr_release_poll(&session);
+	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_WRITE);
+
+	session.now += TNR_SECOND;
+	tnr_release_poll(&session);
+	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_READ);
+	ck_assert_uint_eq(tnr_mirror_count(&session.dirty), 0);
+}
+END_TEST
+
+/* However long a woken thread waits for a CPU, some lease outlasts that. */
+START_TEST(leases_grow_while_a_page_is_wanted_again_at_once)
+{
+	struct tnr_heat heat = { 0 };
+	uint64_t now = TNR_SECOND, term = 0;
+
+	while (term < TNR_SECOND) {
+		uint64_t last = term;
+
+		term = tnr_heat_lease(&heat, false, now).term;
+		ck_assert_uint_gt(term, last);
+		now += term;
+		tnr_heat_end(&heat, now);
+		now += 100 * TNR_MS;
+	}
+}
+END_TEST
+
+/* A worker stops reading while it cannot send, so the client never may. */
+START_TEST(a_session_that_cannot_send_still_reads)
+{
+	static const uint8_t filler[TNR_MAX_FRAME_SIZE];
+
+	while (!tnr_link_congested(&session.link))
+		tnr_link_send(&session.link, TNR_FRAME_PING, filler,
+			      sizeof(filler));
+	tnr_link_send(&session.link, TNR_FRAME_PING, filler, sizeof(filler));
+
+	/* Reading it is the only way to find that it is too short. */
+	tnr_link_send(&gpud, TNR_FRAME_COMMIT, filler, 0);
+	tnr_link_drain(&gpud, TNR_FOREVER);
+	ck_assert_int_eq(tnr_session_run(&session), -EPROTO);
+}
+END_TEST
+
+int main(void)
+{
+	TCase *tests = tcase_create("session");
+
+	tcase_add_checked_fixture(tests, start_session, NULL);
+	tcase_add_loop_test(tests, a_counter_lands_last_and_in_plain_sight, 0,
+			    2 * (KINDS - SEMAPHORES));
+	tcase_add_test(tests,
+		       a_fault_is_served_before_the_next_frame_ends_its_lease);
+	tcase_add_test(tests,
+		       a_page_that_is_no_longer_written_is_no_longer_compared);
+	tcase_add_test(tests, leases_grow_while_a_page_is_wanted_again_at_once);
+	tcase_add_test(tests, a_session_that_cannot_send_still_reads);
+	return unit_run("session", tests);
+}
