@@ -13,6 +13,8 @@
 #include "tests/sim/interface.h"
 
 #define LONGEST_NAP (40 * TNR_US)
+#define GUEST_SHARE 8
+#define CASE_SECONDS 200
 
 static uint64_t random_state;
 
@@ -51,9 +53,31 @@ uint32_t case_random(void)
 	return sim_random(&random_state);
 }
 
+unsigned int case_scale(void)
+{
+	return setting("TNR_TEST_SCALE", 1);
+}
+
 unsigned int case_rounds(unsigned int usual)
 {
-	return usual * setting("TNR_TEST_SCALE", 1);
+	return usual * case_scale();
+}
+
+/*
+ * The module runs in an emulator, where everything takes many times as long.
+ * That widens each race as much, and both ports share the code under test.
+ */
+size_t port_size(size_t usual)
+{
+	const char *port = getenv("TNR_PORT") ?: "";
+
+	return strcmp(port, "module") ? usual : usual / GUEST_SHARE;
+}
+
+unsigned int port_rounds(unsigned int usual)
+{
+	/* Only a second round meets what the first has left behind. */
+	return case_rounds(tnr_max(port_size(usual), 2));
 }
 
 void case_sleep(unsigned int milliseconds)
@@ -79,7 +103,9 @@ void case_nap(void)
 /* The time limit is kept out here, so that a case may use SIGALRM. */
 static int wait_or_kill(pid_t child, const sigset_t *child_ended)
 {
-	struct timespec limit = { setting("TNR_TEST_CASE_TIMEOUT", 60), 0 };
+	struct timespec limit = {
+		setting("TNR_TEST_CASE_TIMEOUT", CASE_SECONDS), 0
+	};
 	int status = 0;
 
 	while (!waitpid(child, &status, WNOHANG)) {

@@ -6,7 +6,7 @@
  *
  * TNR_TEST_SEED		decides the data and the delays (default 1)
  * TNR_TEST_SCALE		multiplies the rounds of a race (default 1)
- * TNR_TEST_CASE_TIMEOUT	seconds for each case (default 60)
+ * TNR_TEST_CASE_TIMEOUT	seconds for each case (default 200)
  */
 #ifndef CASE_H
 #define CASE_H
@@ -49,7 +49,11 @@ void case_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Not for several threads at once. */
 uint32_t case_random(void);
+unsigned int case_scale(void);
 unsigned int case_rounds(unsigned int usual);
+/* For cases that run through both ports: less where TNR_PORT is "module". */
+size_t port_size(size_t usual);
+unsigned int port_rounds(unsigned int usual);
 void case_sleep(unsigned int milliseconds);
 /* Keeps the CPU for a random time, up to this. */
 void case_dawdle(unsigned int microseconds);

@@ -183,7 +183,7 @@ static void open_segment(struct channel *channel)
 	channel->segment_start = channel->segment_end;
 }
 
-static void submit_segment(struct channel *channel)
+static void enqueue_segment(struct channel *channel)
 {
 	const uint32_t *start = channel->words + channel->segment_start;
 	uint64_t length = channel->segment_end - channel->segment_start;
@@ -199,6 +199,16 @@ static void submit_segment(struct channel *channel)
 				   length << ENTRY_LENGTH_SHIFT);
 	atomic_thread_fence(memory_order_release);
 	channel->userd[NV_USERD_GP_PUT / 4] = channel->put;
+}
+
+void channel_enqueue(struct channel *channel)
+{
+	push_release(channel, channel->completed, ++channel->submitted, 0);
+	enqueue_segment(channel);
+}
+
+void channel_ring(struct channel *channel)
+{
 	atomic_thread_fence(memory_order_seq_cst);
 	*channel->context->doorbell = channel->token;
 	open_segment(channel);
@@ -206,8 +216,8 @@ static void submit_segment(struct channel *channel)
 
 uint64_t channel_submit(struct channel *channel)
 {
-	push_release(channel, channel->completed, ++channel->submitted, 0);
-	submit_segment(channel);
+	channel_enqueue(channel);
+	channel_ring(channel);
 	return channel->submitted;
 }
 
@@ -263,7 +273,8 @@ void channel_finish_asleep(struct channel *channel, int event)
 
 	push_release(channel, channel->completed, ++channel->submitted, 0);
 	push_interrupt(channel);
-	submit_segment(channel);
+	enqueue_segment(channel);
+	channel_ring(channel);
 
 	/* No time limit: an event that outruns its semaphore must hang this. */
 	while (!channel_is_idle(channel)) {

@@ -171,6 +171,9 @@ void push_word(struct channel *channel, uint32_t word);
 
 /* Returns the submission's number. */
 uint64_t channel_submit(struct channel *channel);
+/* Its two halves: up to the store of GPPut, and the store to the doorbell. */
+void channel_enqueue(struct channel *channel);
+void channel_ring(struct channel *channel);
 /* Ends the test if the channel has failed. */
 bool channel_is_idle(const struct channel *channel);
 /* These spin, and return 0 or the channel's Xid. */

@@ -127,7 +127,7 @@ void race_gpu_to_cpu(const struct race_layout *layout)
 	struct race race = race_prepare(layout);
 
 	race_start_gpu_writer(&race, LONGEST_PAUSE_US * TNR_US);
-	race_read(&race, case_rounds(CHANGES));
+	race_read(&race, port_rounds(CHANGES));
 	race_stop_gpu_writer(&race);
 	for (unsigned int i = 0; i < race.count; i++)
 		inspect(&race, i, load64(race.flag));
@@ -162,7 +162,7 @@ void race_cpu_to_gpu(const struct race_layout *layout)
 	struct race race = race_prepare(layout);
 	uint64_t round = 0, woke_at = 0;
 
-	launch(&race, SIM_KERNEL_OBSERVE, case_rounds(CHANGES), NULL);
+	launch(&race, SIM_KERNEL_OBSERVE, port_rounds(CHANGES), NULL);
 	while (!channel_is_idle(race.channel)) {
 		write_round(&race, ++round);
 		if (case_random() % 64 == 0)
@@ -175,7 +175,7 @@ void race_cpu_to_gpu(const struct race_layout *layout)
 void race_in_lockstep(const struct race_layout *layout)
 {
 	struct race race = race_prepare(layout);
-	unsigned int rounds = case_rounds(CHANGES);
+	unsigned int rounds = port_rounds(CHANGES);
 
 	launch(&race, SIM_KERNEL_OBSERVE, rounds, race.signal);
 	for (uint64_t round = 1; round <= rounds; round++) {

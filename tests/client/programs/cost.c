@@ -11,7 +11,7 @@
 
 static void launch_a_few(struct channel *channel)
 {
-	for (int i = 0; i < 20; i++) {
+	for (unsigned int i = 0; i < port_rounds(20); i++) {
 		channel_submit(channel);
 		channel_finish(channel);
 	}

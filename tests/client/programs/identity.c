@@ -60,7 +60,7 @@ static void reuse_address(const enum buffer_kind *kinds, size_t count)
 	struct buffer copy = buffer_alloc(context, BUFFER_PINNED, SIZE);
 	struct buffer buffer = { 0 };
 
-	for (int i = 0; i < REUSES; i++) {
+	for (size_t i = 0; i < port_rounds(REUSES) + count; i++) {
 		buffer = alloc_again(context, kinds[i % count], buffer.bytes);
 		use_once(channel, &buffer, &copy, case_random());
 		buffer_free(context, &buffer);
@@ -82,6 +82,27 @@ static void reuse_by_all_kinds(int variant tnr_unused)
 	};
 
 	reuse_address(kinds, ARRAY_SIZE(kinds));
+}
+
+/* All pages are alike, so whichever old twin one gets would hide its bytes. */
+static void reuse_with_same_content(int variant tnr_unused)
+{
+	struct channel *channel = channel_open_first();
+	struct buffer copy =
+		buffer_alloc(channel->context, BUFFER_PINNED, SIZE);
+	struct buffer buffer = { 0 };
+
+	for (unsigned int round = 0; round < port_rounds(3); round++) {
+		uint8_t *bytes =
+			map_at(buffer.bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+		memset(bytes, 1, SIZE);
+		CHECK(buffer_register(channel->context, &buffer, bytes, SIZE));
+		push_copy(channel, copy.bytes, bytes, SIZE);
+		channel_finish(channel);
+		CHECK(!memchr(copy.bytes, 0, SIZE));
+		buffer_free(channel->context, &buffer);
+	}
 }
 
 struct shared_file {
@@ -213,6 +234,7 @@ const struct test_case test_cases[] = {
 	{ "reuse-cached", reuse_by_one_kind, BUFFER_CACHED },
 	{ "reuse-managed", reuse_by_one_kind, BUFFER_MANAGED },
 	{ "reuse-mixed", reuse_by_all_kinds, 0 },
+	{ "reuse-same-content", reuse_with_same_content, 0 },
 	{ "twice-by-two-processes", second_process_fails, 0 },
 	{ "twice-by-two-mappings", second_mapping_fails, 0 },
 	{ "twice-by-forked-child", forked_child_fails, 0 },

@@ -20,7 +20,7 @@ static void gpu_writes(struct channel *channel, void *bytes, size_t size,
 
 static void take_turns(struct channel *channel, void *bytes, size_t size)
 {
-	for (int round = 0; round < 3; round++) {
+	for (unsigned int round = 0; round < port_rounds(3); round++) {
 		uint64_t seed = case_random();
 
 		gpu_writes(channel, bytes, size, seed);

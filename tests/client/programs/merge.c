@@ -32,7 +32,7 @@ static void alternate_bytes(int kind)
 	volatile uint8_t *bytes = buffer.bytes;
 	uint8_t counts[2] = { 0 };
 
-	for (unsigned int round = 0; round < case_rounds(20); round++) {
+	for (unsigned int round = 0; round < port_rounds(20); round++) {
 		for (int i = 0; i < 3; i++, counts[0]++)
 			push_launch(channel, &add);
 		channel_submit(channel);
@@ -80,7 +80,7 @@ static void crossing_writes(int kind)
 	volatile uint8_t *bytes = buffer.bytes;
 	uint8_t by_gpu[PAGE];
 
-	for (unsigned int round = 0; round < case_rounds(40); round++) {
+	for (unsigned int round = 0; round < port_rounds(40); round++) {
 		uint64_t seed = case_random();
 		size_t written = 0;
 

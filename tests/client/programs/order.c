@@ -106,7 +106,7 @@ static void timestamp_then_completion(int page)
 	const uint64_t slot_count = PAGE / sizeof(*slots), in_flight = 4;
 	uint64_t last_time = 0;
 
-	for (uint64_t event = 1; event <= case_rounds(300); event++) {
+	for (uint64_t event = 1; event <= port_rounds(300); event++) {
 		struct stamped *slot = &slots[event % slot_count];
 
 		while (channel->submitted < event + in_flight) {
@@ -126,14 +126,14 @@ static void timestamp_then_completion(int page)
 /* Launches follow each other so closely that some begin during a release. */
 static void data_then_put(int kind)
 {
-	const size_t slots = 512, stride = 136;
+	const size_t slots = port_size(512), stride = 136;
 	struct channel *channel = channel_open_first();
 	struct buffer from =
 		buffer_alloc(channel->context, kind, slots * stride);
 	struct buffer to =
 		buffer_alloc(channel->context, BUFFER_PINNED, slots * 8);
 
-	for (unsigned int lap = 0; lap < case_rounds(3); lap++) {
+	for (unsigned int lap = 0; lap < port_rounds(3); lap++) {
 		for (size_t i = 0; i < slots; i++) {
 			uint8_t *slot = from.bytes + i * 37 % slots * stride;
 

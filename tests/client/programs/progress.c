@@ -4,8 +4,8 @@
 
 #include "tests/client/race.h"
 
-/* More than the sockets of a new connection hold. */
-#define BULK_SIZE (4 * MIB)
+/* In full, more than the sockets of a new connection hold. */
+#define BULK_SIZE port_size(4 * MIB)
 
 static struct race start_storm(enum buffer_kind kind)
 {
@@ -24,7 +24,7 @@ static void access_during_storm(int kind)
 	struct channel *other = channel_open(race.channel->context);
 	uint8_t *own_word = race.flag + 8;
 
-	for (uint64_t round = 1; round <= case_rounds(20); round++) {
+	for (uint64_t round = 1; round <= port_rounds(20); round++) {
 		race_read(&race, 2);
 		push_acquire(other, own_word, round);
 		channel_submit(other);
@@ -46,7 +46,7 @@ static void straddle_during_storm(int kind)
 	} *straddling = (void *)(second_page - 4);
 
 	race_start_gpu_writer(&race, 0);
-	for (uint64_t round = 0; round < case_rounds(20); round++) {
+	for (uint64_t round = 0; round < port_rounds(20); round++) {
 		race_read(&race, 2);
 		CHECK_EQUAL(straddling->value, round * 0x100000001);
 		straddling->value += 0x100000001;
@@ -79,7 +79,7 @@ static void bulk_both_ways(int kind)
 	struct buffer up = buffer_alloc(context, kind, BULK_SIZE);
 	struct download down = { channel_open(context),
 				 buffer_alloc(context, kind, BULK_SIZE) };
-	unsigned int rounds = case_rounds(2);
+	unsigned int rounds = port_rounds(2);
 
 	for (uint64_t round = 1; round <= rounds; round++) {
 		pthread_t thread;

@@ -44,7 +44,8 @@ static void copy_there_and_back(struct channel *channel, size_t size,
 
 static void copy(int size)
 {
-	copy_there_and_back(channel_open_first(), size, 3, case_random());
+	copy_there_and_back(channel_open_first(), size, port_rounds(3),
+			    case_random());
 }
 
 /* As libcuda copies ordinary memory: one half fills while the other drains. */
@@ -162,8 +163,9 @@ static void *copy_in_thread(void *context)
 {
 	struct channel *channel = channel_open(context);
 
-	for (int i = 0; i < 3; i++)
-		copy_there_and_back(channel, 5 * PAGE, 5, channel->token << i);
+	for (unsigned int i = 0; i < port_rounds(3); i++)
+		copy_there_and_back(channel, 5 * PAGE, port_rounds(5),
+				    channel->token << i);
 	return NULL;
 }
 
@@ -183,7 +185,8 @@ static void copy_in_process(int socket, void *argument tnr_unused)
 	struct channel *channel = channel_open_first();
 
 	peer_send(socket, channel->context->client);
-	copy_there_and_back(channel, 16 * PAGE, 10, peer_receive(socket));
+	copy_there_and_back(channel, 16 * PAGE, port_rounds(10),
+			    peer_receive(socket));
 }
 
 static void processes(int variant tnr_unused)
@@ -207,7 +210,7 @@ static void wait_asleep(int variant tnr_unused)
 		buffer_alloc(channel->context, BUFFER_PINNED, 4 * PAGE);
 	int event = context_open_event(channel->context);
 
-	for (unsigned int round = 0; round < case_rounds(50); round++) {
+	for (unsigned int round = 0; round < port_rounds(50); round++) {
 		push_fill(channel, data.bytes, data.size, round);
 		channel_finish_asleep(channel, event);
 		CHECK(pattern_holds(data.bytes, data.size, round));
@@ -272,7 +275,7 @@ static void error_count_precedes_completion(int variant tnr_unused)
 	volatile uint32_t *errors =
 		&channel->context->registers[NV_USERMODE_ERRORS / 4];
 
-	for (unsigned int round = 0; round < case_rounds(50); round++) {
+	for (unsigned int round = 0; round < port_rounds(50); round++) {
 		CHECK_EQUAL(*errors, round);
 		push_launch(channel,
 			    &(struct sim_launch){ .kernel = SIM_KERNEL_TAINT });

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Work whose traffic tests/ports/counts.sh counts. TNR_TEST_SCALE says how
+ * often a case repeats its step, and nothing else in it depends on that.
+ */
+#include <sys/resource.h>
+
+#include "tests/client/client.h"
+
+#define COPY_SIZE (256 * KIB)
+/* Longer than any lease on pages that are read in bulk. */
+#define LEASE_END_MS 300
+/* Longer than a session spins. */
+#define PAUSE_MS 50
+
+static long page_faults(void)
+{
+	struct rusage usage;
+
+	CHECK(!getrusage(RUSAGE_THREAD, &usage));
+	return usage.ru_minflt + usage.ru_majflt;
+}
+
+static void push_empty(struct channel *channel)
+{
+	push_launch(channel,
+		    &(struct sim_launch){ .kernel = SIM_KERNEL_EMPTY });
+}
+
+static void launch(int pause_ms)
+{
+	struct channel *channel = channel_open_first();
+
+	for (unsigned int left = case_scale(); left; left--) {
+		if (pause_ms)
+			case_sleep(pause_ms);
+		push_empty(channel);
+		channel_submit(channel);
+	}
+	channel_finish(channel);
+}
+
+/*
+ * A session that has had time to fall asleep traps the doorbell, and on a busy
+ * machine it always has. So those faults are counted apart.
+ */
+static void launch_and_wait(int reads_back)
+{
+	struct channel *channel = channel_open_first();
+	struct buffer result =
+		buffer_alloc(channel->context, BUFFER_PINNED, PAGE);
+	long start = page_faults(), at_doorbell = 0, before;
+
+	for (unsigned int left = case_scale(); left; left--) {
+		if (reads_back)
+			push_fill(channel, result.bytes, 8, left);
+		else
+			push_empty(channel);
+		channel_enqueue(channel);
+
+		before = page_faults();
+		channel_ring(channel);
+		at_doorbell += page_faults() - before;
+
+		channel_finish(channel);
+		CHECK(!reads_back || pattern_holds(result.bytes, 8, left));
+	}
+	case_note("stats: doorbell_faults=%ld other_page_faults=%ld",
+		  at_doorbell, page_faults() - start - at_doorbell);
+}
+
+static void upload(int variant tnr_unused)
+{
+	struct channel *channel = channel_open_first();
+	struct context *context = channel->context;
+	size_t size = case_scale() * COPY_SIZE;
+	struct buffer from = buffer_alloc(context, BUFFER_PINNED, size);
+	struct buffer to = buffer_alloc(context, BUFFER_VIDEO, size);
+
+	pattern_fill(from.bytes, size, 1);
+	push_copy(channel, to.bytes, from.bytes, size);
+	channel_finish(channel);
+}
+
+static struct buffer download_new(size_t size)
+{
+	struct channel *channel = channel_open_first();
+	struct buffer to = buffer_alloc(channel->context, BUFFER_PINNED, size);
+
+	push_fill(channel, to.bytes, size, 1);
+	channel_finish(channel);
+	CHECK(pattern_holds(to.bytes, size, 1));
+	return to;
+}
+
+static void download(int variant tnr_unused)
+{
+	download_new(case_scale() * COPY_SIZE);
+}
+
+static void refetch(int variant tnr_unused)
+{
+	struct buffer buffer = download_new(COPY_SIZE);
+
+	for (unsigned int left = case_scale(); left; left--) {
+		case_sleep(LEASE_END_MS);
+		CHECK(pattern_holds(buffer.bytes, buffer.size, 1));
+	}
+}
+
+const struct test_case test_cases[] = {
+	{ "stream", launch, 0 },
+	{ "pause", launch, PAUSE_MS },
+	{ "sync", launch_and_wait, false },
+	{ "read-back", launch_and_wait, true },
+	{ "upload", upload, 0 },
+	{ "download", download, 0 },
+	{ "refetch", refetch, 0 },
+	{ 0 },
+};
