@@ -1,0 +1,155 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Guards speed by counts, since no time holds on a shared machine. Each loop runs
+# twice, for different lengths, so that start-up cancels out of the difference.
+. "$(dirname "$0")/../lib.sh"
+
+export TNR_STATS=1
+
+PAGE=4096
+# Of one step, as in loops.c.
+COPY_SIZE=$((64 * PAGE))
+LAUNCHES=300
+# A page takes up to five faults to earn a long lease, and a loop uses three.
+# What is at stake is one or more for each launch.
+FEW=$((LAUNCHES / 10))
+# A stalled machine lets leases run out, which only ever adds to a count.
+TRIES=3
+
+declare -A counts
+
+sessions_ended() {
+	grep -c 'stats: ' "$TNR_FORWARDER_LOG"
+}
+
+has_ended_more_than() {
+	(($(sessions_ended) > $1))
+}
+
+# run_loop CASE STEPS: prints the counts of the program, and of its session.
+run_loop() {
+	local ended
+
+	[[ $TNR_PORT == preload ]] || ended=$(sessions_ended)
+	TNR_TEST_SCALE=$2 "$TNR_BIN/tests/client-loops" "$1" 2>&1 || return
+	[[ $TNR_PORT == module ]] || return 0
+	wait_until 60 has_ended_more_than "$ended" &&
+		grep 'stats: ' "$TNR_FORWARDER_LOG" | tail -n 1
+}
+
+# add_counts SIGN CASE STEPS
+add_counts() {
+	local output pair
+
+	if ! output=$(run_loop "$2" "$3") || [[ $output != *round_trips=* ]]; then
+		note "$output"
+		return 1
+	fi
+	for pair in $output; do
+		[[ $pair != *=* ]] || ((counts[${pair%=*}] += $1 * ${pair#*=}, 1))
+	done
+}
+
+# all_steps CASE STEPS
+all_steps() {
+	counts=()
+	add_counts 1 "$1" "$2"
+}
+
+# more_steps CASE FIRST MORE: what so many steps cost, after the first ones.
+more_steps() {
+	all_steps "$1" $(($2 + $3)) && add_counts -1 "$1" "$2"
+}
+
+# within NAME LEAST MOST
+within() {
+	local count=${counts[$1]-}
+
+	[[ $count ]] && ((count >= $2 && count <= $3)) && return
+	note "$1 is ${count:-missing}, and should be from $2 to $3"
+	return 1
+}
+
+# A difference may be below zero.
+at_most() {
+	within "$1" $((-1 << 62)) "$2"
+}
+
+in_some_try() {
+	local try
+
+	for ((try = 0; try < TRIES; try++)); do
+		! "$@" || return 0
+	done
+	return 1
+}
+
+# The test client makes 55 calls, and each may cost one round trip.
+start_up() {
+	all_steps stream 1 && within calls 1 55 && within round_trips 1 65
+}
+
+# Its launch is 124 bytes of commands and ring. The session is never idle for
+# long enough to trap the doorbell, unless the application is preempted.
+launches() {
+	local many=$((10 * LAUNCHES))
+
+	more_steps stream 20 "$many" &&
+		at_most calls 0 && at_most round_trips "$FEW" &&
+		at_most faults $((many / 10)) &&
+		within bytes_sent $((100 * many)) $((200 * many))
+}
+
+# Without that fault, a launch would wait until the session woke by itself.
+doorbell_wakes() {
+	more_steps pause 1 16 && within faults 8 $((4 * 16))
+}
+
+# steady CASE BYTES: with that much coming back for each launch.
+#
+# Through the module, every netlink message belongs to a call or a fault. Each
+# sleep of the session may cost a fault at the doorbell; nothing else may.
+steady() {
+	local sleeps fetches
+
+	more_steps "$1" 20 "$LAUNCHES" || return
+	sleeps=$((counts[wakeups] > 0 ? counts[wakeups] : 0))
+	fetches=$((counts[fetch_waits] > 0 ? counts[fetch_waits] : 0))
+	at_most calls 0 && at_most round_trips "$FEW" &&
+		at_most hides "$FEW" && at_most other_page_faults "$FEW" &&
+		at_most faults $((FEW + sleeps)) &&
+		within bytes_sent $((100 * LAUNCHES)) $((200 * LAUNCHES)) &&
+		at_most bytes_received $(($2 * LAUNCHES + fetches * PAGE))
+}
+
+# copy CASE THERE BACK: the names of the counts for each direction.
+copy() {
+	local steps=16 size
+
+	[[ $TNR_PORT == preload ]] || steps=4
+	size=$((steps * COPY_SIZE))
+	more_steps "$1" 1 "$steps" &&
+		within "$2" $((size * 9 / 10)) $((size * 11 / 10)) &&
+		at_most "$3" $((size / 20)) &&
+		at_most round_trips $((size / PAGE / 2))
+}
+
+refetch() {
+	local rounds=4
+
+	more_steps refetch 1 "$rounds" &&
+		within fetch_waits "$rounds" $((rounds * COPY_SIZE / PAGE)) &&
+		at_most bytes_sent $((rounds * COPY_SIZE / 20)) &&
+		at_most bytes_received $((rounds * COPY_SIZE / 20))
+}
+
+[[ $TNR_PORT == preload ]] || forwarder-ctl restart || exit
+
+check "round trips up to a first launch" in_some_try start_up
+check "launches wait for nothing" in_some_try launches
+check "a launch wakes a sleeping session" in_some_try doorbell_wakes
+check "launch and sync takes no fetch and no fault" in_some_try steady sync 200
+check "launch and read back takes no fetch and no fault" in_some_try steady read-back 320
+check "an upload travels once" in_some_try copy upload bytes_sent bytes_received
+check "a download travels once" in_some_try copy download bytes_received bytes_sent
+check "unchanged pages do not travel again" in_some_try refetch
