@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define XID_GPU_LOST 79
-#define NAP_MS 20
+#define NAP_MS 50
 
 static struct application *application;
 static struct channel *channel;
@@ -141,8 +141,7 @@ void application_run(struct application *shared)
 	application = shared;
 	prepare(application->copy_size);
 	application->ready = true;
-	while (!application->go)
-		case_sleep(50);
+	CHECK(!sem_wait(&application->go));
 
 	activities[application->activity]();
 	CHECK_EQUAL(block_in_driver(channel->context, 0), 0);

@@ -5,6 +5,8 @@
 
 #include "tests/client/client.h"
 
+#include <semaphore.h>
+
 enum activity {
 	IDLE,
 	IN_CALL,
@@ -22,7 +24,8 @@ struct application {
 	enum activity activity;
 	size_t copy_size;
 	/* The test's orders. After @stop it makes sure that the GPU works. */
-	atomic_bool go, stop;
+	sem_t go;
+	atomic_bool stop;
 	/* It has a context; it is at its activity. */
 	atomic_bool ready, busy;
 	/* When it heard that the GPU is lost. */

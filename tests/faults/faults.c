@@ -100,7 +100,7 @@ static void await(const atomic_bool *flag, const struct trial *trial)
 {
 	while (!*flag) {
 		CHECK(census_is_alive(trial->pid));
-		case_sleep(5);
+		case_sleep(20);
 	}
 }
 
@@ -112,7 +112,12 @@ static void start_trial(const struct fault *fault, enum activity activity)
 	CHECK_THAT(trial_count, <=, MAX_TRIALS);
 	trial->fault = fault;
 	trial->application.activity = activity;
-	trial->application.copy_size = fault->copy_size ?: MIB;
+	trial->application.copy_size = fault->copy_size ?: 512 * KIB;
+	/* Both ports have the same link, and an emulated CPU copies slowly. */
+	if (census_named_pid("TNR_FORWARDER_PID"))
+		trial->application.copy_size =
+			tnr_min(trial->application.copy_size, 2 * MIB);
+	sem_init(&trial->application.go, true, 0);
 	child = fork();
 	CHECK(child >= 0);
 	if (!child)
@@ -163,7 +168,7 @@ static void strike_all(bool at_once)
 			strike(trial);
 			trial->application.stop = true;
 		}
-		trial->application.go = true;
+		sem_post(&trial->application.go);
 		if (trial->fault->copy_size)
 			continue;
 		await(&trial->application.busy, trial);
@@ -252,7 +257,7 @@ static void run_trials(int target)
 
 	strike_all(target != LINK);
 	while (waiting) {
-		case_sleep(50);
+		case_sleep(200);
 		waiting = false;
 		for_each_trial(trial) waiting |= observe(trial);
 	}

@@ -96,6 +96,7 @@ static void move(struct flow *flow, int from, int to, char fault)
 static void pass_on(const int ends[2], int orders)
 {
 	static struct flow flows[2];
+	uint64_t ordered_at = 0;
 	char fault = 0;
 
 	for (;;) {
@@ -113,9 +114,15 @@ static void pass_on(const int ends[2], int orders)
 						     -1))
 			swallow_all();
 
-		if (fds[2].revents && read(orders, &fault, 1) == 1 &&
-		    fault == RELAY_STALL)
+		if (fds[2].revents && read(orders, &fault, 1) == 1)
+			ordered_at = tnr_now();
+		if (fault == RELAY_STALL)
 			sleep(RELAY_STALL_SECONDS);
+		if (fault == RELAY_STALL ||
+		    (fault == RELAY_DRIBBLE &&
+		     tnr_now() >
+			     ordered_at + RELAY_DRIBBLE_SECONDS * TNR_SECOND))
+			fault = 0;
 		if (fault == RELAY_BLACK_HOLE)
 			swallow_all();
 		if (fault == RELAY_RESET ||
