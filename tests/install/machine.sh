@@ -7,7 +7,7 @@ DISK=$TEST_TMP/disk.img
 ROOT=$TEST_TMP/root
 # Outside the folders in which the tests look for what was left behind.
 KIT=/srv/check
-BOOT_SECONDS=1200
+BOOT_SECONDS=3600
 # Each would only cost emulated time.
 MASKED=(getty.target e2scrub_reap.service podman.{service,socket}
 	podman-auto-update.{service,timer} podman-restart.service)

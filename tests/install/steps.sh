@@ -117,7 +117,7 @@ worker_is_confined() {
 try_gpud() {
 	local key=/etc/tnr-vgpu/self.key
 
-	dpkg -i tnr-gpud_*.deb >/dev/null && cp tnr-gpud-sim /usr/sbin/tnr-gpud || return
+	quietly dpkg -i tnr-gpud_*.deb && cp tnr-gpud-sim /usr/sbin/tnr-gpud || return
 	mkdir /run/systemd/system/tnr-gpud.service.d
 	printf '%s\n' '[Service]' "Environment=TNR_SIM_VERSION=$DRIVER" \
 		>/run/systemd/system/tnr-gpud.service.d/simulator.conf
