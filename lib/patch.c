@@ -196,7 +196,8 @@ static void prepare(const struct tnr_buffer *stage)
 	/* An atomic write that changes nothing. */
 	for (size_t i = 0; i < stage->size / sizeof(*lines); i++)
 		if (!lines[i].device)
-			asm volatile("lock orb $0, %0" : "+m"(*lines[i].target));
+			asm volatile("lock orb $0, %0"
+				     : "+m"(*lines[i].target));
 }
 
 static void land(struct tnr_buffer *stage)
