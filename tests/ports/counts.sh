@@ -10,31 +10,32 @@ PAGE=4096
 # Of one step, as in loops.c.
 COPY_SIZE=$((64 * PAGE))
 LAUNCHES=300
+[[ $TNR_PORT == preload ]] || LAUNCHES=100
 # A page takes up to five faults to earn a long lease, and a loop uses three.
 # What is at stake is one or more for each launch.
-FEW=$((LAUNCHES / 10))
+FEW=30
 # A stalled machine lets leases run out, which only ever adds to a count.
 TRIES=3
 
 declare -A counts
 
-sessions_ended() {
-	grep -c 'stats: ' "$TNR_FORWARDER_LOG"
-}
+# Starts no process, which is slow in a guest.
+print_logged_counts() {
+	local line
 
-has_ended_more_than() {
-	(($(sessions_ended) > $1))
+	while read -r -u "$forwarder_log" line; do
+		[[ $line != *'stats: '* ]] || { echo "$line" && return; }
+	done
+	return 1
 }
 
 # run_loop CASE STEPS: prints the counts of the program, and of its session.
 run_loop() {
-	local ended
+	local status=0
 
-	[[ $TNR_PORT == preload ]] || ended=$(sessions_ended)
-	TNR_TEST_SCALE=$2 "$TNR_BIN/tests/client-loops" "$1" 2>&1 || return
-	[[ $TNR_PORT == module ]] || return 0
-	wait_until 60 has_ended_more_than "$ended" &&
-		grep 'stats: ' "$TNR_FORWARDER_LOG" | tail -n 1
+	TNR_TEST_SCALE=$2 "$TNR_BIN/tests/client-loops" "$1" 2>&1 || status=$?
+	[[ $TNR_PORT == preload ]] || wait_until 60 print_logged_counts || return
+	return "$status"
 }
 
 # add_counts SIGN CASE STEPS
@@ -102,7 +103,7 @@ launches() {
 
 # Without that fault, a launch would wait until the session woke by itself.
 doorbell_wakes() {
-	more_steps pause 1 16 && within faults 8 $((4 * 16))
+	more_steps pause 1 10 && within faults 5 40
 }
 
 # steady CASE BYTES: with that much coming back for each launch.
@@ -143,7 +144,11 @@ refetch() {
 		at_most bytes_received $((rounds * COPY_SIZE / 20))
 }
 
-[[ $TNR_PORT == preload ]] || forwarder-ctl restart || exit
+if [[ $TNR_PORT == module ]]; then
+	forwarder-ctl restart || exit
+	exec {forwarder_log}<"$TNR_FORWARDER_LOG"
+	cat <&"$forwarder_log" >/dev/null
+fi
 
 check "round trips up to a first launch" in_some_try start_up
 check "launches wait for nothing" in_some_try launches

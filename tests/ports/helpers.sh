@@ -16,6 +16,10 @@ attached() {
 sim_start || exit
 [[ $TNR_PORT == preload ]] || forwarder-ctl restart || exit
 
-attached "$TNR_BIN/tests/client-submit" copy-large || exit
 attached "$TNR_BIN/tests/client-progress" bulk || exit
-attached "$TNR_BIN/tests/client-memory" kind-heap register-shared
+
+# Both ports share the helpers' code, and a guest is slow.
+if [[ $TNR_PORT == preload ]]; then
+	attached "$TNR_BIN/tests/client-submit" copy-large copy-through-staging &&
+		attached "$TNR_BIN/tests/client-memory" kind-heap register-shared
+fi

@@ -44,8 +44,8 @@ static void copy_there_and_back(struct channel *channel, size_t size,
 
 static void copy(int size)
 {
-	copy_there_and_back(channel_open_first(), size, port_rounds(3),
-			    case_random());
+	copy_there_and_back(channel_open_first(), tnr_max(port_size(size), 8),
+			    port_rounds(3), case_random());
 }
 
 /* As libcuda copies ordinary memory: one half fills while the other drains. */
