@@ -8,7 +8,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 bool tnr_log_verbose;
+static _Thread_local bool skips_repeats;
+static _Thread_local uint64_t last_hash;
 static char log_name[64] = "tnr_vgpu";
 
 void tnr_log_init(const char *name)
@@ -17,6 +22,19 @@ void tnr_log_init(const char *name)
 
 	snprintf(log_name, sizeof(log_name), "%s", name);
 	tnr_log_verbose = debug && !strcmp(debug, "1");
+}
+
+void tnr_log_skip_repeats(void)
+{
+	skips_repeats = true;
+}
+
+static bool is_repeat(const char *line, size_t size)
+{
+	uint64_t hash = XXH3_64bits(line, size), last = last_hash;
+
+	last_hash = hash;
+	return hash == last;
 }
 
 void tnr_log(const char *format, ...)
@@ -35,9 +53,11 @@ void tnr_log(const char *format, ...)
 		if (line[size] < ' ' || line[size] > '~')
 			line[size] = '?';
 	line[size++] = '\n';
+	if (skips_repeats && is_repeat(line, size))
+		size = 0;
 
 	/* One write, so that lines of several workers do not mix. */
-	while (write(STDERR_FILENO, line, size) < 0 && errno == EINTR)
+	while (size && write(STDERR_FILENO, line, size) < 0 && errno == EINTR)
 		;
 	errno = saved_errno;
 }

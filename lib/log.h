@@ -13,6 +13,9 @@ void tnr_log_init(const char *name);
 /* Control characters are replaced, so text from a peer stays on its line. */
 void tnr_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* For a thread that retries: it logs a line only if that differs from its last. */
+void tnr_log_skip_repeats(void);
+
 #define tnr_debug(...)                        \
 	do {                                  \
 		if (tnr_log_verbose)          \

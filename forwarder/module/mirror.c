@@ -221,6 +221,7 @@ static void mirror_main(void *argument)
 		tnr_log("cannot create a loop: %s", strerror(errno));
 		exit(EXIT_FAILURE);
 	}
+	tnr_log_skip_repeats();
 	do {
 		start = tnr_now();
 		watch(mirror, loop);
