@@ -19,7 +19,7 @@ const uint32_t sim_classes[] = {
 	CLASS_CONTEXT_SHARE, CLASS_VA_SPACE,
 	CLASS_CHANNEL_GROUP, CLASS_USERMODE,
 	CLASS_CHANNEL,	     CLASS_COPY,
-	CLASS_COMPUTE,	     CLASS_DEBUGGER,
+	CLASS_DEBUGGER,	     CLASS_COMPUTE,
 };
 
 const unsigned int sim_class_count = ARRAY_SIZE(sim_classes);
