@@ -47,9 +47,10 @@ check "a kernel warning fails, and is shown" guest_failed 'WARNING: made by a te
 boot -- sh -c 'echo o >/proc/sysrq-trigger; sleep 1000'
 check "a guest that just stops fails" guest_failed 'without a verdict'
 
-boot -- sh -c 'echo ran; echo c >/proc/sysrq-trigger'
+boot -- sh -c 'echo c >/proc/sysrq-trigger'
 check "a panic after the boot fails" guest_failed 'Kernel panic'
-check "a panic after the boot gets no second try" same ran "$out"
+check "a panic after the boot gets no second try" same 0 \
+	"$(grep -c '^--- failed-boots' <<<"$err")"
 
 TNR_KERNEL_ARGS=rdinit=/bin/missing boot -- true
 check "a guest that never boots fails" guest_failed 'Kernel panic'
