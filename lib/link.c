@@ -295,6 +295,10 @@ void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
 {
 	bool spoke = link->seen_sent != link->bytes_sent;
 
+	/* It may be this thread that has not run, and not the peer. */
+	if (now > link->heard_at + patience)
+		tnr_loop_reap(link->loop, &link->recv);
+
 	/* While we do not read, a peer that does shows that it is there. */
 	if (link->seen_received != link->bytes_received ||
 	    (spoke && !link->recv.pending))

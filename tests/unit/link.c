@@ -125,6 +125,17 @@ START_TEST(a_ping_renews_patience_and_silence_ends_it)
 }
 END_TEST
 
+START_TEST(an_end_that_was_not_running_looks_before_it_gives_up)
+{
+	connect_links();
+	tnr_link_flush(&far);
+	tnr_link_send(&near, TNR_FRAME_PING, NULL, 0);
+	tnr_link_flush(&near);
+	tnr_link_beat(&far, tnr_now() + 2 * PATIENCE, PATIENCE);
+	ck_assert_int_eq(far.error, 0);
+}
+END_TEST
+
 int main(void)
 {
 	TCase *tests = tcase_create("link");
@@ -137,5 +148,7 @@ int main(void)
 	tcase_add_test(tests,
 		       frames_before_a_close_arrive_and_half_a_frame_does_not);
 	tcase_add_test(tests, a_ping_renews_patience_and_silence_ends_it);
+	tcase_add_test(tests,
+		       an_end_that_was_not_running_looks_before_it_gives_up);
 	return unit_run("link", tests);
 }
