@@ -160,8 +160,7 @@ static void accept_scrape(struct tnr_op *op, int events tnr_unused)
 {
 	struct tnr_metrics *metrics =
 		container_of(op, struct tnr_metrics, accept);
-	int fd = accept4(metrics->socket, NULL, NULL,
-			 SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int fd = tnr_net_accept(metrics->socket);
 	struct scrape *oldest = metrics->scrapes;
 
 	tnr_loop_poll(metrics->loop, op, metrics->socket, POLLIN);

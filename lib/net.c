@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define STARVED_PAUSE_MS 10
+
 const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text)
 {
 	const char *end = strchr(text, ':'), *rest = end;
@@ -173,6 +175,15 @@ int tnr_net_listen(const char *text, bool loopback_only)
 			tnr_log("cannot listen on %s: %s", text, strerror(-fd));
 	}
 	freeaddrinfo(list);
+	return fd;
+}
+
+int tnr_net_accept(int listener)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+		poll(NULL, 0, STARVED_PAUSE_MS);
 	return fd;
 }
 

@@ -21,6 +21,12 @@ const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text);
 int tnr_net_connect(const char *text, uint64_t deadline);
 int tnr_net_listen(const char *text, bool loopback_only);
 
+/*
+ * Returns a socket that does not block, or -1. With no descriptor left the
+ * connection keeps waiting, so this pauses, or the caller's loop would spin.
+ */
+int tnr_net_accept(int listener);
+
 void tnr_net_tune(int fd);
 void tnr_net_format(const struct sockaddr_storage *address,
 		    char text[TNR_ENDPOINT_SIZE]);

@@ -12,6 +12,7 @@
 #include "forwarder/module/trace.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
+#include "lib/net.h"
 
 #define PREFIX "tnr_forwarder_"
 
@@ -49,8 +50,7 @@ static struct listener listeners[] = {
 static void accept_one(struct tnr_op *op, int events tnr_unused)
 {
 	struct listener *listener = container_of(op, struct listener, poll);
-	int fd =
-		accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int fd = tnr_net_accept(listener->fd);
 
 	if (fd >= 0)
 		listener->answer(fd);

@@ -2,9 +2,10 @@
 /* What a peer or a broken worker can put into the metrics. */
 #include "lib/metrics.h"
 #include "gpud/counters.h"
+#include "lib/net.h"
+#include "tests/unit/unit.h"
 
-#include <check.h>
-#include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static uint64_t control(uint32_t number)
@@ -71,21 +72,38 @@ START_TEST(a_worker_can_count_but_not_shrink)
 }
 END_TEST
 
+/* A stalled machine only lowers the count. */
+START_TEST(a_listener_with_no_descriptor_left_does_not_spin)
+{
+	const int listener = tnr_net_listen("127.0.0.1:0", true);
+	struct rlimit usual, none;
+	char address[TNR_ENDPOINT_SIZE];
+	unsigned int tries = 0;
+
+	tnr_net_format_local(listener, address);
+	ck_assert_int_ge(tnr_net_connect(address, tnr_now() + 9 * TNR_SECOND),
+			 0);
+	ck_assert(!getrlimit(RLIMIT_NOFILE, &usual));
+	none = (struct rlimit){ 0, usual.rlim_max };
+
+	ck_assert(!setrlimit(RLIMIT_NOFILE, &none));
+	for (uint64_t end = tnr_now() + 50 * TNR_MS; tnr_now() < end; tries++)
+		ASSERT(tnr_net_accept(listener) < 0);
+	ck_assert(!setrlimit(RLIMIT_NOFILE, &usual));
+
+	ck_assert_uint_le(tries, 10);
+	ck_assert_int_ge(tnr_net_accept(listener), 0);
+}
+END_TEST
+
 int main(void)
 {
-	Suite *suite = suite_create("metrics");
-	TCase *cases = tcase_create("metrics");
-	SRunner *runner = srunner_create(suite);
-	int failed;
+	TCase *tests = tcase_create("metrics");
 
-	tcase_add_test(cases, a_label_stays_text);
-	tcase_add_test(cases, unknown_kinds_count_as_other);
-	tcase_add_test(cases, commands_past_the_table_count_as_other);
-	tcase_add_test(cases, a_worker_can_count_but_not_shrink);
-	suite_add_tcase(suite, cases);
-
-	srunner_run_all(runner, CK_ENV);
-	failed = srunner_ntests_failed(runner);
-	srunner_free(runner);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	tcase_add_test(tests, a_label_stays_text);
+	tcase_add_test(tests, unknown_kinds_count_as_other);
+	tcase_add_test(tests, commands_past_the_table_count_as_other);
+	tcase_add_test(tests, a_worker_can_count_but_not_shrink);
+	tcase_add_test(tests, a_listener_with_no_descriptor_left_does_not_spin);
+	return unit_run("metrics", tests);
 }
