@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# The life of an image: the packages go in by chroot, and it then boots, attaches,
-# reboots, moves to another kernel, and is purged.
+# The life of a machine: it installs the packages and attaches, reboots, gets
+# another kernel by chroot as an image does, moves to that, and is purged.
 . "$(dirname "$0")/../lib.sh"
 . "$TEST_TOP/tests/install/machine.sh"
 
@@ -9,8 +9,8 @@ check "lintian reports nothing" lintian --allow-root --fail-on error,warning "$T
 
 machine_serve && machine_create &&
 	machine_copy "$TNR_BIN"/tnr-*.deb "$TNR_BIN/tnr-gpud-sim" "$TEST_TMP/client.key" &&
-	machine_enter packages &&
-	machine_enter second_kernel &&
-	machine_boot 6.1 attach &&
+	machine_enter download &&
+	machine_boot 6.1 install &&
 	machine_boot 6.1 container &&
+	machine_enter second_kernel &&
 	machine_boot 6.12 purge

@@ -47,17 +47,24 @@ leaves_nothing() {
 	same '' "$(leftovers | grep -vxFf before)"
 }
 
-step_packages() {
-	quietly apt-get update || exit
+# The running machine reaches no mirror, so apt's cache is filled beforehand.
+step_download() {
+	quietly apt-get update && quietly apt-get -y --download-only install ./tnr-vgpu*.deb || exit
+}
+
+# The README's commands for a client, with no reboot between them.
+step_install() {
 	leftovers >before
-	check "the packages install" quietly apt-get -y install ./tnr-vgpu*.deb
-	check "DKMS builds for a kernel that is not running" has_module_for 6.1
+	check "the packages install" \
+		quietly apt-get -y install "linux-headers-$(uname -r)" ./tnr-vgpu*.deb
+	check "DKMS builds for the running kernel" has_module_for 6.1
+	attach_and_look
 }
 
 step_second_kernel() {
 	check "a second kernel's headers install" \
 		quietly apt-get -y install linux-{image,headers}-6.12-cloud-amd64
-	check "DKMS builds for the second kernel" has_module_for 6.12
+	check "DKMS builds for that kernel, which is not running" has_module_for 6.12
 }
 
 step_source() {
@@ -71,6 +78,10 @@ step_source() {
 
 step_attach() {
 	check "the module loads at boot" test -d /sys/module/tnr_vgpu
+	attach_and_look
+}
+
+attach_and_look() {
 	check "no unit fails before the machine is attached" same '' "$(systemctl --failed --no-legend)"
 	check "attach works" quietly tnr-vgpu attach "$SERVER" --key-file client.key
 	check "libs install works" quietly tnr-vgpu libs install
