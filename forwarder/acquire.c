@@ -14,11 +14,6 @@
 
 #include <errno.h>
 
-struct run {
-	struct tnr_region *region;
-	const struct tnr_wire_pages *wire;
-};
-
 /* The frame follows. */
 struct held_frame {
 	uint32_t type, size;
@@ -26,7 +21,7 @@ struct held_frame {
 
 /* Sets @run->region to NULL if the frame crossed that region's end. */
 static int peek_run(struct tnr_session *session, struct tnr_reader frame,
-		    struct run *run)
+		    struct tnr_run *run)
 {
 	run->wire = tnr_reader_get(&frame, struct tnr_wire_pages);
 	if (!run->wire)
@@ -38,18 +33,7 @@ static int peek_run(struct tnr_session *session, struct tnr_reader frame,
 	return 0;
 }
 
-static bool is_pinned(const struct tnr_region *region)
-{
-	return region->flags & TNR_REGION_PINNED;
-}
-
-/* The GPU cannot write there, and we would crash if we did. */
-static bool is_read_only(const struct tnr_region *region)
-{
-	return is_pinned(region) && !region->writable;
-}
-
-static void hide(struct run run)
+static void hide(struct tnr_run run)
 {
 	struct tnr_page_state *states = run.region->states + run.wire->first;
 	struct tnr_session *session = run.region->session;
@@ -87,101 +71,6 @@ static void reveal_all(struct tnr_session *session)
 	session->hidden_runs.size = 0;
 }
 
-static void aim(struct tnr_region *region, uint32_t page, uint32_t ack,
-		struct tnr_patch *patch)
-{
-	const struct tnr_watch *watch = region->states[page].watch;
-
-	tnr_unacked_filter(region, page, ack, &patch->changes);
-	patch->live = tnr_region_page(region, page);
-	patch->twin = watch ? watch->twin : NULL;
-}
-
-static int apply_patches(struct run run, struct tnr_reader *frame)
-{
-	struct tnr_session *session = run.region->session;
-	struct tnr_patch patches[TNR_MAX_FRAME_PAGES];
-	uint32_t count = run.wire->count;
-
-	tnr_reader_take(frame, sizeof(*run.wire));
-	for (uint32_t i = 0; i < count; i++) {
-		uint32_t page = run.wire->first + i;
-
-		if (!tnr_patch_decode(frame, &patches[i]))
-			return -EPROTO;
-		if (run.region->states[page].content == TNR_VALID &&
-		    !is_read_only(run.region))
-			aim(run.region, page, run.wire->ack, &patches[i]);
-	}
-
-	if (is_pinned(run.region) || run.region->counters)
-		tnr_landing_add(&session->landing, &session->dirty.crew,
-				patches, count, run.region->id, false);
-	else
-		tnr_patches_apply(&session->dirty.crew, patches, count);
-	return 0;
-}
-
-/* I/O has kept this page dirty, and may be writing to it now. */
-static void merge_content(struct tnr_region *region, uint32_t page,
-			  uint32_t ack, const uint8_t *content)
-{
-	_Alignas(TNR_LINE_SIZE) uint8_t theirs[TNR_PAGE_SIZE];
-	_Alignas(TNR_LINE_SIZE) uint8_t base[TNR_PAGE_SIZE];
-	struct tnr_patch patch = { .data = theirs };
-
-	memcpy(theirs, content, sizeof(theirs));
-	memcpy(base, region->states[page].watch->twin, sizeof(base));
-	/* With every line listed, the page itself is the packed data. */
-	patch.changes.lines = patch.changes.partial = UINT64_MAX;
-	tnr_page->diff(theirs, base, &patch.changes);
-	aim(region, page, ack, &patch);
-	tnr_patches_apply(&region->session->dirty.crew, &patch, 1);
-}
-
-static int apply_content(struct run run, struct tnr_reader *frame)
-{
-	const struct tnr_wire_content *content =
-		tnr_reader_get(frame, struct tnr_wire_content);
-	struct tnr_page_copy copies[TNR_MAX_FRAME_PAGES];
-	struct tnr_region *region = run.region;
-	size_t copy_count = 0;
-
-	if (!content)
-		return -EPROTO;
-	region->hashes_pay = (uint32_t)__builtin_popcountll(content->sent) <
-			     run.wire->count;
-
-	for (uint32_t i = 0; i < run.wire->count; i++) {
-		uint32_t page = run.wire->first + i;
-		struct tnr_page_state *state = &region->states[page];
-		const uint8_t *data = NULL;
-
-		if (content->sent >> i & 1) {
-			data = tnr_reader_take(frame, TNR_PAGE_SIZE);
-			if (!data)
-				return -EPROTO;
-		}
-		if (state->content != TNR_FETCHING)
-			continue;
-		state->content = TNR_VALID;
-		if (data && state->watch)
-			merge_content(region, page, run.wire->ack, data);
-		else if (data)
-			copies[copy_count++] = (struct tnr_page_copy){
-				tnr_region_page(region, page), data
-			};
-	}
-	tnr_crew_copy(&region->session->dirty.crew, copies, copy_count);
-	return 0;
-}
-
-static int apply(struct run run, uint32_t type, struct tnr_reader *frame)
-{
-	return type == TNR_FRAME_PATCH ? apply_patches(run, frame) :
-					 apply_content(run, frame);
-}
-
 static bool is_single_store(uint32_t type, struct tnr_reader frame)
 {
 	const struct tnr_wire_pages *wire =
@@ -197,7 +86,8 @@ static bool is_single_store(uint32_t type, struct tnr_reader frame)
 	return mask && tnr_mask_within(mask, 16);
 }
 
-static int take_change(struct run run, uint32_t type, struct tnr_reader *frame)
+static int take_change(struct tnr_run run, uint32_t type,
+		       struct tnr_reader *frame)
 {
 	struct tnr_session *session = run.region->session;
 	struct held_frame held = { type, frame->left };
@@ -207,7 +97,7 @@ static int take_change(struct run run, uint32_t type, struct tnr_reader *frame)
 	session->active = true;
 	/* Nobody reads a copy buffer before its semaphore has moved. */
 	if (run.region->staging && type == TNR_FRAME_PATCH)
-		return apply(run, type, frame);
+		return tnr_merge_frame(run, type, frame);
 	/*
 	 * Semaphores stay readable if the link is lost, so they must never hold
 	 * a part of a batch. Pinned pages cannot be hidden, and a release must
@@ -222,13 +112,13 @@ static int take_change(struct run run, uint32_t type, struct tnr_reader *frame)
 		return 0;
 	}
 	hide(run);
-	return apply(run, type, frame);
+	return tnr_merge_frame(run, type, frame);
 }
 
 struct held {
 	uint32_t type;
 	struct tnr_reader frame;
-	struct run run;
+	struct tnr_run run;
 };
 
 static bool next_held(struct tnr_session *session, struct tnr_reader *all,
@@ -270,7 +160,7 @@ static const uint8_t *choose_single(struct tnr_session *session)
 	for_each_held(held, session) {
 		const struct tnr_region *region = held.run.region;
 
-		if (is_pinned(region)) {
+		if (tnr_region_is_pinned(region)) {
 			any_pinned = true;
 		} else if (!region->counters &&
 			   is_single_store(held.type, held.frame) &&
@@ -285,7 +175,7 @@ static const uint8_t *choose_single(struct tnr_session *session)
 
 static enum stage stage_of(const struct held *held, const uint8_t *single)
 {
-	if (is_pinned(held->run.region))
+	if (tnr_region_is_pinned(held->run.region))
 		return STAGE_PINNED;
 	if (held->run.region->counters && held->type == TNR_FRAME_PATCH)
 		return STAGE_COUNTERS;
@@ -305,8 +195,8 @@ static int apply_held(struct tnr_session *session)
 	for (enum stage stage = 0; stage <= STAGE_COUNTERS; stage++) {
 		for_each_held(held, session)
 			if (stage_of(&held, single) == stage)
-				error |=
-					apply(held.run, held.type, &held.frame);
+				error |= tnr_merge_frame(held.run, held.type,
+							 &held.frame);
 		tnr_landing_finish(&session->landing);
 	}
 	tnr_buffer_reset(&session->held_frames);
@@ -328,7 +218,7 @@ static int commit(struct tnr_session *session, struct tnr_reader *frame)
 	return 0;
 }
 
-static void withdraw(struct run run, enum tnr_content content)
+static void withdraw(struct tnr_run run, enum tnr_content content)
 {
 	struct tnr_page_state *states = run.region->states + run.wire->first;
 	struct tnr_session *session = run.region->session;
@@ -375,7 +265,7 @@ static int store_word(struct tnr_session *session, struct tnr_reader *frame)
 int tnr_acquire_frame(struct tnr_session *session, uint32_t type,
 		      struct tnr_reader *frame)
 {
-	struct run run;
+	struct tnr_run run;
 
 	if (type == TNR_FRAME_COMMIT)
 		return commit(session, frame);
@@ -390,7 +280,7 @@ int tnr_acquire_frame(struct tnr_session *session, uint32_t type,
 		return run.region ? take_change(run, type, frame) : 0;
 	case TNR_FRAME_STALE:
 	case TNR_FRAME_LOST:
-		if (run.region && is_pinned(run.region))
+		if (run.region && tnr_region_is_pinned(run.region))
 			return -EPROTO;
 		if (run.region)
 			withdraw(run,

@@ -83,6 +83,6 @@ uint32_t tnr_claim_accept(struct tnr_session *session,
 void tnr_claim_put(struct tnr_region *region)
 {
 	if (!--region->registrations &&
-	    (region->unmapped || region->flags & TNR_REGION_PINNED))
+	    (region->unmapped || tnr_region_is_pinned(region)))
 		tnr_region_destroy(region);
 }

@@ -89,6 +89,11 @@ static inline uint8_t *tnr_region_page(const struct tnr_region *region,
 	return region->memory->view + page * TNR_PAGE_SIZE;
 }
 
+static inline bool tnr_region_is_pinned(const struct tnr_region *region)
+{
+	return region->flags & TNR_REGION_PINNED;
+}
+
 /* region.c */
 /* Takes @memory over. Returns NULL if it is too large. */
 struct tnr_region *tnr_region_new(struct tnr_session *session,
@@ -155,6 +160,16 @@ void tnr_unacked_trim(struct tnr_session *session, uint32_t ack);
 /* Takes out of @changes the bytes that our batches after @ack wrote. */
 void tnr_unacked_filter(struct tnr_region *region, uint32_t page, uint32_t ack,
 			struct tnr_changes *changes);
+
+/* merge.c */
+struct tnr_run {
+	struct tnr_region *region;
+	const struct tnr_wire_pages *wire;
+};
+
+/* Takes a PATCH or a CONTENT that is about @run. Returns 0, or -EPROTO. */
+int tnr_merge_frame(struct tnr_run run, uint32_t type,
+		    struct tnr_reader *frame);
 
 /* acquire.c: takes a frame about memory. Returns 0, or -EPROTO. */
 int tnr_acquire_frame(struct tnr_session *session, uint32_t type,

@@ -20,7 +20,7 @@ static void confirm(struct tnr_session *session, uint32_t id)
 	struct tnr_region *region = tnr_map_get(&session->regions, id);
 
 	if (region && region->pages == STAGING_PAGES &&
-	    !(region->flags & TNR_REGION_PINNED))
+	    !tnr_region_is_pinned(region))
 		region->staging = true;
 }
 
