@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "lib/net.h"
+#include "lib/fork.h"
 #include "lib/log.h"
 #include "uapi/tnr_wire.h"
 
@@ -56,13 +57,16 @@ static int resolve(const char *text, struct addrinfo **list)
 					.ai_flags = AI_NUMERICSERV };
 	struct tnr_endpoint endpoint;
 	const char *wrong = tnr_endpoint_parse(&endpoint, text);
+	bool locked;
 	int error;
 
 	if (wrong) {
 		tnr_log("'%s' is not HOST[:PORT]: %s", text, wrong);
 		return -EINVAL;
 	}
+	locked = tnr_fork_defer();
 	error = getaddrinfo(endpoint.host, endpoint.port, &hints, list);
+	tnr_fork_allow(locked);
 	if (error) {
 		tnr_log("cannot find host '%s': %s", endpoint.host,
 			gai_strerror(error));

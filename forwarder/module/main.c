@@ -1,34 +1,39 @@
 // SPDX-License-Identifier: MIT
 /*
  * tnr-forwarder: carries what applications ask of tnr_vgpu.ko to a GPU host.
- * The main thread attaches to the module and starts a thread for each process.
+ * The main thread attaches to the module and starts a child for each process.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "forwarder/module/children.h"
 #include "forwarder/module/mirror.h"
 #include "forwarder/module/privilege.h"
-#include "forwarder/module/process.h"
 #include "forwarder/module/report.h"
+#include "forwarder/module/roster.h"
 #include "forwarder/module/settings.h"
-#include "forwarder/module/threads.h"
+#include "forwarder/module/socket.h"
+#include "forwarder/module/trace.h"
 #include "lib/log.h"
 #include "lib/notify.h"
 
 /* Time for the GPU host to free what the processes had. */
-#define STOP_SECONDS 5
+#define STOP_TIME (5 * TNR_SECOND)
 
 struct forwarder {
 	struct tnr_client_config config;
 	/* With no process in it. */
 	struct tnr_session_options options;
+	int signals;
 	struct tnr_op signal;
+	/* Becomes readable, and stays so, when all else is to end. */
+	int stop;
 	bool ending;
 	int status;
 	struct tnr_socket socket;
@@ -78,26 +83,13 @@ static void handle_broken(struct tnr_socket *socket, int error)
 	forwarder->ending = true;
 }
 
-static bool handle_message(struct tnr_socket *socket, enum tnr_nl_type type,
-			   struct nlattr **attributes)
+/* It does no harm to a session that a child has accepted. */
+static bool refuse(struct tnr_socket *socket, uint64_t id)
 {
-	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_SESSION]);
-	struct tnr_session_options options =
-		container_of(socket, struct forwarder, socket)->options;
-	struct nl_msg *refusal;
+	struct nl_msg *refusal =
+		tnr_socket_command(socket, TNR_NL_CMD_REFUSE, 0);
 	int error;
 
-	if (type != TNR_NL_MSG_SESSION)
-		return true;
-	options.pid = tnr_attribute_u32(attributes[TNR_NL_A_PID]);
-	options.pid_namespace =
-		tnr_attribute_u64(attributes[TNR_NL_A_PID_NAMESPACE]);
-	error = tnr_process_start(id, &options);
-	if (!error)
-		return true;
-
-	tnr_log("cannot serve process %u: %s", options.pid, strerror(-error));
-	refusal = tnr_socket_command(socket, TNR_NL_CMD_REFUSE, 0);
 	nla_put_u64(refusal, TNR_NL_A_SESSION, id);
 	error = tnr_socket_send(socket, refusal);
 	if (error)
@@ -105,9 +97,41 @@ static bool handle_message(struct tnr_socket *socket, enum tnr_nl_type type,
 	return !error;
 }
 
+static bool handle_message(struct tnr_socket *socket, enum tnr_nl_type type,
+			   struct nlattr **attributes)
+{
+	const struct forwarder *forwarder =
+		container_of(socket, struct forwarder, socket);
+	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_SESSION]);
+	struct tnr_session_options options = forwarder->options;
+	int error;
+
+	if (type != TNR_NL_MSG_SESSION)
+		return true;
+	options.pid = tnr_attribute_u32(attributes[TNR_NL_A_PID]);
+	options.pid_namespace =
+		tnr_attribute_u64(attributes[TNR_NL_A_PID_NAMESPACE]);
+	error = tnr_child_start(id, &options, forwarder->stop);
+	if (!error)
+		return true;
+
+	tnr_log("cannot serve process %u: %s", options.pid, strerror(-error));
+	return refuse(socket, id);
+}
+
 static void handle_signal(struct tnr_op *op, int result tnr_unused)
 {
-	container_of(op, struct forwarder, signal)->ending = true;
+	struct forwarder *forwarder =
+		container_of(op, struct forwarder, signal);
+	struct signalfd_siginfo info;
+	uint64_t failed;
+
+	while (read(forwarder->signals, &info, sizeof(info)) > 0)
+		forwarder->ending |= info.ssi_signo != SIGCHLD;
+	/* A child may have died before it could accept its session. */
+	while ((failed = tnr_children_reap()))
+		refuse(&forwarder->socket, failed);
+	tnr_loop_poll(forwarder->socket.loop, op, forwarder->signals, POLLIN);
 }
 
 /* Blocks the signals in this thread, and so in all that it starts. */
@@ -116,22 +140,14 @@ static int open_signals(void)
 	sigset_t signals;
 
 	signal(SIGPIPE, SIG_IGN);
+	/* If our parent has left it ignored, no child's end would be told. */
+	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
-/* Each process takes a few descriptors. */
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
+	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 static int start(struct forwarder *forwarder, struct tnr_loop *loop)
@@ -140,21 +156,26 @@ static int start(struct forwarder *forwarder, struct tnr_loop *loop)
 		.message = handle_message,
 		.broken = handle_broken,
 	};
-	int error, signals = open_signals();
+	int error;
 
-	if (signals < 0)
+	forwarder->signals = open_signals();
+	forwarder->stop = eventfd(0, EFD_CLOEXEC);
+	if (forwarder->signals < 0 || forwarder->stop < 0)
 		return -errno;
 	forwarder->signal.done = handle_signal;
-	tnr_loop_poll(loop, &forwarder->signal, signals, POLLIN);
+	tnr_loop_poll(loop, &forwarder->signal, forwarder->signals, POLLIN);
 
 	error = tnr_privilege_drop();
 	if (!error)
-		error = tnr_threads_init();
+		error = tnr_roster_init(&forwarder->options);
+	if (!error)
+		error = tnr_trace_start(loop);
 	if (!error)
 		error = tnr_socket_listen(&forwarder->socket, loop, &handlers);
 	if (!error)
 		error = tnr_mirror_start(&forwarder->options,
-					 forwarder->socket.control);
+					 forwarder->socket.control,
+					 forwarder->stop);
 	return error;
 }
 
@@ -180,6 +201,7 @@ static bool serve(struct forwarder *forwarder)
 
 	tnr_notify("STOPPING=1");
 	tnr_report_stop();
+	tnr_trace_stop();
 	tnr_socket_stop_listening(&forwarder->socket);
 	if (forwarder->signal.pending)
 		tnr_loop_cancel(loop, &forwarder->signal);
@@ -190,14 +212,13 @@ static bool serve(struct forwarder *forwarder)
 int main(int argc, char **argv)
 {
 	static struct forwarder forwarder;
+	uint64_t deadline;
 	int error;
 
 	tnr_log_init("tnr-forwarder");
 	tnr_settings_read(&forwarder.config, argc, argv);
 	forwarder.options.server = forwarder.config.server;
 	forwarder.options.key_file = forwarder.config.key_file;
-	tnr_roster_init(&forwarder.options);
-	raise_file_limit();
 
 	error = attach(&forwarder);
 	if (error) {
@@ -209,8 +230,11 @@ int main(int argc, char **argv)
 	if (!serve(&forwarder))
 		return EXIT_FAILURE;
 
+	eventfd_write(forwarder.stop, 1);
+	deadline = tnr_now() + STOP_TIME;
+	tnr_children_await(deadline);
 	/* A thread that is still connecting must not meet exit()'s cleanup. */
-	if (!tnr_threads_stop(STOP_SECONDS))
+	if (!tnr_mirror_await(deadline))
 		_exit(forwarder.status);
 	return forwarder.status;
 }

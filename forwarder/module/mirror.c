@@ -10,6 +10,7 @@
  */
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -19,7 +20,6 @@
 #include "forwarder/module/mirror.h"
 #include "forwarder/module/roster.h"
 #include "forwarder/module/socket.h"
-#include "forwarder/module/threads.h"
 #include "lib/log.h"
 #include "lib/notify.h"
 
@@ -30,11 +30,14 @@ struct mirror {
 	struct tnr_port port;
 	const struct tnr_session_options *options;
 	struct tnr_session *session;
+	int stop_fd;
 	struct tnr_op stop;
 	bool is_published;
 	struct tnr_machine published;
 	struct tnr_socket socket;
 };
+
+static pthread_t thread;
 
 static void withdraw(struct mirror *mirror)
 {
@@ -199,8 +202,7 @@ static void watch(struct mirror *mirror, struct tnr_loop *loop)
 	error = publish(mirror, machine);
 	if (!error) {
 		announce(mirror, machine);
-		tnr_loop_poll(loop, &mirror->stop, tnr_threads_stop_fd(),
-			      POLLIN);
+		tnr_loop_poll(loop, &mirror->stop, mirror->stop_fd, POLLIN);
 		error = tnr_session_run(mirror->session);
 		if (mirror->stop.pending)
 			tnr_loop_cancel(loop, &mirror->stop);
@@ -210,17 +212,18 @@ static void watch(struct mirror *mirror, struct tnr_loop *loop)
 	tnr_session_destroy(mirror->session);
 }
 
-static void mirror_main(void *argument)
+static void *mirror_main(void *argument)
 {
-	struct pollfd stop = { .fd = tnr_threads_stop_fd(), .events = POLLIN };
-	struct tnr_loop *loop = tnr_loop_create();
 	struct mirror *mirror = argument;
+	struct pollfd stop = { .fd = mirror->stop_fd, .events = POLLIN };
+	struct tnr_loop *loop = tnr_loop_create();
 	uint64_t start, pause_ms = 0;
 
 	if (!loop) {
 		tnr_log("cannot create a loop: %s", strerror(errno));
 		exit(EXIT_FAILURE);
 	}
+	pthread_setname_np(pthread_self(), "tnr-mirror");
 	tnr_log_skip_repeats();
 	do {
 		start = tnr_now();
@@ -237,6 +240,7 @@ static void mirror_main(void *argument)
 	tnr_loop_destroy(loop);
 	tnr_socket_close(&mirror->socket);
 	free(mirror);
+	return NULL;
 }
 
 /* tnr_session_run() returns at once, which says the same. */
@@ -244,7 +248,8 @@ static void ignore_failure(struct tnr_port *port tnr_unused)
 {
 }
 
-int tnr_mirror_start(const struct tnr_session_options *options, int control)
+int tnr_mirror_start(const struct tnr_session_options *options, int control,
+		     int stop)
 {
 	static const struct tnr_port_ops ops = { .fail = ignore_failure };
 	struct mirror *mirror = tnr_zalloc(sizeof(*mirror));
@@ -252,11 +257,12 @@ int tnr_mirror_start(const struct tnr_session_options *options, int control)
 
 	mirror->port.ops = &ops;
 	mirror->options = options;
+	mirror->stop_fd = stop;
 	mirror->stop.done = handle_stop;
 	error = tnr_socket_open(&mirror->socket, control);
 	if (error)
 		goto free_mirror;
-	error = tnr_thread_start("tnr-mirror", mirror_main, mirror);
+	error = -pthread_create(&thread, NULL, mirror_main, mirror);
 	if (error)
 		goto close_socket;
 	return 0;
@@ -266,4 +272,12 @@ close_socket:
 free_mirror:
 	free(mirror);
 	return error;
+}
+
+bool tnr_mirror_await(uint64_t deadline)
+{
+	const struct timespec limit = { deadline / TNR_SECOND,
+					deadline % TNR_SECOND };
+
+	return !pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &limit);
 }

@@ -11,6 +11,9 @@
  * first attempt it tells systemd that the forwarder is ready. Returns 0 or a
  * negative errno.
  */
-int tnr_mirror_start(const struct tnr_session_options *options, int control);
+int tnr_mirror_start(const struct tnr_session_options *options, int control,
+		     int stop);
+/* Once @stop is readable: returns whether the thread has ended by @deadline. */
+bool tnr_mirror_await(uint64_t deadline);
 
 #endif

@@ -2,14 +2,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "forwarder/module/call.h"
 #include "forwarder/module/memory.h"
 #include "forwarder/module/process.h"
-#include "forwarder/module/threads.h"
 #include "forwarder/module/trace.h"
 #include "lib/log.h"
 
@@ -50,7 +48,7 @@ static bool publish_counters(struct tnr_port *port)
 	struct tnr_process *process = tnr_process_of(port);
 	struct tnr_stats stats = tnr_session_stats(process->session);
 
-	tnr_roster_count(&process->entry, &stats);
+	tnr_roster_count(process->entry, &stats);
 	return false;
 }
 
@@ -168,7 +166,7 @@ static void handle_stop(struct tnr_op *op, int result tnr_unused)
 	tnr_session_stop(process->session);
 }
 
-static int serve(struct tnr_process *process, struct tnr_loop *loop)
+static int serve(struct tnr_process *process, struct tnr_loop *loop, int stop)
 {
 	int error;
 
@@ -178,7 +176,7 @@ static int serve(struct tnr_process *process, struct tnr_loop *loop)
 		return error;
 
 	process->stop.done = handle_stop;
-	tnr_loop_poll(loop, &process->stop, tnr_threads_stop_fd(), POLLIN);
+	tnr_loop_poll(loop, &process->stop, stop, POLLIN);
 	error = tnr_socket_listen(&process->socket, loop, &handlers);
 	if (error)
 		tnr_process_give_up(process, "listening to the module", error);
@@ -194,66 +192,48 @@ static int serve(struct tnr_process *process, struct tnr_loop *loop)
 	return error;
 }
 
-/* Closing the control fails the session, if the application is still there. */
-static void process_free(struct tnr_process *process)
+static int accept_session(struct tnr_process *process, uint64_t id, int control)
 {
-	close(process->socket.control);
-	tnr_socket_close(&process->socket);
-	tnr_map_free(&process->calls);
-	tnr_map_free(&process->memories);
-	free(process);
-}
+	int error = tnr_socket_open(&process->socket, control);
+	struct nl_msg *command;
 
-static void process_main(void *argument)
-{
-	struct tnr_process *process = argument;
-	struct tnr_loop *loop = tnr_loop_create();
-	int error = loop ? 0 : -errno;
-
-	tnr_debug("process %u has come", process->options.pid);
-	tnr_roster_add(&process->entry, &process->options);
-	if (loop) {
-		error = serve(process, loop);
-		tnr_loop_destroy(loop);
-	} else {
-		tnr_process_give_up(process, "creating a loop", error);
-	}
-	tnr_roster_remove(&process->entry, error);
-	tnr_debug("process %u has gone", process->options.pid);
-	process_free(process);
-}
-
-static int process_accept(struct tnr_process *process, uint64_t id)
-{
-	struct nl_msg *command =
-		tnr_socket_command(&process->socket, TNR_NL_CMD_ACCEPT, 0);
-
-	nla_put_u64(command, TNR_NL_A_SESSION, id);
-	return tnr_socket_call(&process->socket, command);
-}
-
-int tnr_process_start(uint64_t id, const struct tnr_session_options *options)
-{
-	int error, control = open(TNR_NL_CONTROL_PATH, O_RDWR | O_CLOEXEC);
-	struct tnr_process *process;
-
-	if (control < 0)
-		return -errno;
-
-	process = tnr_zalloc(sizeof(*process));
-	process->port.ops = &port_ops;
-	process->options = *options;
-	error = tnr_socket_open(&process->socket, control);
-	if (error) {
-		free(process);
-		close(control);
-		return error;
-	}
-
-	error = process_accept(process, id);
-	if (!error)
-		error = tnr_thread_start("tnr-session", process_main, process);
 	if (error)
-		process_free(process);
+		return error;
+	command = tnr_socket_command(&process->socket, TNR_NL_CMD_ACCEPT, 0);
+	nla_put_u64(command, TNR_NL_A_SESSION, id);
+	error = tnr_socket_call(&process->socket, command);
+	if (error)
+		tnr_socket_close(&process->socket);
+	return error;
+}
+
+int tnr_process_serve(uint64_t id, const struct tnr_session_options *options,
+		      struct tnr_report_process *entry, int stop)
+{
+	struct tnr_process process = { .port.ops = &port_ops,
+				       .options = *options,
+				       .entry = entry };
+	struct tnr_loop *loop = tnr_loop_create();
+	int control = loop ? open(TNR_NL_CONTROL_PATH, O_RDWR | O_CLOEXEC) : -1;
+	int error = control < 0 ? -errno :
+				  accept_session(&process, id, control);
+
+	if (error) {
+		tnr_log("cannot serve process %u: %s", options->pid,
+			strerror(-error));
+	} else {
+		tnr_debug("process %u has come", options->pid);
+		error = serve(&process, loop, stop);
+		tnr_debug("process %u has gone", options->pid);
+		tnr_socket_close(&process.socket);
+	}
+
+	/* This fails the session, if the application is still there. */
+	if (control >= 0)
+		close(control);
+	if (loop)
+		tnr_loop_destroy(loop);
+	tnr_map_free(&process.calls);
+	tnr_map_free(&process.memories);
 	return error;
 }

@@ -4,7 +4,6 @@
  * into the core. Nothing here reaches a kernel module or a socket.
  */
 #include "forwarder/module/process.h"
-#include "forwarder/module/threads.h"
 #include "lib/abi/nvidia.h"
 #include "tests/fuzz/wire.h"
 
@@ -82,11 +81,9 @@ int __wrap_nl_send_auto(struct nl_sock *netlink tnr_unused,
 	return 0;
 }
 
-int __wrap_tnr_thread_start(const char *name tnr_unused,
-			    void (*run)(void *argument), void *argument)
+bool __wrap_tnr_trace_has_readers(void)
 {
-	run(argument);
-	return 0;
+	return false;
 }
 
 void fuzz_act(const struct step *step)
@@ -119,7 +116,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!script_start(data, size, &wire_machine))
 		return 0;
 	last_memory = 100;
-	REQUIRE(!tnr_process_start(1, &options));
+	tnr_process_serve(1, &options, &(struct tnr_report_process){ 0 }, 0);
+	REQUIRE(listening);
 	listening = NULL;
 	wire_stop();
 	return 0;

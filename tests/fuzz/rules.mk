@@ -39,7 +39,7 @@ $(BUILD)/fuzz-core: $(call fuzz_objects,core core_seeds script seed wire) \
 
 $(call fuzz_objects,netlink): TNR_CPPFLAGS += $(LIBNL_CFLAGS)
 $(BUILD)/fuzz-netlink: $(call fuzz_objects,netlink script seed wire) \
-		$(patsubst %,$(BUILD)/obj/forwarder/module/%.o,call memory process roster socket threads trace) \
+		$(patsubst %,$(BUILD)/obj/forwarder/module/%.o,call memory process roster socket trace) \
 		$(BUILD)/libtnr-forwarder.a $(BUILD)/libtnr.a
 	$(LINK_FUZZER) $(LIBNL_LIBS)
 

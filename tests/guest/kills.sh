@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# SIGKILL for the application, the forwarder or gpud while the application waits.
+# SIGKILL for the application, its session, the forwarder or gpud while it waits.
 # Nothing may be stuck afterwards, and the next process has to work.
 . "$(dirname "$0")/../lib.sh"
 
@@ -39,7 +39,7 @@ start_victim() {
 }
 
 serves_nobody() {
-	! grep -qs tnr-session "/proc/$(forwarder-ctl pid)"/task/*/comm
+	[[ $(family_of "$(forwarder-ctl pid)") != *$'\n'* ]]
 }
 
 next_process_works() {
@@ -52,6 +52,10 @@ kill_application() {
 
 kill_forwarder() {
 	forwarder-ctl kill
+}
+
+kill_session() {
+	kill -KILL "$(family_of "$(forwarder-ctl pid)" | tail -n 1)"
 }
 
 kill_gpud() {
@@ -73,7 +77,7 @@ survives() {
 	if [[ $2 == gpud ]]; then
 		mapfile -t frozen < <(family_of "$SIM_PID")
 	else
-		frozen=("$(forwarder-ctl pid)")
+		mapfile -t frozen < <(family_of "$(forwarder-ctl pid)")
 	fi
 	kill -STOP "${frozen[@]}" && wait_until 20 is_stopped "${frozen[-1]}" &&
 		kill -CONT "$victim" && wait_until 20 is_waiting "$1" &&
@@ -96,5 +100,6 @@ for wait in call fault; do
 done
 for wait in call fault spin; do
 	check "forwarder killed in a $wait" survives $wait gpud forwarder
+	check "session killed in a $wait" survives $wait gpud session
 	check "gpud killed in a $wait" survives $wait gpud gpud
 done

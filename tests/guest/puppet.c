@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "lib/map.h"
 #include "tests/guest/puppet.h"
@@ -22,7 +23,18 @@ struct tnr_session {
 	uint64_t last_memory;
 };
 
-static atomic_ulong sessions_started, sessions_alive;
+/* Each session is a process, so these lie in memory that all of them share. */
+static struct {
+	atomic_ulong started, alive;
+} * sessions;
+
+static void __attribute__((constructor)) share_counts(void)
+{
+	sessions = mmap(NULL, sizeof(*sessions), PROT_READ | PROT_WRITE,
+			MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (sessions == MAP_FAILED)
+		abort();
+}
 
 int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 		       struct tnr_port *port,
@@ -31,9 +43,9 @@ int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 	*session = tnr_zalloc(sizeof(**session));
 	(*session)->loop = loop;
 	(*session)->port = port;
-	(*session)->report.session = ++sessions_started;
+	(*session)->report.session = ++sessions->started;
 	(*session)->report.pid = options->pid;
-	sessions_alive++;
+	sessions->alive++;
 	return 0;
 }
 
@@ -86,7 +98,7 @@ static void finish(struct tnr_session *session, struct tnr_call *call,
 		{ job->order.value, job->data, job->order.size },
 	};
 
-	session->report.sessions_alive = sessions_alive;
+	session->report.sessions_alive = sessions->alive;
 	session->report.hanging = session->hanging.count;
 	session->report.file = call->file.id;
 	session->report.passport = tnr_get64(&call->file.passport, 16);
@@ -113,7 +125,7 @@ void tnr_session_destroy(struct tnr_session *session)
 	tnr_map_free(&session->calls);
 	tnr_map_free(&session->hanging);
 	free(session);
-	sessions_alive--;
+	sessions->alive--;
 }
 
 static uint64_t number_of(struct tnr_session *session,

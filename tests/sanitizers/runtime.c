@@ -28,7 +28,8 @@ int __wrap_personality(unsigned long persona)
 
 FOR_THE_RUNTIME const char *__tsan_default_options(void)
 {
-	return "halt_on_error=1";
+	/* The forwarder forks beside its mirror, and a child starts helpers. */
+	return "halt_on_error=1:die_after_fork=0";
 }
 
 /*

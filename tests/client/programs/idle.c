@@ -38,11 +38,30 @@ static uint64_t sleeps_of_thread(const char *status_path)
 	return sleeps;
 }
 
+/* The forwarder's newest child; or under the preload port, this process. */
+static pid_t find_session(void)
+{
+	const char *daemon = getenv("TNR_FORWARDER_PID");
+	char path[64];
+	FILE *children;
+	pid_t pid = 0;
+
+	if (!daemon)
+		return getpid();
+	snprintf(path, sizeof(path), "/proc/%s/task/%s/children", daemon,
+		 daemon);
+	children = fopen(path, "r");
+	CHECK(children);
+	while (fscanf(children, "%d", &pid) == 1)
+		continue;
+	fclose(children);
+	CHECK(pid);
+	return pid;
+}
+
 static struct effort effort_of_forwarder(void)
 {
-	/* Under the preload port, the forwarder is a thread of this process. */
-	const char *daemon = getenv("TNR_FORWARDER_PID");
-	pid_t pid = daemon ? atoi(daemon) : getpid();
+	pid_t pid = find_session();
 	struct effort effort = { 0 };
 	struct timespec time;
 	char pattern[40];
