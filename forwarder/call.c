@@ -33,8 +33,9 @@ struct pending {
 	uint32_t tag;
 	uint64_t started;
 	enum awaited awaited;
-	/* The file that is being opened or borrowed. */
-	struct tnr_remote_file opening;
+	/* The file that is being opened or borrowed, and its id on the wire. */
+	struct tnr_file_name opening;
+	uint32_t opening_id;
 
 	struct tnr_exchange exchange;
 	/* By the tables. It is sent all the same, for gpud to answer and log. */
@@ -60,6 +61,7 @@ static struct pending *new_pending(struct tnr_session *session,
 	call->owner = pending;
 	tnr_map_put(&session->calls, pending->tag, pending);
 	session->active = true;
+	session->grace.until = 0;
 	pending->started = session->now = tnr_now();
 	return pending;
 }
@@ -75,6 +77,7 @@ static void finish(struct pending *pending, int result,
 	if (pending->exchange.registered)
 		tnr_claim_put(pending->exchange.registered);
 	tnr_plan_free(&pending->exchange.plan);
+	tnr_riders_free(&pending->exchange.riders);
 	free(pending);
 }
 
@@ -101,7 +104,8 @@ static void send_open(struct pending *pending, const struct tnr_file_name *name,
 
 	if (awaited == AWAIT_BORROW)
 		memcpy(&open.passport, &name->passport, sizeof(open.passport));
-	pending->opening = (struct tnr_remote_file){ name->id, open.file };
+	pending->opening = *name;
+	pending->opening_id = open.file;
 	pending->awaited = awaited;
 	session->stats.calls++;
 	tnr_link_send(&session->link,
@@ -114,13 +118,11 @@ static void send_open(struct pending *pending, const struct tnr_file_name *name,
 static uint32_t reach_file(struct pending *pending,
 			   const struct tnr_file_name *name)
 {
-	const struct tnr_remote_file *file =
-		tnr_map_get(&pending->session->files, name->id);
+	uint32_t id = tnr_remote_find(pending->session, name->id);
 
-	if (file)
-		return file->id;
-	send_open(pending, name, AWAIT_BORROW);
-	return 0;
+	if (!id)
+		send_open(pending, name, AWAIT_BORROW);
+	return id;
 }
 
 static void send_errand(struct pending *pending, struct tnr_errand errand)
@@ -194,18 +196,22 @@ static void send_ioctl(struct pending *pending)
 {
 	struct tnr_session *session = pending->session;
 	struct tnr_exchange *exchange = &pending->exchange;
-	const struct tnr_plan *plan = &exchange->plan;
+	const struct tnr_riders *riders = &exchange->riders;
 
 	/* The driver may read any shared memory, or wait for queued work. */
 	tnr_release(session);
+	tnr_riders_free(&session->answers);
+	if (!pending->refused)
+		tnr_riders_choose(session, exchange, pending->call->file.node);
 
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].file);
 	tnr_link_begin(&session->link, TNR_FRAME_IOCTL, &exchange->wire,
 		       sizeof(exchange->wire));
-	for (unsigned int i = 0; i < pending->loaded; i++)
-		tnr_buffer_put_blob(&session->link.out, plan->pieces[i].data,
-				    plan->pieces[i].size);
+	tnr_plan_put(&session->link.out, &exchange->plan, pending->loaded);
+	for (unsigned int i = 0; i < riders->count; i++)
+		tnr_plan_put(&session->link.out, &riders->plans[i],
+			     riders->plans[i].count);
 	tnr_link_end(&session->link);
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
@@ -234,11 +240,54 @@ static void claim_memory(struct pending *pending,
 		send_errand(pending, errand);
 }
 
+static void trace(const struct pending *pending, int result)
+{
+	const struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_port *port = pending->session->port;
+	bool wanted = port->ops->tracing && port->ops->tracing(port);
+	char name[160], line[256];
+
+	if (!wanted && !tnr_log_verbose)
+		return;
+	tnr_plan_describe(plan, name, sizeof(name));
+	snprintf(line, sizeof(line), "%s = %d, status %#x, %llu us", name,
+		 result, tnr_plan_status(plan),
+		 (tnr_now() - pending->started) / TNR_US);
+	if (wanted)
+		port->ops->trace(port, line);
+	else
+		tnr_log("%s", line);
+}
+
+/* Ends an ioctl whose plan holds the answer, in the pieces that @changed names. */
+static void conclude(struct pending *pending, int result, unsigned int changed)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_write writes[TNR_MAX_PIECES];
+	uint32_t status = tnr_plan_status(plan);
+	unsigned int count = 0;
+
+	if (!pending->refused)
+		tnr_object_after(pending->session, &pending->exchange,
+				 !result && !status);
+	changed |= status != tnr_plan_status(plan);
+
+	trace(pending, result);
+	for (unsigned int i = 0; i < pending->loaded; i++)
+		if (changed >> i & 1)
+			writes[count++] =
+				(struct tnr_write){ pending->addresses[i],
+						    plan->pieces[i].data,
+						    plan->pieces[i].size };
+	finish(pending, result, writes, count);
+}
+
 static void advance(struct pending *pending)
 {
 	struct tnr_exchange *exchange = &pending->exchange;
 	struct tnr_plan *plan = &exchange->plan;
 	const struct nv_rm_alloc_memory *alloc;
+	unsigned int answered = 0;
 	uint32_t status = NV_OK;
 
 	exchange->wire.file = reach_file(pending, &pending->call->file);
@@ -259,17 +308,41 @@ static void advance(struct pending *pending)
 		claim_memory(pending, alloc);
 		return;
 	}
-	if (!pending->refused)
+	if (!pending->refused) {
 		status = tnr_object_before(pending->session, exchange);
+		answered = tnr_riders_answer(pending->session, exchange);
+	}
 	if (status)
 		finish_with_status(pending, status);
+	else if (answered)
+		conclude(pending, 0, answered);
 	else
 		send_ioctl(pending);
 }
 
+static void finish_open(struct pending *pending, uint32_t id)
+{
+	struct tnr_session *session = pending->session;
+	struct tnr_file_name *name = &pending->call->file;
+	struct tnr_wire_passport passport = { .file = tnr_remote_add(
+						      session, name, id) };
+
+	memcpy(passport.cookie, session->welcome.cookie,
+	       sizeof(passport.cookie));
+	memcpy(&name->passport, &passport, sizeof(passport));
+	tnr_remote_order_spare(session, name->node);
+	finish(pending, 0, NULL, 0);
+}
+
 void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
 {
-	send_open(new_pending(session, call), &call->file, AWAIT_OPEN);
+	struct pending *pending = new_pending(session, call);
+	uint32_t spare = tnr_remote_take_spare(session, call->file.node);
+
+	if (spare)
+		finish_open(pending, spare);
+	else
+		send_open(pending, &call->file, AWAIT_OPEN);
 }
 
 void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
@@ -349,40 +422,14 @@ void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
 	}
 }
 
-static void close_remote(struct tnr_session *session, uint32_t id)
+static void borrowed(struct pending *pending)
 {
-	struct tnr_wire_id close = { .id = id };
+	uint32_t id = tnr_remote_add(pending->session, &pending->opening,
+				     pending->opening_id);
 
-	tnr_link_send(&session->link, TNR_FRAME_CLOSE, &close, sizeof(close));
-}
-
-static void opened(struct pending *pending)
-{
-	struct tnr_session *session = pending->session;
-	struct tnr_wire_passport passport = { .file = pending->opening.id };
-	struct tnr_remote_file *file =
-		tnr_map_get(&session->files, pending->opening.port_id);
-
-	if (file) {
-		/* Two threads have borrowed it at once. */
-		close_remote(session, pending->opening.id);
-	} else {
-		file = tnr_zalloc(sizeof(*file));
-		*file = pending->opening;
-		tnr_map_put(&session->files, file->port_id, file);
-	}
-
-	if (pending->awaited == AWAIT_OPEN) {
-		memcpy(passport.cookie, session->welcome.cookie,
-		       sizeof(passport.cookie));
-		memcpy(&pending->call->file.passport, &passport,
-		       sizeof(passport));
-		finish(pending, 0, NULL, 0);
-		return;
-	}
 	if (pending->fd_count &&
-	    pending->exchange.mapping_file.id == file->port_id)
-		pending->fds[pending->fd_count - 1].file = file->id;
+	    pending->exchange.mapping_file.id == pending->opening.id)
+		pending->fds[pending->fd_count - 1].file = id;
 	advance(pending);
 }
 
@@ -410,49 +457,15 @@ static int read_pieces(struct pending *pending, struct tnr_reader *frame,
 	return 0;
 }
 
-static void trace(const struct pending *pending, int result)
-{
-	const struct tnr_plan *plan = &pending->exchange.plan;
-	struct tnr_port *port = pending->session->port;
-	bool wanted = port->ops->tracing && port->ops->tracing(port);
-	char name[160], line[256];
-
-	if (!wanted && !tnr_log_verbose)
-		return;
-	tnr_plan_describe(plan, name, sizeof(name));
-	snprintf(line, sizeof(line), "%s = %d, status %#x, %llu us", name,
-		 result, tnr_plan_status(plan),
-		 (tnr_now() - pending->started) / TNR_US);
-	if (wanted)
-		port->ops->trace(port, line);
-	else
-		tnr_log("%s", line);
-}
-
 static int ioctl_done(struct pending *pending, int result,
 		      struct tnr_reader *frame)
 {
-	struct tnr_plan *plan = &pending->exchange.plan;
-	struct tnr_write writes[TNR_MAX_PIECES];
-	unsigned int changed = 0, count = 0;
-	uint32_t status;
+	unsigned int changed = 0;
 
-	if (read_pieces(pending, frame, &changed))
+	if (read_pieces(pending, frame, &changed) ||
+	    tnr_riders_read(pending->session, &pending->exchange.riders, frame))
 		return -EPROTO;
-	status = tnr_plan_status(plan);
-	if (!pending->refused)
-		tnr_object_after(pending->session, &pending->exchange,
-				 !result && !status);
-	changed |= status != tnr_plan_status(plan);
-
-	trace(pending, result);
-	for (unsigned int i = 0; i < pending->loaded; i++)
-		if (changed >> i & 1)
-			writes[count++] =
-				(struct tnr_write){ pending->addresses[i],
-						    plan->pieces[i].data,
-						    plan->pieces[i].size };
-	finish(pending, result, writes, count);
+	conclude(pending, result, changed);
 	return 0;
 }
 
@@ -466,7 +479,9 @@ int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
 	if (!reply || reply->error > EHWPOISON)
 		return -EPROTO;
 	pending = tnr_map_get(&session->calls, reply->tag);
-	if (!pending || pending->awaited == AWAIT_ERRAND)
+	if (!pending)
+		return tnr_remote_spare_opened(session, reply);
+	if (pending->awaited == AWAIT_ERRAND)
 		return -EPROTO;
 
 	session->active = true;
@@ -474,39 +489,11 @@ int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
 		return ioctl_done(pending, -(int)reply->error, frame);
 	if (reply->error)
 		finish(pending, -(int)reply->error, NULL, 0);
+	else if (pending->awaited == AWAIT_OPEN)
+		finish_open(pending, pending->opening_id);
 	else
-		opened(pending);
+		borrowed(pending);
 	return 0;
-}
-
-int tnr_call_event(struct tnr_session *session, struct tnr_reader *frame)
-{
-	const struct tnr_wire_id *event =
-		tnr_reader_get(frame, struct tnr_wire_id);
-
-	if (!event)
-		return -EPROTO;
-	for (size_t i = 0; i < session->files.count; i++) {
-		struct tnr_remote_file *file = session->files.entries[i].value;
-
-		if (file->id == event->id)
-			session->port->ops->raise_event(session->port,
-							file->port_id);
-	}
-	session->active = true;
-	return 0;
-}
-
-void tnr_session_release(struct tnr_session *session, uint64_t file)
-{
-	struct tnr_remote_file *remote = tnr_map_remove(&session->files, file);
-
-	if (!remote)
-		return;
-	tnr_object_forget_file(session, remote->id);
-	close_remote(session, remote->id);
-	free(remote);
-	session->active = true;
 }
 
 void tnr_call_abort_all(struct tnr_session *session)
@@ -514,7 +501,4 @@ void tnr_call_abort_all(struct tnr_session *session)
 	for (size_t i = session->calls.count; i--;)
 		finish(session->calls.entries[i].value, -EIO, NULL, 0);
 	tnr_map_free(&session->calls);
-	for (size_t i = 0; i < session->files.count; i++)
-		free(session->files.entries[i].value);
-	tnr_map_free(&session->files);
 }

@@ -321,6 +321,7 @@ void tnr_channel_submit(struct tnr_session *session)
 		channel->peek_pause = FIRST_PEEK_PAUSE;
 		check_filling(channel);
 		session->stats.submits++;
+		session->grace.until = 0;
 		session->active = true;
 
 		pushbuffer =

@@ -206,11 +206,6 @@ static void grant(struct tnr_region *region, struct window window, bool write)
 	tnr_region_enforce(region, window.first, count);
 }
 
-static uint64_t application_events(const struct tnr_session *session)
-{
-	return session->stats.calls + session->stats.submits;
-}
-
 static void start_grace(struct tnr_region *region, uint32_t page)
 {
 	struct tnr_session *session = region->session;
@@ -220,7 +215,6 @@ static void start_grace(struct tnr_region *region, uint32_t page)
 		.page = page,
 		.until = tnr_now() +
 			 (FIRST_GRACE << region->states[page].read_heat.level),
-		.events = application_events(session),
 	};
 }
 
@@ -229,8 +223,7 @@ void tnr_fault_await_grace(struct tnr_region *region, uint32_t first,
 {
 	const struct tnr_grace *grace = &region->session->grace;
 
-	if (grace->region != region->id || grace->page - first >= count ||
-	    grace->events != application_events(region->session))
+	if (grace->region != region->id || grace->page - first >= count)
 		return;
 	while (tnr_now() < grace->until)
 		sched_yield();

@@ -29,6 +29,7 @@ struct tnr_object {
 struct tnr_exchange {
 	struct tnr_plan plan;
 	struct tnr_wire_ioctl wire;
+	struct tnr_riders riders;
 	/* A request that maps: what, and through which of the port's files. */
 	struct tnr_plan_mapping mapping;
 	struct tnr_file_name mapping_file;
@@ -50,6 +51,17 @@ void tnr_object_after(struct tnr_session *session,
 		      struct tnr_exchange *exchange, bool succeeded);
 /* Forgets the root clients of @file, or with 0, all of them. */
 void tnr_object_forget_file(struct tnr_session *session, uint32_t file);
+
+/* rider.c. @node is that of the ioctl's file. */
+void tnr_riders_choose(struct tnr_session *session,
+		       struct tnr_exchange *exchange, uint32_t node);
+/* Makes the rest of a reply the session's answers. Returns 0, or -EPROTO. */
+int tnr_riders_read(struct tnr_session *session, struct tnr_riders *riders,
+		    struct tnr_reader *frame);
+/* Returns a bit for each piece that an answer has filled, or 0 with none. */
+unsigned int tnr_riders_answer(struct tnr_session *session,
+			       struct tnr_exchange *exchange);
+void tnr_riders_free(struct tnr_riders *riders);
 
 /* mapping.c */
 uint32_t tnr_mapping_before(struct tnr_session *session,

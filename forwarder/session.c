@@ -90,7 +90,7 @@ static int handle_frame(struct tnr_session *session, uint32_t type,
 	case TNR_FRAME_REPLY:
 		return tnr_call_reply(session, frame);
 	case TNR_FRAME_EVENT:
-		return tnr_call_event(session, frame);
+		return tnr_remote_event(session, frame);
 	case TNR_FRAME_FAREWELL:
 		tnr_dial_log_farewell(frame);
 		return -ESHUTDOWN;
@@ -231,6 +231,8 @@ void tnr_session_destroy(struct tnr_session *session)
 		tnr_release(session);
 	session->failed = true;
 	tnr_call_abort_all(session);
+	tnr_riders_free(&session->answers);
+	tnr_remote_forget_all(session);
 	tnr_object_forget_file(session, 0);
 	tnr_uvm_forget_all(session);
 	while ((region = tnr_map_last(&session->regions)))

@@ -13,10 +13,17 @@
 #include "lib/pace.h"
 #include "lib/patch.h"
 
-/* The page last granted. Once @events has moved on, its thread has run. */
+/* The page last granted, until a call or a launch shows that its thread ran. */
 struct tnr_grace {
 	uint32_t region, page;
-	uint64_t until, events;
+	uint64_t until;
+};
+
+/* Controls that go with an ioctl on @file; later, with their answers. */
+struct tnr_riders {
+	uint32_t file;
+	unsigned int count;
+	struct tnr_plan plans[TNR_MAX_RIDERS];
 };
 
 /* The regions that may prove to be a new context's copy buffers. */
@@ -42,8 +49,10 @@ struct tnr_session {
 
 	/* One counter names files, regions and calls on the wire. */
 	uint32_t last_id;
-	/* By the port's id; by tag. */
-	struct tnr_map files, calls;
+	/* By the port's id; by node; by tag. */
+	struct tnr_map files, spares, calls;
+	/* What rode with the last ioctl that gpud answered. */
+	struct tnr_riders answers;
 
 	/* RM objects by client and handle; their GPU addresses; UVM's pools. */
 	struct tnr_map objects, gpu_ranges, semaphore_pools;
@@ -75,13 +84,18 @@ static inline uint32_t tnr_session_new_id(struct tnr_session *session)
 }
 
 /* call.c. Handlers of frames return 0, or -EPROTO. */
-struct tnr_remote_file {
-	uint64_t port_id;
-	uint32_t id;
-};
-
 int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame);
-int tnr_call_event(struct tnr_session *session, struct tnr_reader *frame);
 void tnr_call_abort_all(struct tnr_session *session);
+
+/* remote.c. These three return a file's id on the wire, or 0 if there is none. */
+uint32_t tnr_remote_find(struct tnr_session *session, uint64_t port_id);
+uint32_t tnr_remote_add(struct tnr_session *session,
+			const struct tnr_file_name *name, uint32_t id);
+uint32_t tnr_remote_take_spare(struct tnr_session *session, uint32_t node);
+void tnr_remote_order_spare(struct tnr_session *session, uint32_t node);
+int tnr_remote_spare_opened(struct tnr_session *session,
+			    const struct tnr_wire_reply *reply);
+int tnr_remote_event(struct tnr_session *session, struct tnr_reader *frame);
+void tnr_remote_forget_all(struct tnr_session *session);
 
 #endif

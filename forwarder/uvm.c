@@ -126,8 +126,6 @@ void tnr_session_mapped(struct tnr_session *session,
 			const struct tnr_file_name *file,
 			struct tnr_memory *memory, uint64_t address)
 {
-	const struct tnr_remote_file *remote =
-		tnr_map_get(&session->files, file->id);
 	bool is_pool = tnr_map_get(&session->semaphore_pools, address);
 	struct tnr_region *region =
 		tnr_region_new(session, memory, is_pool ? TNR_REGION_FLAGS : 0);
@@ -138,5 +136,6 @@ void tnr_session_mapped(struct tnr_session *session,
 	region->address = address;
 	/* Writes to whatever was at this address must arrive before it goes. */
 	tnr_release(session);
-	tnr_region_announce(region, remote ? remote->id : NO_FILE);
+	tnr_region_announce(region,
+			    tnr_remote_find(session, file->id) ?: NO_FILE);
 }

@@ -77,21 +77,23 @@ static int hold_registered(struct tnr_request *request)
 
 static void run_ioctl(struct tnr_job *job)
 {
-	tnr_ioctl_run(container_of(job, struct tnr_request, job));
+	struct tnr_request *request =
+		container_of(job, struct tnr_request, job);
+
+	for (; request && request->admitted; request = request->rider) {
+		tnr_ioctl_run(request);
+		if (!request->succeeded)
+			break;
+	}
 }
 
-int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
+/* Takes the pieces from @frame, and decides whether the ioctl may run. */
+static int admit(struct tnr_request *request,
+		 const struct tnr_wire_ioctl *ioctl, struct tnr_reader *frame)
 {
-	const struct tnr_wire_ioctl *ioctl =
-		tnr_reader_get(frame, struct tnr_wire_ioctl);
-	struct tnr_request *request;
+	struct tnr_worker *worker = request->worker;
 	uint32_t status = NV_OK;
 
-	if (!ioctl || !tnr_map_get(&worker->files, ioctl->file))
-		return -EPROTO;
-	request = tnr_request_new(worker, TNR_FRAME_IOCTL, ioctl->tag);
-	if (!request)
-		return -EPROTO;
 	tnr_count_call();
 	request->ioctl = *ioctl;
 	request->files[request->file_count++] =
@@ -105,7 +107,6 @@ int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
 	if (request->error || status) {
 		tnr_ioctl_refuse(request, status,
 				 "the ABI tables do not allow it");
-		tnr_pool_finish(&worker->pool, &request->job);
 		return 0;
 	}
 
@@ -115,12 +116,45 @@ int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
 		tnr_plan_set_status(&request->plan, NV_ERR_NO_MEMORY);
 	else
 		request->admitted = tnr_ledger_admit(request);
-	if (!request->admitted) {
-		tnr_pool_finish(&worker->pool, &request->job);
-		return 0;
+	return 0;
+}
+
+/* Each gets every check of a control that came in a frame of its own. */
+static int admit_riders(struct tnr_request *last, struct tnr_reader *frame)
+{
+	const struct tnr_wire_ioctl control = { .file = last->ioctl.file,
+						.request = NV_RM_CONTROL };
+
+	for (int count = 0; last->admitted && frame->left; count++) {
+		if (count == TNR_MAX_RIDERS)
+			return -EPROTO;
+		last->rider = tnr_zalloc(sizeof(*last));
+		last->rider->worker = last->worker;
+		last = last->rider;
+		if (admit(last, &control, frame))
+			return -EPROTO;
 	}
+	return 0;
+}
+
+int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	const struct tnr_wire_ioctl *ioctl =
+		tnr_reader_get(frame, struct tnr_wire_ioctl);
+	struct tnr_request *request;
+
+	if (!ioctl || !tnr_map_get(&worker->files, ioctl->file))
+		return -EPROTO;
+	request = tnr_request_new(worker, TNR_FRAME_IOCTL, ioctl->tag);
+	if (!request || admit(request, ioctl, frame) ||
+	    admit_riders(request, frame))
+		return -EPROTO;
+
 	request->job.run = run_ioctl;
-	tnr_pool_run(&worker->pool, &request->job);
+	if (request->admitted)
+		tnr_pool_run(&worker->pool, &request->job);
+	else
+		tnr_pool_finish(&worker->pool, &request->job);
 	return 0;
 }
 
@@ -151,21 +185,27 @@ void tnr_request_finish(struct tnr_request *request)
 {
 	struct tnr_link *link = &request->worker->link;
 	struct tnr_wire_reply reply = { .tag = request->tag };
-	const struct tnr_plan *plan = &request->plan;
+	struct tnr_request *rider;
 
 	if (request->type == TNR_FRAME_IOCTL)
 		finish_ioctl(request);
 	else if (!request->error)
 		tnr_file_opened(request);
+	for (rider = request->rider; rider; rider = rider->rider)
+		finish_ioctl(rider);
 
 	reply.error = -request->error;
 	tnr_link_begin(link, TNR_FRAME_REPLY, &reply, sizeof(reply));
-	for (unsigned int i = 0; i < plan->count; i++)
-		tnr_buffer_put_blob(&link->out, plan->pieces[i].data,
-				    plan->pieces[i].size);
+	tnr_plan_put(&link->out, &request->plan, request->plan.count);
+	for (rider = request->rider; rider && rider->succeeded;
+	     rider = rider->rider)
+		tnr_plan_put(&link->out, &rider->plan, rider->plan.count);
 	tnr_link_end(link);
 
 	request->worker->job_count--;
-	tnr_plan_free(&request->plan);
-	free(request);
+	for (; request; request = rider) {
+		rider = request->rider;
+		tnr_plan_free(&request->plan);
+		free(request);
+	}
 }

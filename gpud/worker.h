@@ -78,6 +78,8 @@ struct tnr_request {
 	unsigned int file_count;
 	/* What it registers, or else what it maps. */
 	struct tnr_real_region *registered, *mapped;
+	/* The control that runs next in the same job, if this one succeeds. */
+	struct tnr_request *rider;
 
 	/* The ledger let it pass; the driver did as it asked. */
 	bool admitted, succeeded;

@@ -35,6 +35,7 @@
 #define TNR_MAX_FETCH_PAGES 512
 #define TNR_MAX_REGION_PAGES (1U << 28)
 #define TNR_MAX_REGIONS 32768
+#define TNR_MAX_RIDERS 3
 
 /* Each end sends something this often, and gives up after this much silence. */
 #define TNR_PING_SECONDS 2
@@ -167,13 +168,19 @@ struct tnr_wire_open {
  * An ioctl that maps memory creates @region with @region_flags if it succeeds.
  * One that registers the application's memory finds it in @region from
  * @first_page on.
+ *
+ * The pieces of up to TNR_MAX_RIDERS riders may follow: RM_CONTROLs on the same
+ * file. Each runs once the ioctl, and the riders before it, have succeeded.
  */
 struct tnr_wire_ioctl {
 	uint32_t tag, file, request;
 	uint32_t region, region_flags, first_page;
 };
 
-/* @error is a positive errno or 0. An ioctl's pieces come back, or none. */
+/*
+ * @error is a positive errno or 0. An ioctl's pieces come back, or none; and
+ * then those of each rider that succeeded.
+ */
 struct tnr_wire_reply {
 	uint32_t tag, error;
 };

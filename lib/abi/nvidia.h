@@ -7,6 +7,7 @@
 #ifndef TNR_NVIDIA_H
 #define TNR_NVIDIA_H
 
+#include <linux/ioctl.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -79,11 +80,15 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0000_CTRL_CMD_GPU_GET_ACTIVE_DEVICE_IDS 0x288
 #define NV0000_CTRL_CMD_GPU_ASYNC_ATTACH_ID 0x289
 #define NV0000_CTRL_CMD_GPU_WAIT_ATTACH_ID 0x290
+#define NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE 0xd01
 #define NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY 0xd04
 #define NV0000_CTRL_GPU_ATTACH_ALL_PROBED_IDS 0xffff
 #define NV0000_CTRL_GPU_INVALID_ID 0xffffffff
+#define NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST 0x80170d
 #define NV2080_CTRL_CMD_GPU_GET_PIDS 0x2080018d
 #define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
+#define NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE 0x20801218
+#define NV906F_CTRL_GET_CLASS_ENGINEID 0x906f0101
 #define NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN 0xc36f0108
 
 /* uvm_ioctl.h, uvm_linux_ioctl.h, uvm_types.h */
@@ -107,6 +112,8 @@ struct nv_rm_control {
 };
 
 #define NV_CONTROL_FLAG_SERIALIZED 0x4
+#define NV_RM_CONTROL \
+	_IOWR(NV_IOCTL_MAGIC, NV_ESC_RM_CONTROL, struct nv_rm_control)
 
 /* nvos.h: NVOS64_PARAMETERS. NVOS21_PARAMETERS is the same up to @params. */
 struct nv_rm_alloc {

@@ -195,6 +195,14 @@ void tnr_plan_free(struct tnr_plan *plan)
 		free(plan->pieces[--plan->count].data);
 }
 
+void tnr_plan_put(struct tnr_buffer *out, const struct tnr_plan *plan,
+		  unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		tnr_buffer_put_blob(out, plan->pieces[i].data,
+				    plan->pieces[i].size);
+}
+
 void *tnr_plan_escape(const struct tnr_plan *plan, uint32_t escape)
 {
 	if (plan->uvm || !plan->row || plan->row->id != escape)

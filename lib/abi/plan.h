@@ -10,6 +10,7 @@
 #define TNR_PLAN_H
 
 #include "lib/abi/abi.h"
+#include "lib/buffer.h"
 
 #define TNR_MAX_PIECES (2 * TNR_MAX_FIELDS + 3)
 
@@ -46,6 +47,9 @@ int tnr_plan_start(struct tnr_plan *plan, const struct tnr_abi *abi,
 /* Returns NV_OK, or the NV_STATUS with which the request must be refused. */
 uint32_t tnr_plan_expand(struct tnr_plan *plan, unsigned int index);
 void tnr_plan_free(struct tnr_plan *plan);
+/* Appends the first @count pieces, each as a blob. */
+void tnr_plan_put(struct tnr_buffer *out, const struct tnr_plan *plan,
+		  unsigned int count);
 
 /* The argument if this is that escape, or that UVM command; otherwise NULL. */
 void *tnr_plan_escape(const struct tnr_plan *plan, uint32_t escape);

@@ -104,9 +104,12 @@ static void alloc_from_driver(struct context *context, struct buffer *buffer)
 			 params, sizeof(params));
 
 	buffer->bytes = reserve(buffer->bytes, buffer->size);
-	if (buffer->kind != BUFFER_VIDEO)
-		rm_map(context, buffer->handle, video, buffer->bytes,
-		       buffer->size, READ_WRITE, &buffer->token);
+	if (buffer->kind == BUFFER_VIDEO)
+		return;
+	CHECK_EQUAL(rm_address_space(context, buffer->handle, MAP_USUAL),
+		    video ? SPACE_VIDEO : SPACE_SYSTEM);
+	rm_map(context, buffer->handle, video, buffer->bytes, buffer->size,
+	       READ_WRITE, &buffer->token);
 }
 
 static void alloc_from_uvm(const struct context *context, struct buffer *buffer)

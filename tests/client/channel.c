@@ -24,6 +24,48 @@ static void put_entry(struct channel *channel, uint64_t entry)
 	channel->put = (channel->put + 1) % RING_ENTRIES;
 }
 
+/* What the driver must overwrite, and what it must leave. */
+#define JUNK 0x5a5a5a5a
+
+static uint32_t ask_id(const struct channel *channel)
+{
+	uint32_t id = JUNK;
+	struct channel_list list = { 1, 0, address_of(&channel->handle),
+				     address_of(&id) };
+
+	CHECK_EQUAL(rm_control(channel->context, channel->context->device,
+			       NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST, &list,
+			       sizeof(list)),
+		    NV_OK);
+	return id;
+}
+
+static void add_engine(const struct channel *channel, uint32_t class_id,
+		       void *params, size_t size)
+{
+	uint32_t engine[] = { rm_alloc(channel->context, channel->handle,
+				       class_id, params, size),
+			      JUNK, JUNK, JUNK };
+
+	CHECK_EQUAL(rm_control(channel->context, channel->handle,
+			       NV906F_CTRL_GET_CLASS_ENGINEID, engine,
+			       sizeof(engine)),
+		    NV_OK);
+	CHECK(engine[1] == class_id && engine[2] == class_id && engine[3] == 1);
+}
+
+static void ask_context_size(const struct channel *channel)
+{
+	uint32_t params[] = { channel->handle, JUNK, JUNK, JUNK };
+
+	CHECK_EQUAL(rm_control(channel->context, channel->context->subdevice,
+			       NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, params,
+			       sizeof(params)),
+		    NV_OK);
+	CHECK_EQUAL(params[1], JUNK);
+	CHECK_EQUAL(tnr_get64(params, 8), SIM_CONTEXT_SIZE);
+}
+
 static void create_objects(struct channel *channel, size_t ring_offset)
 {
 	struct context *context = channel->context;
@@ -36,7 +78,7 @@ static void create_objects(struct channel *channel, size_t ring_offset)
 		.userd_memory = { context->rings.handle },
 		.userd_offset = { ring_offset + RING_SIZE },
 	};
-	uint32_t copy_engine[] = { 0, 1 };
+	uint32_t copy_engine[] = { 0, 1 }, id;
 	uint8_t enable[3] = { true };
 	const struct tnr_row *schedule =
 		tnr_abi_row(context->abi, TNR_ABI_CONTROL, CONTROL_SCHEDULE);
@@ -44,13 +86,15 @@ static void create_objects(struct channel *channel, size_t ring_offset)
 	channel->notifier = (void *)notifier.bytes;
 	channel->handle = rm_alloc(context, context->group, CLASS_CHANNEL,
 				   &params, sizeof(params));
-	rm_alloc(context, channel->handle, CLASS_COMPUTE, NULL, 0);
-	rm_alloc(context, channel->handle, CLASS_COPY, copy_engine,
-		 sizeof(copy_engine));
+	id = ask_id(channel);
+	add_engine(channel, CLASS_COMPUTE, NULL, 0);
+	add_engine(channel, CLASS_COPY, copy_engine, sizeof(copy_engine));
 	CHECK_EQUAL(rm_control(context, channel->handle,
 			       NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN,
 			       &channel->token, sizeof(channel->token)),
 		    NV_OK);
+	CHECK_EQUAL(id, channel->token & 0xfff);
+	ask_context_size(channel);
 	uvm_register(context, COMMAND_REGISTER_CHANNEL, channel->handle);
 	CHECK_EQUAL(rm_control(context, context->group, CONTROL_SCHEDULE,
 			       enable, schedule->size ?: sizeof(enable)),

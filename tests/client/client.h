@@ -100,6 +100,9 @@ uint32_t rm_free(const struct context *context, uint32_t parent,
 uint32_t rm_control(const struct context *context, uint32_t object,
 		    uint32_t command, void *params, size_t size);
 /* Maps at @address, or anywhere for NULL. @token may be NULL. */
+/* SPACE_SYSTEM or SPACE_VIDEO, or 0 if the driver gives an error. */
+uint32_t rm_address_space(const struct context *context, uint32_t memory,
+			  uint32_t flags);
 void *rm_map(const struct context *context, uint32_t handle, bool on_gpu,
 	     void *address, size_t size, int protection, uint64_t *token);
 size_t uvm_size(const struct context *context, uint32_t command);

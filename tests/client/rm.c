@@ -129,6 +129,18 @@ uint32_t rm_control(const struct context *context, uint32_t object,
 	return call.status;
 }
 
+uint32_t rm_address_space(const struct context *context, uint32_t memory,
+			  uint32_t flags)
+{
+	uint32_t params[] = { memory, flags, UINT32_MAX };
+
+	return rm_control(context, context->client,
+			  NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE, params,
+			  sizeof(params)) ?
+		       0 :
+		       params[2];
+}
+
 static void rename_mapping(const struct context *context,
 			   struct nv_rm_map_memory *mapping, void *address)
 {

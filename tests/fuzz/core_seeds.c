@@ -29,7 +29,8 @@ enum {
 enum {
 	CLIENT = 1,
 	DEVICE,
-	CHANNEL
+	CHANNEL,
+	ENGINE
 };
 
 static void escape(uint32_t file, uint32_t id, const void *argument,
@@ -45,16 +46,23 @@ static void escape(uint32_t file, uint32_t id, const void *argument,
 	SEED(STEP_ANSWER, 0, 1, 0, 0);
 }
 
-static void alloc(uint32_t handle, uint32_t class_id, const void *params,
-		  size_t size)
+static void alloc_under(uint32_t parent, uint32_t handle, uint32_t class_id,
+			const void *params, size_t size)
 {
 	struct nv_rm_alloc call = { .client = CLIENT,
-				    .parent = tnr_min(handle - 1, DEVICE),
+				    .parent = parent,
 				    .object = handle,
 				    .class_id = class_id,
 				    .params = params ? PARAMS_ADDRESS : 0 };
 
 	escape(FILE_CTL, NV_ESC_RM_ALLOC, &call, sizeof(call), params, size);
+}
+
+static void alloc(uint32_t handle, uint32_t class_id, const void *params,
+		  size_t size)
+{
+	alloc_under(tnr_min(handle - 1, DEVICE), handle, class_id, params,
+		    size);
 }
 
 static void give_gpu_address(uint32_t memory)
@@ -117,6 +125,8 @@ static void open_channel(void)
 	};
 
 	alloc(CHANNEL, CLASS_CHANNEL, &params, sizeof(params));
+	alloc_under(CHANNEL, ENGINE, CLASS_COPY, NULL, 0);
+	/* A rider has answered this, so the answer that follows is a ping. */
 	escape(FILE_CTL, NV_ESC_RM_CONTROL, &control, sizeof(control), NULL, 0);
 }
 
@@ -125,6 +135,9 @@ static void open_context(void)
 	for (uint32_t file = FILE_CTL; file <= FILE_GPU; file++) {
 		SEED(STEP_OPEN, file);
 		SEED(STEP_ANSWER, 0);
+		/* For the spare that follows. */
+		if (file != FILE_UVM)
+			SEED(STEP_ANSWER, 0);
 	}
 	alloc(CLIENT, NV01_ROOT_CLIENT, NULL, 0);
 	alloc(DEVICE, NV01_DEVICE_0, NULL, 0);

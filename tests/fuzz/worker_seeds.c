@@ -42,13 +42,13 @@ static void fill_fields(struct tnr_piece *piece)
 }
 
 /* @head is the start of the argument. Each field gets a value that passes. */
-static void call(struct tnr_wire_ioctl wire, const void *head, size_t size)
+static void put_pieces(struct tnr_wire_ioctl wire, const void *head,
+		       size_t size)
 {
 	struct tnr_plan plan;
 
 	tnr_plan_start(&plan, tnr_abi_find(VERSION), nodes[wire.file],
 		       wire.request);
-	seed_step(TNR_FRAME_IOCTL, &wire, sizeof(wire));
 	for (unsigned int i = 0; i < plan.count; i++) {
 		struct tnr_piece *piece = &plan.pieces[i];
 
@@ -61,6 +61,12 @@ static void call(struct tnr_wire_ioctl wire, const void *head, size_t size)
 		seed_append(piece->data, piece->size);
 	}
 	tnr_plan_free(&plan);
+}
+
+static void call(struct tnr_wire_ioctl wire, const void *head, size_t size)
+{
+	seed_step(TNR_FRAME_IOCTL, &wire, sizeof(wire));
+	put_pieces(wire, head, size);
 	SEED(STEP_WAIT, 10);
 }
 
@@ -172,6 +178,24 @@ static void write_life(uint32_t region)
 	seed_end();
 }
 
+static void write_riders(unsigned int count)
+{
+	const struct tnr_wire_ioctl wire = { .file = CTL,
+					     .request = NV_RM_CONTROL };
+	const struct nv_rm_control control = {
+		.command = NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST,
+		.params = 1,
+		.params_size = 24
+	};
+
+	begin();
+	seed_step(TNR_FRAME_IOCTL, &wire, sizeof(wire));
+	for (unsigned int i = 0; i <= count; i++)
+		put_pieces(wire, &control, sizeof(control));
+	SEED(STEP_WAIT, 10);
+	seed_end();
+}
+
 void fuzz_write_seeds(void)
 {
 	for (const struct tnr_abi *abi = tnr_abi_find(VERSION); abi;
@@ -180,4 +204,6 @@ void fuzz_write_seeds(void)
 			write_rows(abi, table);
 	for (uint32_t region = FLAGS; region <= MANAGED; region++)
 		write_life(region);
+	for (unsigned int count = 1; count <= TNR_MAX_RIDERS + 1; count++)
+		write_riders(count);
 }

@@ -85,9 +85,9 @@ in_some_try() {
 	return 1
 }
 
-# The test client makes 55 calls, and each may cost one round trip.
+# The test client makes 64 calls. Riders answer 9, and spare files up to 7.
 start_up() {
-	all_steps stream 1 && within calls 1 55 && within round_trips 1 65
+	all_steps stream 1 && within calls 1 50 && within round_trips 1 60
 }
 
 # Its launch is 124 bytes of commands and ring. The session is never idle for

@@ -11,6 +11,47 @@ static uint32_t get_token(struct sim_control *control)
 	return NV_OK;
 }
 
+/* Each of the next three is about the object that its first word names. */
+static const struct sim_object *subject_of(const struct sim_control *control)
+{
+	return sim_object_find(control->client->handle,
+			       tnr_get32(control->params, 0));
+}
+
+static uint32_t get_address_space(struct sim_control *control)
+{
+	const struct sim_object *memory = subject_of(control);
+	bool reflected = tnr_get32(control->params, 4) & MAP_REFLECTED;
+
+	if (!memory)
+		return STATUS_NOT_FOUND;
+	tnr_put32(control->params, 8,
+		  memory->memory.kind == SIM_MEMORY_VIDEO || reflected ?
+			  SPACE_VIDEO :
+			  SPACE_SYSTEM);
+	return NV_OK;
+}
+
+static uint32_t get_engine(struct sim_control *control)
+{
+	const struct sim_object *engine = subject_of(control);
+
+	if (!engine)
+		return STATUS_NOT_FOUND;
+	tnr_put32(control->params, 4, engine->class_id);
+	tnr_put32(control->params, 8, engine->class_id);
+	tnr_put32(control->params, 12, 1);
+	return NV_OK;
+}
+
+static uint32_t get_context_size(struct sim_control *control)
+{
+	if (!subject_of(control))
+		return STATUS_NOT_FOUND;
+	tnr_put64(control->params, 8, SIM_CONTEXT_SIZE);
+	return NV_OK;
+}
+
 static uint32_t schedule_group(struct sim_control *control)
 {
 	sim_channels_schedule(control->object);
@@ -117,8 +158,12 @@ static const struct sim_handler actions[] = {
 	{ NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY,
 	  sizeof(struct nv_share_policy), share_client },
 	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_token },
+	{ NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE, 12, get_address_space },
+	{ NV906F_CTRL_GET_CLASS_ENGINEID, 16, get_engine },
+	{ NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, 16, get_context_size },
 	{ CONTROL_SCHEDULE, SIM_ANY_SIZE, schedule_group },
-	{ CONTROL_CHANNEL_LIST, sizeof(struct channel_list), list_channels },
+	{ NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST, sizeof(struct channel_list),
+	  list_channels },
 	{ CONTROL_EXPORT_TO_FD, sizeof(struct export_objects), export_objects },
 	{ CONTROL_IMPORT_FROM_FD, sizeof(struct import_objects),
 	  import_objects },

@@ -66,6 +66,7 @@ int tnr_driver_open(uint32_t node)
 	sim_lock_host();
 	fd = sim_file_open(node);
 	sim_unlock_host();
+	__atomic_add_fetch(&sim_usage.files, fd >= 0, __ATOMIC_RELAXED);
 	return fd;
 }
 
@@ -85,6 +86,7 @@ void tnr_driver_close(int fd)
 	sim_lock_both();
 	file = file_or_die(fd);
 	close(fd);
+	__atomic_sub_fetch(&sim_usage.files, 1, __ATOMIC_RELAXED);
 	sim_file_reap(file);
 	sim_channels_prune();
 	sim_space_prune();

@@ -44,9 +44,16 @@ enum {
 #define CONTROL_EXPORT_TO_FD 0x00003d0b
 #define CONTROL_IMPORT_FROM_FD 0x00003d0c
 #define CONTROL_CLASS_LIST 0x00800201
-#define CONTROL_CHANNEL_LIST 0x0080170d
 #define CONTROL_MEMORY_INFO 0x20801301
 #define CONTROL_SCHEDULE 0xa06c0101
+
+/* Of NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE: its flags, and its answers. */
+#define MAP_USUAL 0xc0000
+#define MAP_REFLECTED 0x10000
+#define SPACE_SYSTEM 1
+#define SPACE_VIDEO 2
+
+#define SIM_CONTEXT_SIZE 0x52f000
 
 /* Indices of CONTROL_MEMORY_INFO, whose values are in KiB. */
 #define MEMORY_INFO_TOTAL 0x08
@@ -314,6 +321,8 @@ struct sim_block {
 /* Of the calling worker. */
 struct sim_usage {
 	uint64_t ioctls, doorbells;
+	/* Opened less closed, which is too few once it has borrowed any. */
+	uint64_t files;
 	uint64_t sleeps, cpu_microseconds, page_faults;
 	/* On its TCP connections. */
 	uint64_t bytes_sent, bytes_received;

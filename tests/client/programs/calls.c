@@ -99,7 +99,8 @@ static void two_lists(int variant tnr_unused)
 	handles[1] = first->handle;
 	CHECK(!mprotect(page, PAGE, PROT_READ));
 	CHECK_EQUAL(rm_control(first->context, first->context->device,
-			       CONTROL_CHANNEL_LIST, &params, sizeof(params)),
+			       NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST, &params,
+			       sizeof(params)),
 		    NV_OK);
 	CHECK_EQUAL(ids[0], second->token & 0xfff);
 	CHECK_EQUAL(ids[1], first->token & 0xfff);
@@ -266,6 +267,76 @@ static void out_of_memory(int variant tnr_unused)
 				 NV01_MEMORY_LOCAL_USER, params, sizeof(params),
 				 &handle),
 		    NV_ERR_NO_MEMORY);
+}
+
+/* Its address space rides along, so an answer then waits in the session. */
+static uint32_t try_system_memory(struct context *context, uint64_t size,
+				  uint32_t *handle)
+{
+	uint8_t params[MEMORY_SIZE_AT + 8] = { 0 };
+
+	tnr_put64(params, MEMORY_SIZE_AT, size);
+	return rm_try_alloc(context, context->ctl, context->device,
+			    NV01_MEMORY_SYSTEM, params, sizeof(params), handle);
+}
+
+static uint32_t alloc_system_memory(struct context *context)
+{
+	uint32_t handle;
+
+	CHECK_EQUAL(try_system_memory(context, PAGE, &handle), NV_OK);
+	return handle;
+}
+
+static void rider_serves_only_its_question(int variant tnr_unused)
+{
+	struct context *context = context_open_bare(0), other = *context;
+	uint32_t memory = alloc_system_memory(context);
+
+	CHECK_EQUAL(rm_address_space(context, memory, MAP_REFLECTED),
+		    SPACE_VIDEO);
+	memory = alloc_system_memory(context);
+	CHECK_EQUAL(rm_address_space(context, memory + 1, MAP_USUAL), 0);
+
+	other.ctl = open_node("nvidiactl");
+	memory = alloc_system_memory(context);
+	CHECK_EQUAL(rm_address_space(&other, memory, MAP_USUAL), 0);
+}
+
+static void rider_does_not_outlive_its_object(int variant tnr_unused)
+{
+	struct context *context = context_open_bare(0);
+	uint32_t memory = alloc_system_memory(context);
+
+	CHECK_EQUAL(rm_free(context, context->device, memory), NV_OK);
+	CHECK_EQUAL(rm_address_space(context, memory, MAP_USUAL), 0);
+}
+
+static void rider_needs_success(int variant tnr_unused)
+{
+	struct context *context = context_open_bare(0);
+	uint64_t before = context_usage(context).ioctls;
+	uint32_t memory;
+
+	CHECK(try_system_memory(context, 0, &memory));
+	CHECK_EQUAL(rm_address_space(context, memory, MAP_USUAL), 0);
+	CHECK_EQUAL(context_usage(context).ioctls - before, 3);
+}
+
+/* gpud opens a file ahead, which must go when the application's last one does. */
+static void spare_file_is_closed(int variant tnr_unused)
+{
+	struct context *context = context_open_bare(0);
+	/* Of each node the application's own, and a spare of all but UVM. */
+	const uint64_t files = 6;
+
+	for (int i = 0; i < 10; i++)
+		close(open_registered_node(context));
+	while (context_usage(context).files != files)
+		case_sleep(1);
+	close(context->gpu);
+	while (context_usage(context).files != files - 2)
+		case_sleep(1);
 }
 
 /* Otherwise the GPU would take the worker's memory for the client's. */
@@ -441,6 +512,10 @@ const struct test_case test_cases[] = {
 	{ "mapping-rules", mapping_rules, 0 },
 	{ "shared-data", shared_data, 0 },
 	{ "out-of-memory", out_of_memory, 0 },
+	{ "rider-other-question", rider_serves_only_its_question, 0 },
+	{ "rider-after-free", rider_does_not_outlive_its_object, 0 },
+	{ "rider-after-failure", rider_needs_success, 0 },
+	{ "spare-file", spare_file_is_closed, 0 },
 	{ "no-pageable-access", no_pageable_access, 0 },
 	{ "refused-controls", refused, 0 },
 	{ "refused-class", refused, 1 },
