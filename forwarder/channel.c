@@ -378,6 +378,7 @@ void tnr_channel_trap_doorbells(struct tnr_session *session, bool trapped)
 	if (session->doorbells_trapped == trapped)
 		return;
 	session->doorbells_trapped = trapped;
+	session->stats.rests += trapped;
 
 	for (size_t i = 0; i < session->usermodes.count; i++) {
 		struct tnr_region *region = session->usermodes.entries[i].value;

@@ -242,6 +242,8 @@ struct tnr_stats {
 	/* The application waited a round trip for each of these. */
 	uint64_t calls, fetch_waits;
 	uint64_t faults, wakeups, batches_out, batches_in, submits, hides;
+	/* Pauses that were long enough for the doorbells to be trapped. */
+	uint64_t rests;
 };
 
 struct tnr_stats tnr_session_stats(const struct tnr_session *session);

@@ -128,7 +128,8 @@ static void set_asleep(struct tnr_session *session, bool asleep)
 static void sleep_for(struct tnr_session *session, uint64_t timeout)
 {
 	/* Look again once every source of work is sure to wake us. */
-	tnr_channel_trap_doorbells(session, true);
+	if (tnr_pace_at_rest(&session->pace, session->now))
+		tnr_channel_trap_doorbells(session, true);
 	set_asleep(session, true);
 	if (!poll_port(session) && !session->stopping &&
 	    (tnr_link_congested(&session->link) ||
@@ -167,6 +168,9 @@ static void run_one_turn(struct tnr_session *session)
 		session->pace.active_at = session->now = tnr_now();
 		session->active = false;
 	}
+	/* Until the doorbells are trapped, only polling finds a launch. */
+	polling |= session->channels.count &&
+		   !tnr_pace_at_rest(&session->pace, session->now);
 	timeout = tnr_pace_timeout(&session->pace, session->now, polling);
 	if (timeout)
 		sleep_for(session, timeout);
@@ -213,12 +217,12 @@ static void log_stats(const struct tnr_session *session)
 {
 	const struct tnr_stats *stats = &session->stats;
 
-	tnr_log("stats: round_trips=%lu calls=%lu fetch_waits=%lu bytes_sent=%lu bytes_received=%lu faults=%lu wakeups=%lu batches_out=%lu batches_in=%lu submits=%lu hides=%lu",
+	tnr_log("stats: round_trips=%lu calls=%lu fetch_waits=%lu bytes_sent=%lu bytes_received=%lu faults=%lu wakeups=%lu batches_out=%lu batches_in=%lu submits=%lu hides=%lu rests=%lu",
 		stats->calls + stats->fetch_waits, stats->calls,
 		stats->fetch_waits, session->link.bytes_sent,
 		session->link.bytes_received, stats->faults, stats->wakeups,
 		stats->batches_out, stats->batches_in, stats->submits,
-		stats->hides);
+		stats->hides, stats->rests);
 }
 
 void tnr_session_destroy(struct tnr_session *session)

@@ -48,6 +48,11 @@ uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
 	return tnr_min(tnr_max(idle / NAP_SHARE, SHORTEST_NAP), LONGEST_NAP);
 }
 
+bool tnr_pace_at_rest(const struct tnr_pace *pace, uint64_t now)
+{
+	return idle_time(pace, now) >= SPIN_TIME;
+}
+
 void tnr_pace_relax(const struct tnr_pace *pace)
 {
 	if (pace->crowded)

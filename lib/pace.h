@@ -25,6 +25,12 @@ void tnr_pace_init(struct tnr_pace *pace);
 uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
 			  bool polling);
 
+/*
+ * Whether activity has paused for so long that its return is worth a page fault.
+ * Until then a thread that may not spin still looks for it, between short naps.
+ */
+bool tnr_pace_at_rest(const struct tnr_pace *pace, uint64_t now);
+
 /* Call in each turn of a spin that found nothing. */
 void tnr_pace_relax(const struct tnr_pace *pace);
 

@@ -106,19 +106,24 @@ doorbell_wakes() {
 	more_steps pause 1 10 && within faults 5 40
 }
 
+# A session on a small machine stops spinning in such gaps, but does not rest.
+short_pauses() {
+	more_steps dawdle 20 "$LAUNCHES" && at_most faults $((LAUNCHES / 2))
+}
+
 # steady CASE BYTES: with that much coming back for each launch.
 #
 # Through the module, every netlink message belongs to a call or a fault. Each
-# sleep of the session may cost a fault at the doorbell; nothing else may.
+# rest of the session may cost a fault at the doorbell; nothing else may.
 steady() {
-	local sleeps fetches
+	local rests fetches
 
 	more_steps "$1" 20 "$LAUNCHES" || return
-	sleeps=$((counts[wakeups] > 0 ? counts[wakeups] : 0))
+	rests=$((counts[rests] > 0 ? counts[rests] : 0))
 	fetches=$((counts[fetch_waits] > 0 ? counts[fetch_waits] : 0))
 	at_most calls 0 && at_most round_trips "$FEW" &&
 		at_most hides "$FEW" && at_most other_page_faults "$FEW" &&
-		at_most faults $((FEW + sleeps)) &&
+		at_most faults $((FEW + rests)) &&
 		within bytes_sent $((100 * LAUNCHES)) $((200 * LAUNCHES)) &&
 		at_most bytes_received $(($2 * LAUNCHES + fetches * PAGE))
 }
@@ -153,6 +158,7 @@ fi
 check "round trips up to a first launch" in_some_try start_up
 check "launches wait for nothing" in_some_try launches
 check "a launch wakes a sleeping session" in_some_try doorbell_wakes
+check "short pauses between launches take no fault" in_some_try short_pauses
 check "launch and sync takes no fetch and no fault" in_some_try steady sync 200
 check "launch and read back takes no fetch and no fault" in_some_try steady read-back 320
 check "an upload travels once" in_some_try copy upload bytes_sent bytes_received

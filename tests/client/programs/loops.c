@@ -4,6 +4,7 @@
  * often a case repeats its step, and nothing else in it depends on that.
  */
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "tests/client/client.h"
 
@@ -11,7 +12,9 @@
 /* Longer than any lease on pages that are read in bulk. */
 #define LEASE_END_MS 300
 /* Longer than a session spins. */
-#define PAUSE_MS 50
+#define PAUSE_US 50000
+/* Longer than one spins on a small machine, and shorter than on a large. */
+#define SHORT_PAUSE_US 500
 
 static long page_faults(void)
 {
@@ -27,13 +30,13 @@ static void push_empty(struct channel *channel)
 		    &(struct sim_launch){ .kernel = SIM_KERNEL_EMPTY });
 }
 
-static void launch(int pause_ms)
+static void launch(int pause_us)
 {
 	struct channel *channel = channel_open_first();
 
 	for (unsigned int left = case_scale(); left; left--) {
-		if (pause_ms)
-			case_sleep(pause_ms);
+		if (pause_us)
+			usleep(pause_us);
 		push_empty(channel);
 		channel_submit(channel);
 	}
@@ -110,7 +113,8 @@ static void refetch(int variant tnr_unused)
 
 const struct test_case test_cases[] = {
 	{ "stream", launch, 0 },
-	{ "pause", launch, PAUSE_MS },
+	{ "pause", launch, PAUSE_US },
+	{ "dawdle", launch, SHORT_PAUSE_US },
 	{ "sync", launch_and_wait, false },
 	{ "read-back", launch_and_wait, true },
 	{ "upload", upload, 0 },
