@@ -26,8 +26,6 @@ static inline bool any(vector value)
 	return differing(value, _mm_setzero_si128());
 }
 
-#include "lib/page_template.h"
-
 /* Turns each of 8 bits into a byte of ones or zeros. */
 static uint64_t spread(uint8_t bits)
 {
@@ -38,6 +36,19 @@ static uint64_t spread(uint8_t bits)
 		0x0101010101010101ULL) *
 	       0xff;
 }
+
+static inline vector spread_vector(uint16_t bits)
+{
+	return _mm_set_epi64x((int64_t)spread(bits >> 8),
+			      (int64_t)spread(bits));
+}
+
+static inline vector pick(vector old, vector new, uint64_t bits)
+{
+	return old ^ ((old ^ new) & spread_vector(bits));
+}
+
+#include "lib/page_template.h"
 
 __attribute__((target("cx16"))) static void
 merge_unit(uint8_t *live, const uint8_t *data, uint16_t mask)
@@ -71,9 +82,7 @@ void tnr_merge_device(uint8_t *live, const uint8_t *line, uint64_t mask)
 		if ((uint16_t)mask)
 			_mm_maskmoveu_si128(
 				_mm_loadu_si128((void *)(line + at)),
-				_mm_set_epi64x((int64_t)spread(mask >> 8),
-					       (int64_t)spread(mask)),
-				(char *)live + at);
+				spread_vector(mask), (char *)live + at);
 	_mm_sfence();
 }
 
@@ -83,6 +92,7 @@ const struct tnr_page_ops tnr_page_sse2 = {
 	.copy = page_copy,
 	.diff = page_diff,
 	.merge = tnr_merge_atomic,
+	.blend = page_blend,
 	.hash = page_hash,
 };
 

@@ -41,6 +41,9 @@ struct tnr_page_ops {
 	bool (*diff)(const uint8_t *live, uint8_t *twin,
 		     struct tnr_changes *changes);
 	tnr_merge *merge;
+	/* Puts the packed lines of @changes into a page that nobody else uses. */
+	void (*blend)(uint8_t *twin, const uint8_t *lines,
+		      const struct tnr_changes *changes);
 	struct tnr_hash (*hash)(const uint8_t *page);
 };
 

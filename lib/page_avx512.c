@@ -32,6 +32,11 @@ static inline bool any(vector value)
 	return _mm512_test_epi64_mask(value, value);
 }
 
+static inline vector pick(vector old, vector new, uint64_t bits)
+{
+	return _mm512_mask_blend_epi8(bits, old, new);
+}
+
 #include "lib/page_template.h"
 
 static void merge(uint8_t *live, const uint8_t *line, uint64_t mask)
@@ -45,5 +50,6 @@ const struct tnr_page_ops tnr_page_avx512 = {
 	.copy = page_copy,
 	.diff = page_diff,
 	.merge = merge,
+	.blend = page_blend,
 	.hash = page_hash,
 };

@@ -2,7 +2,8 @@
 /*
  * The page operations, written once for every vector width. The includer sets
  * the target and defines: vector, load(), store(), differing() which gives a
- * bit for each unequal byte, and any() which tells if a vector is not zero.
+ * bit for each unequal byte, any() which tells if a vector is not zero, and
+ * pick() which takes from its second vector each byte whose bit is set.
  */
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -68,6 +69,24 @@ static bool page_diff(const uint8_t *live, uint8_t *twin,
 	changes->lines |= lines;
 	changes->partial = (changes->partial & ~lines) | partial;
 	return lines;
+}
+
+static void page_blend(uint8_t *twin, const uint8_t *lines,
+		       const struct tnr_changes *changes)
+{
+	tnr_for_each_bit(line, changes->lines) {
+		uint64_t mask = tnr_changes_mask(changes, line);
+		uint8_t *target = twin + line * TNR_LINE_SIZE;
+
+		for (size_t at = 0; at < TNR_LINE_SIZE; at += WIDTH) {
+			vector theirs;
+
+			memcpy(&theirs, lines + at, WIDTH);
+			store(target + at,
+			      pick(load(target + at), theirs, mask >> at));
+		}
+		lines += TNR_LINE_SIZE;
+	}
 }
 
 static struct tnr_hash page_hash(const uint8_t *page)

@@ -92,11 +92,18 @@ bool tnr_patch_decode(struct tnr_reader *in, struct tnr_patch *patch)
 	return patch->data;
 }
 
-static void merge_lines(const struct tnr_patch *patch, uint8_t *page,
-			uint64_t except, tnr_merge *merge)
+/* The twin takes all lines, and the page all but those in @except. */
+static void merge_lines(const struct tnr_patch *patch, uint64_t except,
+			tnr_merge *merge)
 {
 	const uint8_t *data = patch->data;
+	uint8_t *page = patch->live;
 
+	/* An atomic merge would wait for each line's miss in turn. */
+	tnr_for_each_bit(line, page ? patch->changes.lines : 0)
+		__builtin_prefetch(page + line * TNR_LINE_SIZE, 1);
+	if (patch->twin)
+		tnr_page->blend(patch->twin, data, &patch->changes);
 	if (!page)
 		return;
 	tnr_for_each_bit(line, patch->changes.lines) {
@@ -109,10 +116,7 @@ static void merge_lines(const struct tnr_patch *patch, uint8_t *page,
 
 static void apply_one(void *context, size_t index)
 {
-	const struct tnr_patch *patch = (struct tnr_patch *)context + index;
-
-	merge_lines(patch, patch->twin, 0, tnr_page->merge);
-	merge_lines(patch, patch->live, 0, tnr_page->merge);
+	merge_lines((struct tnr_patch *)context + index, 0, tnr_page->merge);
 }
 
 void tnr_patches_apply(struct tnr_crew *crew, struct tnr_patch *patches,
@@ -148,9 +152,7 @@ static void land_inner_lines(void *context, size_t index)
 		if (is_word(patch->changes.masks[line]))
 			patch->held |= 1ULL << line;
 
-	merge_lines(patch, patch->twin, 0, tnr_page->merge);
-	merge_lines(patch, patch->live, patch->held,
-		    merge_for(arrival->device));
+	merge_lines(patch, patch->held, merge_for(arrival->device));
 }
 
 static void hold(struct tnr_landing *landing, const struct tnr_patch *patch,

@@ -88,6 +88,32 @@ START_TEST(merge_stores_exactly_its_mask)
 }
 END_TEST
 
+/* Both from and onto other bytes, so that one too many shows. */
+START_TEST(blend_stores_exactly_its_changes)
+{
+	_Alignas(TNR_LINE_SIZE) uint8_t expected[TNR_PAGE_SIZE];
+	uint8_t unaligned[TNR_PAGE_SIZE + 1];
+
+	for (int round = 0; round < ROUNDS; round++) {
+		struct tnr_changes changes = { .lines = random64() };
+		const uint8_t *data = unaligned + 1;
+
+		changes.partial = changes.lines & random64();
+		random_fill(changes.masks, sizeof(changes.masks));
+		random_fill(unaligned, sizeof(unaligned));
+		random_fill(twin, sizeof(twin));
+		memcpy(expected, twin, sizeof(twin));
+		tnr_for_each_bit(line, changes.lines) {
+			tnr_for_each_bit(at, tnr_changes_mask(&changes, line))
+				expected[line * TNR_LINE_SIZE + at] = data[at];
+			data += TNR_LINE_SIZE;
+		}
+		all[_i]->blend(twin, unaligned + 1, &changes);
+		ASSERT(!memcmp(twin, expected, sizeof(twin)));
+	}
+}
+END_TEST
+
 START_TEST(device_merge_stores_exactly_its_mask)
 {
 	check_merge(tnr_merge_device);
@@ -144,6 +170,8 @@ int main(void)
 	tcase_add_loop_test(tests, diff_finds_exactly_the_changed_bytes, 0,
 			    runnable());
 	tcase_add_loop_test(tests, merge_stores_exactly_its_mask, 0,
+			    runnable());
+	tcase_add_loop_test(tests, blend_stores_exactly_its_changes, 0,
 			    runnable());
 	tcase_add_test(tests, device_merge_stores_exactly_its_mask);
 	tcase_add_loop_test(tests, merge_never_undoes_a_store_beside_it, 0,
