@@ -167,8 +167,7 @@ static void drop_behind(struct tnr_region *region, struct window window)
 	for (uint32_t page = run.first; page < end; page++)
 		if (region->states[page].watch)
 			tnr_dirty_close(session, region->states[page].watch);
-	if (session->closing.count)
-		tnr_release(session);
+	/* Ahead of their last bytes, which then need go into no twin. */
 	tnr_link_send(&session->link, TNR_FRAME_FORGET, &run, sizeof(run));
 }
 
@@ -238,13 +237,46 @@ static void open_pushbuffer(struct tnr_region *region, uint32_t first)
 	tnr_region_enforce(region, first, count);
 }
 
+static bool is_ready_and_clean(const struct tnr_region *region,
+			       struct window window)
+{
+	for (uint32_t i = 0; i < window.count; i++) {
+		const struct tnr_page_state *state =
+			&region->states[window.first + i];
+
+		if (state->content != TNR_VALID || state->watch)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Returns true if it leaves a release begun, so that the application can fill
+ * this window while the last one is compared and sent.
+ */
+static bool enter(struct tnr_region *region, struct window window, bool write)
+{
+	struct tnr_session *session = region->session;
+
+	if (window.count == TNR_MAX_FETCH_PAGES) {
+		drop_behind(region, window);
+		if (session->closing.count &&
+		    is_ready_and_clean(region, window)) {
+			tnr_release_begin(session);
+			return true;
+		}
+	}
+	fetch_window(region, window, write);
+	return false;
+}
+
 /* Returns whether the thread has been woken. */
 static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 {
 	struct tnr_session *session = region->session;
 	struct tnr_page_state *state = &region->states[fault->page];
 	struct window window;
-	bool entering, valid;
+	bool entering, releasing, valid;
 
 	if (region->flags & TNR_REGION_USERMODE)
 		tnr_channel_trap_doorbells(session, false);
@@ -264,11 +296,7 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 	window = fault_window(region, fault);
 	/* The run has just reached this window, or has lost it again. */
 	entering = !fault->waited || state->content == TNR_STALE;
-	if (entering) {
-		if (window.count == TNR_MAX_FETCH_PAGES)
-			drop_behind(region, window);
-		fetch_window(region, window, fault->write);
-	}
+	releasing = entering && enter(region, window, fault->write);
 
 	valid = state->content == TNR_VALID;
 	if (valid) {
@@ -278,6 +306,8 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		session->stats.fetch_waits++;
 		fault->waited = true;
 	}
+	if (releasing)
+		tnr_release_end(session);
 	if (entering)
 		fetch_ahead(region, window, fault->write);
 	return valid;

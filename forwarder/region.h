@@ -151,6 +151,9 @@ void tnr_dirty_charge(struct tnr_session *session);
 
 /* release.c: sends all that the CPU has written, and then the work it queued. */
 void tnr_release(struct tnr_session *session);
+/* Its two halves. Between them, pages that are not dirty may be made so. */
+void tnr_release_begin(struct tnr_session *session);
+void tnr_release_end(struct tnr_session *session);
 void tnr_release_poll(struct tnr_session *session);
 
 /* unacked.c */

@@ -67,19 +67,31 @@ static void send_batch(struct tnr_session *session)
 	session->active = true;
 }
 
-void tnr_release(struct tnr_session *session)
+void tnr_release_begin(struct tnr_session *session)
 {
-	struct tnr_watch_array *closing = &session->closing;
 	uint64_t start = tnr_now();
 
 	tnr_channel_send_commands(session);
 	take_snapshot(session);
 	tnr_pace_scanned(&session->pace, start);
+}
+
+void tnr_release_end(struct tnr_session *session)
+{
+	struct tnr_watch_array *closing = &session->closing;
+
+	tnr_mirror_complete(&session->dirty);
 	if (session->dirty.moved.count)
 		send_batch(session);
 	while (closing->count)
 		tnr_dirty_remove(session, closing->items[closing->count - 1]);
 	tnr_channel_submit(session);
+}
+
+void tnr_release(struct tnr_session *session)
+{
+	tnr_release_begin(session);
+	tnr_release_end(session);
 }
 
 void tnr_release_poll(struct tnr_session *session)

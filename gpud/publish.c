@@ -137,6 +137,7 @@ bool tnr_publish(struct tnr_worker *worker)
 
 	tnr_lease_end_costly(worker);
 	tnr_mirror_settle(mirror);
+	tnr_mirror_complete(mirror);
 	tnr_pace_scanned(&worker->pace, start);
 	if (!mirror->moved.count)
 		return false;

@@ -224,6 +224,12 @@ bool tnr_mirror_poll(struct tnr_mirror *mirror)
 	return scan(mirror, watches, count);
 }
 
+/* Nothing can write a closed page, and nothing depends on a flagless one. */
+static bool can_wait(const struct tnr_watch *watch)
+{
+	return watch->flagless || watch->closed;
+}
+
 static void make_all_moved_restless(struct tnr_mirror *mirror)
 {
 	mirror->restless.count = 0;
@@ -231,7 +237,7 @@ static void make_all_moved_restless(struct tnr_mirror *mirror)
 		struct tnr_watch *watch = mirror->moved.items[i];
 
 		watch->restless = false;
-		if (!watch->flagless)
+		if (!can_wait(watch))
 			tnr_watch_array_add(&mirror->restless, watch);
 	}
 }
@@ -279,7 +285,7 @@ static bool is_worth_waiting(const struct tnr_mirror *mirror)
 }
 
 /* Leaves the pages that have changed at the front of @others, and counts them. */
-static size_t scan_others(struct tnr_mirror *mirror, bool flagless)
+static size_t scan_others(struct tnr_mirror *mirror, bool waiting)
 {
 	struct tnr_watch_array *others = &mirror->others;
 	struct tnr_watch *watch;
@@ -287,7 +293,7 @@ static size_t scan_others(struct tnr_mirror *mirror, bool flagless)
 	others->count = 0;
 	for (int lane = 0; lane < TNR_LANES; lane++)
 		TAILQ_FOREACH(watch, &mirror->lanes[lane], entry)
-			if (watch->flagless == flagless && !watch->final &&
+			if (can_wait(watch) == waiting && !watch->final &&
 			    watch->excused != mirror->pass)
 				tnr_watch_array_add(others, watch);
 
@@ -312,11 +318,15 @@ bool tnr_mirror_settle(struct tnr_mirror *mirror)
 		    (round >= SETTLE_ROUNDS && !is_worth_waiting(mirror)))
 			break;
 	}
-	scan_others(mirror, true);
 
 	for (size_t i = 0; i < restless->count; i++)
 		restless->items[i]->restless = true;
 	return !restless->count;
+}
+
+void tnr_mirror_complete(struct tnr_mirror *mirror)
+{
+	scan_others(mirror, true);
 }
 
 static int compare_places(const void *a, const void *b)

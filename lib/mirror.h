@@ -110,11 +110,15 @@ bool tnr_mirror_poll(struct tnr_mirror *mirror);
 void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch);
 
 /*
- * Brings all twins up to date. If it returns true they are a consistent
- * snapshot: with each write they hold every write that happened before it.
- * Otherwise that is true of the pages that are not restless.
+ * These two bring all twins up to date. If the first returns true they are a
+ * consistent snapshot: with each write they hold every write that happened
+ * before it. Otherwise that is true of the pages that are not restless.
+ *
+ * The first fixes the snapshot's moment. It leaves the closed and the flagless
+ * pages to the second, which may come later, and after other watches are added.
  */
 bool tnr_mirror_settle(struct tnr_mirror *mirror);
+void tnr_mirror_complete(struct tnr_mirror *mirror);
 
 /* Whether @next is the page after @watch, in the same region. */
 bool tnr_watch_precedes(const struct tnr_watch *watch,

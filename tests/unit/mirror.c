@@ -127,6 +127,21 @@ START_TEST(a_page_that_never_rests_is_named_and_delays_no_other)
 }
 END_TEST
 
+/* The store to the open page comes after the snapshot's moment. */
+START_TEST(a_closed_page_is_compared_last_and_no_other_with_it)
+{
+	start(NULL);
+	memory[0][0] = 1;
+	watches[0]->closed = true;
+	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
+
+	memory[1][0] = 1;
+	tnr_mirror_complete(&mirror);
+	ck_assert_uint_eq(mirror.moved.count, 1);
+	ck_assert(watches[0]->twin[0] && !watches[1]->twin[0]);
+}
+END_TEST
+
 START_TEST(batches_go_by_runs_with_flags_last)
 {
 	static const uint32_t order[] = { 1, 2, 4, 5, 0 };
@@ -165,6 +180,8 @@ int main(void)
 		       a_settled_snapshot_has_all_stores_before_its_last);
 	tcase_add_test(tests,
 		       a_page_that_never_rests_is_named_and_delays_no_other);
+	tcase_add_test(tests,
+		       a_closed_page_is_compared_last_and_no_other_with_it);
 	tcase_add_test(tests, batches_go_by_runs_with_flags_last);
 	tcase_add_test(tests, a_used_twin_starts_afresh);
 	tcase_add_test(tests, polls_come_round_to_every_quick_page);

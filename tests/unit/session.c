@@ -165,6 +165,45 @@ START_TEST(a_fault_is_served_before_the_next_frame_ends_its_lease)
 }
 END_TEST
 
+#define WINDOW TNR_MAX_FETCH_PAGES
+
+/* The woken thread fills its new window, and then sets a flag. */
+static bool wake_writer(struct tnr_port *port tnr_unused,
+			struct tnr_memory *memory, uint64_t first,
+			uint64_t count tnr_unused, enum tnr_access access)
+{
+	if (first == WINDOW && access == TNR_ACCESS_WRITE) {
+		ASSERT(!session.batches);
+		memory->view[first * TNR_PAGE_SIZE] = 1;
+		pages[DATA].bytes[0] = 1;
+	}
+	return false;
+}
+
+START_TEST(a_window_is_sent_without_what_the_woken_writer_stores)
+{
+	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[2 * WINDOW][TNR_PAGE_SIZE];
+	static struct tnr_memory memory = { bytes[0], ARRAY_SIZE(bytes), NULL };
+	static const struct tnr_port_ops ops = { .protect = wake_writer };
+	struct tnr_region *region = tnr_region_new(&session, &memory, 0);
+
+	fault_and_answer(DATA, true);
+	session.port->ops = &ops;
+	region->live = true;
+	for (size_t page = 0; page < memory.pages; page++)
+		region->states[page].content = TNR_VALID;
+	tnr_dirty_lease(region, 0, WINDOW, true);
+	region->states[WINDOW].window_order = UINT8_MAX;
+	bytes[0][0] = 1;
+
+	tnr_session_fault(&session, &memory, WINDOW, true);
+	tnr_fault_serve(&session);
+	ck_assert(pages[DATA].bytes[0]);
+	ck_assert_uint_eq(region->states[0].sent_in, 1);
+	ck_assert_uint_eq(pages[DATA].region->states->sent_in, 0);
+}
+END_TEST
+
 START_TEST(a_page_that_is_no_longer_written_is_no_longer_compared)
 {
 	fault_and_answer(DATA, true);
@@ -224,6 +263,8 @@ int main(void)
 		       a_fault_is_served_before_the_next_frame_ends_its_lease);
 	tcase_add_test(tests,
 		       a_page_that_is_no_longer_written_is_no_longer_compared);
+	tcase_add_test(tests,
+		       a_window_is_sent_without_what_the_woken_writer_stores);
 	tcase_add_test(tests, leases_grow_while_a_page_is_wanted_again_at_once);
 	tcase_add_test(tests, a_session_that_cannot_send_still_reads);
 	return unit_run("session", tests);
