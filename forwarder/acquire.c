@@ -76,14 +76,10 @@ static bool is_single_store(uint32_t type, struct tnr_reader frame)
 	const struct tnr_wire_pages *wire =
 		tnr_reader_get(&frame, struct tnr_wire_pages);
 	struct tnr_changes changes;
-	uint64_t mask;
 
-	if (type != TNR_FRAME_PATCH || !wire || wire->count != 1 ||
-	    !tnr_changes_decode(&frame, &changes) ||
-	    __builtin_popcountll(changes.lines) != 1)
-		return false;
-	mask = changes.masks[__builtin_ctzll(changes.lines)];
-	return mask && tnr_mask_within(mask, 16);
+	return type == TNR_FRAME_PATCH && wire && wire->count == 1 &&
+	       tnr_changes_decode(&frame, &changes) &&
+	       tnr_changes_are_one_store(&changes);
 }
 
 static int take_change(struct tnr_run run, uint32_t type,

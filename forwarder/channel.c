@@ -37,6 +37,7 @@ struct tnr_channel {
 
 	/* GPPut as far as its commands have been sent, and as far as rung. */
 	uint32_t sent, rung;
+	bool used;
 	uint64_t extended_base, commands_end;
 	/* Where its first commands lay, if that may be a pushbuffer. */
 	uint32_t pushbuffer;
@@ -113,6 +114,11 @@ void tnr_channel_set_token(struct tnr_channel *channel, uint32_t token)
 {
 	channel->token = token;
 	channel->has_token = true;
+}
+
+struct tnr_object *tnr_channel_if_used(const struct tnr_channel *channel)
+{
+	return channel->used ? channel->object : NULL;
 }
 
 static struct tnr_region *find_memory(struct tnr_session *session,
@@ -318,6 +324,7 @@ void tnr_channel_submit(struct tnr_session *session)
 		tnr_link_send(&session->link, TNR_FRAME_SUBMIT, &submit,
 			      sizeof(submit));
 		channel->rung = channel->sent;
+		channel->used = true;
 		channel->peek_pause = FIRST_PEEK_PAUSE;
 		check_filling(channel);
 		session->stats.submits++;

@@ -37,6 +37,18 @@ struct tnr_object *tnr_object_device(struct tnr_object *object)
 	return object;
 }
 
+const struct tnr_object *tnr_object_child(const struct tnr_object *parent,
+					  uint32_t class_id, uint32_t mask)
+{
+	const struct tnr_object *child = NULL;
+
+	if (parent)
+		LIST_FOREACH(child, &parent->children, sibling)
+			if ((child->class_id & mask) == class_id)
+				break;
+	return child;
+}
+
 static void forget_leaf(struct tnr_session *session, struct tnr_object *object)
 {
 	struct tnr_region *region;
@@ -162,7 +174,6 @@ static void note_success(struct tnr_session *session,
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
 	const struct nv_rm_alloc_memory *memory =
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC_MEMORY);
-	const struct nv_rm_free *freed = tnr_plan_escape(plan, NV_ESC_RM_FREE);
 	const struct nv_rm_control *control =
 		tnr_plan_escape(plan, NV_ESC_RM_CONTROL);
 	const void *heap = tnr_plan_escape(plan, NV_ESC_RM_VID_HEAP_CONTROL);
@@ -185,10 +196,6 @@ static void note_success(struct tnr_session *session,
 				    NV_LOCATION_VIDEO ?
 			    NV01_MEMORY_LOCAL_USER :
 			    NV01_MEMORY_SYSTEM);
-	} else if (freed) {
-		object = tnr_object_find(session, freed->client, freed->object);
-		if (object)
-			forget(session, object);
 	} else if (token) {
 		object = tnr_object_find(session, control->client,
 					 control->object);
@@ -200,10 +207,25 @@ static void note_success(struct tnr_session *session,
 	}
 }
 
+static struct tnr_object *find_freed(struct tnr_session *session,
+				     const struct tnr_plan *plan)
+{
+	const struct nv_rm_free *call = tnr_plan_escape(plan, NV_ESC_RM_FREE);
+
+	return call ? tnr_object_find(session, call->client, call->object) :
+		      NULL;
+}
+
 void tnr_object_after(struct tnr_session *session,
 		      struct tnr_exchange *exchange, bool succeeded)
 {
-	if (succeeded)
+	struct tnr_object *freed = find_freed(session, &exchange->plan);
+
+	if (freed && succeeded)
+		forget(session, freed);
+	else if (freed)
+		freed->frees -= freed->frees > 0;
+	else if (succeeded)
 		note_success(session, exchange);
 	tnr_mapping_after(session, exchange, succeeded);
 	if (succeeded)
@@ -245,17 +267,15 @@ uint32_t tnr_object_before(struct tnr_session *session,
 			   struct tnr_exchange *exchange)
 {
 	const struct tnr_plan *plan = &exchange->plan;
-	const struct nv_rm_free *freed = tnr_plan_escape(plan, NV_ESC_RM_FREE);
-	struct tnr_object *object;
+	struct tnr_object *freed = find_freed(session, plan);
 
 	if (exports_host_memory(session, plan)) {
 		tnr_log("host memory cannot be exported to another process; device memory can");
 		return NV_ERR_NOT_SUPPORTED;
 	}
 	if (freed) {
-		object = tnr_object_find(session, freed->client, freed->object);
-		if (object)
-			tnr_mapping_end_devices(session, object);
+		tnr_mapping_end_devices(session, freed);
+		freed->frees++;
 	}
 	if (plan->uvm)
 		tnr_uvm_before(session, plan);

@@ -15,6 +15,8 @@ struct tnr_object {
 	LIST_ENTRY(tnr_object) sibling;
 	/* A root client dies with the file that it was made on. */
 	uint32_t file;
+	/* Calls to free it that are under way. */
+	unsigned int frees;
 
 	/* TNR_REGION_* for its mappings. */
 	uint32_t region_flags;
@@ -44,6 +46,9 @@ struct tnr_object *tnr_object_find(struct tnr_session *session, uint32_t client,
 				   uint32_t handle);
 /* The device that @object lies under, or NULL. */
 struct tnr_object *tnr_object_device(struct tnr_object *object);
+/* A child of @parent, which may be NULL, whose class under @mask is @class_id. */
+const struct tnr_object *tnr_object_child(const struct tnr_object *parent,
+					  uint32_t class_id, uint32_t mask);
 /* Returns NV_OK, or logs why the ioctl cannot be sent and returns a status. */
 uint32_t tnr_object_before(struct tnr_session *session,
 			   struct tnr_exchange *exchange);
@@ -100,6 +105,8 @@ void tnr_channel_create(struct tnr_session *session, struct tnr_object *object,
 void tnr_channel_destroy(struct tnr_session *session,
 			 struct tnr_channel *channel);
 void tnr_channel_set_token(struct tnr_channel *channel, uint32_t token);
+/* Its object once it has been rung; until then NULL. */
+struct tnr_object *tnr_channel_if_used(const struct tnr_channel *channel);
 /* Starts to watch each channel whose memory is now known. */
 void tnr_channel_bind_all(struct tnr_session *session);
 void tnr_channel_forget_region(struct tnr_region *region);
@@ -114,6 +121,10 @@ bool tnr_channel_track_gets(struct tnr_session *session);
 void tnr_channel_got_word(struct tnr_region *region, uint64_t offset);
 /* While trapped, a store to a doorbell faults, and so wakes the session. */
 void tnr_channel_trap_doorbells(struct tnr_session *session, bool trapped);
+
+/* halt.c: for the batch that is about to be sent. */
+bool tnr_halt_is_needed(const struct tnr_session *session);
+void tnr_halt(struct tnr_session *session, bool halted);
 
 /* pushbuffer.c */
 void tnr_pushbuffer_adopt(struct tnr_region *region);

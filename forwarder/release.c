@@ -45,7 +45,10 @@ static void send_batch(struct tnr_session *session)
 {
 	struct tnr_watch_array *moved = &session->dirty.moved;
 	struct tnr_wire_commit commit = { 0 };
+	const bool halt = tnr_halt_is_needed(session);
 
+	if (halt)
+		tnr_halt(session, true);
 	session->batches++;
 	tnr_watch_array_sort(moved);
 	for (size_t first = 0, end; first < moved->count; first = end) {
@@ -60,6 +63,8 @@ static void send_batch(struct tnr_session *session)
 	}
 	tnr_link_send(&session->link, TNR_FRAME_COMMIT, &commit,
 		      sizeof(commit));
+	if (halt)
+		tnr_halt(session, false);
 
 	tnr_dirty_renew_moved(session);
 	tnr_mirror_clear(&session->dirty);

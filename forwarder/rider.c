@@ -21,9 +21,6 @@
 /* nvos.h: NVOS33_FLAGS_MAP_FIXED and _RESERVE_ON_UNMAP */
 #define USUAL_MAP_FLAGS 0xc0000
 
-/* Stands for any pointer but NULL. */
-#define SOME_POINTER 1
-
 /*
  * The driver reads the first @asked bytes of the parameters, and all of any
  * other buffer but the last. It writes the last from @answer_at to its end.
@@ -58,41 +55,21 @@ static struct tnr_plan *ask(struct tnr_session *session,
 {
 	const struct question *question = &questions[number];
 	struct tnr_plan *plan = &riders->plans[riders->count];
-	struct nv_rm_control control = { .command = question->command,
-					 .params = SOME_POINTER,
-					 .params_size = question->size };
 
-	if (!target ||
-	    tnr_plan_start(plan, session->abi, TNR_NODE_CTL, NV_RM_CONTROL))
+	if (!target)
 		return NULL;
-	control.client = target->client;
-	control.object = target->handle;
-	memcpy(plan->pieces[0].data, &control, sizeof(control));
-	if (!tnr_plan_expand(plan, 0)) {
-		memcpy(plan->pieces[1].data, words, question->size);
-		if (!tnr_plan_expand(plan, 1)) {
-			riders->count++;
-			return plan;
-		}
+	if (!tnr_plan_make_control(plan, session->abi, target->client,
+				   target->handle, question->command, words,
+				   question->size)) {
+		tnr_plan_free(plan);
+		return NULL;
 	}
-	tnr_plan_free(plan);
-	return NULL;
+	riders->count++;
+	return plan;
 }
 
 #define ASK(number, target, ...) \
 	ask(session, riders, number, target, (uint32_t[6]){ __VA_ARGS__ })
-
-static const struct tnr_object *find_child(const struct tnr_object *parent,
-					   uint32_t class_id, uint32_t mask)
-{
-	const struct tnr_object *child = NULL;
-
-	if (parent)
-		LIST_FOREACH(child, &parent->children, sibling)
-			if ((child->class_id & mask) == class_id)
-				break;
-	return child;
-}
 
 /* The copy object is the last that libcuda gives a channel. */
 static void ask_about_engine(struct tnr_session *session,
@@ -107,10 +84,10 @@ static void ask_about_engine(struct tnr_session *session,
 	if (kind != KIND_COPY)
 		return;
 	ASK(TOKEN, channel, 0);
-	if (find_child(channel, KIND_COMPUTE, CLASS_KIND(UINT32_MAX)))
+	if (tnr_object_child(channel, KIND_COMPUTE, CLASS_KIND(UINT32_MAX)))
 		ASK(CONTEXT_SIZE,
-		    find_child(tnr_object_device(channel), NV20_SUBDEVICE_0,
-			       UINT32_MAX),
+		    tnr_object_child(tnr_object_device(channel),
+				     NV20_SUBDEVICE_0, UINT32_MAX),
 		    channel->handle);
 }
 
@@ -135,7 +112,7 @@ void tnr_riders_choose(struct tnr_session *session,
 		    alloc->object, USUAL_MAP_FLAGS);
 	} else if (exchange->plan.inner->flags & TNR_ROW_CHANNEL) {
 		list = ASK(CHANNEL_ID, tnr_object_device(parent), 1, 0,
-			   SOME_POINTER, 0, SOME_POINTER, 0);
+			   TNR_SOME_POINTER, 0, TNR_SOME_POINTER, 0);
 		if (list)
 			tnr_put32(list->pieces[2].data, 0, alloc->object);
 	} else if (parent && parent->channel) {

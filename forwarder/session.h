@@ -58,7 +58,7 @@ struct tnr_session {
 	struct tnr_map objects, gpu_ranges, semaphore_pools;
 	struct tnr_map regions, channels, usermodes;
 	struct tnr_staging staging;
-	bool doorbells_trapped, audit;
+	bool doorbells_trapped, audit, strict_order;
 
 	/* From the CPU to the GPU: the pages that may be written. */
 	struct tnr_mirror dirty;

@@ -5,6 +5,7 @@
 #include "lib/abi/nvidia.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 struct tnr_request *tnr_request_new(struct tnr_worker *worker, uint32_t type,
@@ -137,17 +138,25 @@ static int admit_riders(struct tnr_request *last, struct tnr_reader *frame)
 	return 0;
 }
 
-int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
+/* Returns NULL for a frame that breaks the protocol. */
+static struct tnr_request *read_request(struct tnr_worker *worker,
+					struct tnr_reader *frame)
 {
 	const struct tnr_wire_ioctl *ioctl =
 		tnr_reader_get(frame, struct tnr_wire_ioctl);
 	struct tnr_request *request;
 
 	if (!ioctl || !tnr_map_get(&worker->files, ioctl->file))
-		return -EPROTO;
+		return NULL;
 	request = tnr_request_new(worker, TNR_FRAME_IOCTL, ioctl->tag);
-	if (!request || admit(request, ioctl, frame) ||
-	    admit_riders(request, frame))
+	return request && !admit(request, ioctl, frame) ? request : NULL;
+}
+
+int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	struct tnr_request *request = read_request(worker, frame);
+
+	if (!request || admit_riders(request, frame))
 		return -EPROTO;
 
 	request->job.run = run_ioctl;
@@ -181,6 +190,40 @@ static void finish_ioctl(struct tnr_request *request)
 		tnr_file_put(request->files[--request->file_count]);
 }
 
+static void free_request(struct tnr_request *request)
+{
+	struct tnr_request *rider;
+
+	request->worker->job_count--;
+	for (; request; request = rider) {
+		rider = request->rider;
+		tnr_plan_free(&request->plan);
+		free(request);
+	}
+}
+
+int tnr_request_halt(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	struct tnr_request *request = read_request(worker, frame);
+	char reason[100];
+
+	if (!request || !request->admitted ||
+	    !tnr_plan_control(&request->plan,
+			      NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, 0))
+		return -EPROTO;
+	tnr_ioctl_run(request);
+	if (!request->succeeded) {
+		snprintf(
+			reason, sizeof(reason),
+			"the driver cannot halt channels for strict order: error %d, status %#x",
+			-request->error, tnr_plan_status(&request->plan));
+		tnr_worker_give_up(worker, reason);
+	}
+	finish_ioctl(request);
+	free_request(request);
+	return 0;
+}
+
 void tnr_request_finish(struct tnr_request *request)
 {
 	struct tnr_link *link = &request->worker->link;
@@ -201,11 +244,5 @@ void tnr_request_finish(struct tnr_request *request)
 	     rider = rider->rider)
 		tnr_plan_put(&link->out, &rider->plan, rider->plan.count);
 	tnr_link_end(link);
-
-	request->worker->job_count--;
-	for (; request; request = rider) {
-		rider = request->rider;
-		tnr_plan_free(&request->plan);
-		free(request);
-	}
+	free_request(request);
 }

@@ -40,6 +40,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		return tnr_file_close(worker, frame);
 	case TNR_FRAME_IOCTL:
 		return tnr_request_ioctl(worker, frame);
+	case TNR_FRAME_HALT:
+		return tnr_request_halt(worker, frame);
 	case TNR_FRAME_REGION:
 		return tnr_real_region_create(worker, frame);
 	case TNR_FRAME_REGION_END:

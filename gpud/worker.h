@@ -3,7 +3,8 @@
  * A worker serves one client process.
  *
  * Its main thread owns the link, the regions and the table of files, and never
- * waits for the driver. Calls that may block are jobs, which other threads run.
+ * waits for the driver, but to close a file or halt channels. Calls that may
+ * block are jobs, which other threads run.
  * A job holds references to all that it uses, and touches nothing else but the
  * set of root clients, which has a lock.
  */
@@ -157,6 +158,7 @@ void tnr_file_repoll(struct tnr_worker *worker);
 struct tnr_request *tnr_request_new(struct tnr_worker *worker, uint32_t type,
 				    uint32_t tag);
 int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_request_halt(struct tnr_worker *worker, struct tnr_reader *frame);
 /* Sends the reply, and frees @request. */
 void tnr_request_finish(struct tnr_request *request);
 

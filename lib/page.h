@@ -80,4 +80,15 @@ static inline bool tnr_mask_within(uint64_t mask, unsigned int size)
 	       (63 - __builtin_clzll(mask)) / size;
 }
 
+/* Whether a merge would make all of @changes visible at once. */
+static inline bool tnr_changes_are_one_store(const struct tnr_changes *changes)
+{
+	uint64_t mask;
+
+	if (__builtin_popcountll(changes->lines) != 1)
+		return false;
+	mask = tnr_changes_mask(changes, __builtin_ctzll(changes->lines));
+	return mask && tnr_mask_within(mask, 16);
+}
+
 #endif

@@ -114,6 +114,7 @@ enum tnr_frame_type {
 	TNR_FRAME_WRITE, /* tnr_wire_write, and its bytes */
 	TNR_FRAME_SUBMIT, /* tnr_wire_submit */
 	TNR_FRAME_PEEK, /* tnr_wire_word; answered by WORD */
+	TNR_FRAME_HALT, /* tnr_wire_ioctl, and pieces */
 
 	/* To the client. */
 	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
@@ -171,6 +172,10 @@ struct tnr_wire_open {
  *
  * The pieces of up to TNR_MAX_RIDERS riders may follow: RM_CONTROLs on the same
  * file. Each runs once the ioctl, and the riders before it, have succeeded.
+ *
+ * A HALT is the control FIFO_DISABLE_CHANNELS, which also enables them again.
+ * It has run before the next frame is taken, and has no reply: if it fails, the
+ * connection ends.
  */
 struct tnr_wire_ioctl {
 	uint32_t tag, file, request;

@@ -87,6 +87,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST 0x80170d
 #define NV2080_CTRL_CMD_GPU_GET_PIDS 0x2080018d
 #define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
+#define NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS 0x2080110b
 #define NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE 0x20801218
 #define NV906F_CTRL_GET_CLASS_ENGINEID 0x906f0101
 #define NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN 0xc36f0108
@@ -114,6 +115,15 @@ struct nv_rm_control {
 #define NV_CONTROL_FLAG_SERIALIZED 0x4
 #define NV_RM_CONTROL \
 	_IOWR(NV_IOCTL_MAGIC, NV_ESC_RM_CONTROL, struct nv_rm_control)
+
+/* ctrl2080fifo.h: NV2080_CTRL_FIFO_DISABLE_CHANNELS_PARAMS */
+struct nv_disable_channels {
+	uint8_t disable, pad[3];
+	uint32_t count;
+	uint8_t only_scheduling, rewind_put, more_pad[6];
+	uint64_t event;
+	uint32_t clients[64], channels[64];
+};
 
 /* nvos.h: NVOS64_PARAMETERS. NVOS21_PARAMETERS is the same up to @params. */
 struct nv_rm_alloc {

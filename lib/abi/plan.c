@@ -189,6 +189,25 @@ uint32_t tnr_plan_expand(struct tnr_plan *plan, unsigned int index)
 	return status;
 }
 
+bool tnr_plan_make_control(struct tnr_plan *plan, const struct tnr_abi *abi,
+			   uint32_t client, uint32_t object, uint32_t command,
+			   const void *params, uint32_t size)
+{
+	const struct nv_rm_control control = { .client = client,
+					       .object = object,
+					       .command = command,
+					       .params = TNR_SOME_POINTER,
+					       .params_size = size };
+
+	if (tnr_plan_start(plan, abi, TNR_NODE_CTL, NV_RM_CONTROL))
+		return false;
+	memcpy(plan->pieces[0].data, &control, sizeof(control));
+	if (tnr_plan_expand(plan, 0))
+		return false;
+	memcpy(plan->pieces[1].data, params, size);
+	return !tnr_plan_expand(plan, 1);
+}
+
 void tnr_plan_free(struct tnr_plan *plan)
 {
 	while (plan->count)

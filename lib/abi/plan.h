@@ -13,6 +13,8 @@
 #include "lib/buffer.h"
 
 #define TNR_MAX_PIECES (2 * TNR_MAX_FIELDS + 3)
+/* Of a pointer, a plan notes only whether it is NULL. */
+#define TNR_SOME_POINTER 1
 
 struct tnr_piece {
 	/* Allocated by the plan; its user fills it. */
@@ -46,6 +48,13 @@ int tnr_plan_start(struct tnr_plan *plan, const struct tnr_abi *abi,
 		   uint32_t node, uint32_t request);
 /* Returns NV_OK, or the NV_STATUS with which the request must be refused. */
 uint32_t tnr_plan_expand(struct tnr_plan *plan, unsigned int index);
+/*
+ * Starts and expands a control of our own, whose further buffers hold zeros.
+ * Returns false if the tables refuse it. It must be freed in either case.
+ */
+bool tnr_plan_make_control(struct tnr_plan *plan, const struct tnr_abi *abi,
+			   uint32_t client, uint32_t object, uint32_t command,
+			   const void *params, uint32_t size);
 void tnr_plan_free(struct tnr_plan *plan);
 /* Appends the first @count pieces, each as a blob. */
 void tnr_plan_put(struct tnr_buffer *out, const struct tnr_plan *plan,

@@ -35,6 +35,9 @@ struct race race_prepare(const struct race_layout *layout)
 	case FLAG_AFTER:
 		race.flag = buffer.bytes + ROUND_UP(end, 8);
 		break;
+	case FLAG_AMID:
+		race.flag = race.data + 10 * race.stride - 8;
+		break;
 	case FLAG_PAGE_BEFORE:
 		race.flag = buffer.bytes;
 		break;

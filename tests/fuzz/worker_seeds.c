@@ -196,6 +196,22 @@ static void write_riders(unsigned int count)
 	seed_end();
 }
 
+static void write_halt(void)
+{
+	const struct tnr_wire_ioctl wire = { .file = CTL,
+					     .request = NV_RM_CONTROL };
+	const struct nv_rm_control control = {
+		.command = NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS,
+		.params = 1,
+		.params_size = sizeof(struct nv_disable_channels)
+	};
+
+	begin();
+	seed_step(TNR_FRAME_HALT, &wire, sizeof(wire));
+	put_pieces(wire, &control, sizeof(control));
+	seed_end();
+}
+
 void fuzz_write_seeds(void)
 {
 	for (const struct tnr_abi *abi = tnr_abi_find(VERSION); abi;
@@ -206,4 +222,5 @@ void fuzz_write_seeds(void)
 		write_life(region);
 	for (unsigned int count = 1; count <= TNR_MAX_RIDERS + 1; count++)
 		write_riders(count);
+	write_halt();
 }

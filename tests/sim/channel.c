@@ -35,7 +35,7 @@ struct channel {
 	const struct sim_object *object;
 	uint64_t serial;
 	uint32_t client, group;
-	bool scheduled, broken;
+	bool scheduled, disabled, broken;
 	struct sim_view userd_page, notifier;
 	_Atomic uint32_t *userd;
 	uint64_t random, resume_at;
@@ -122,6 +122,13 @@ void sim_channels_schedule(const struct sim_object *group)
 		if (channels[i].client == group->client &&
 		    channels[i].group == group->handle)
 			channels[i].scheduled = true;
+	sim_gpu_wake();
+}
+
+/* The caller has the lock that each step takes, so none is under way. */
+void sim_channel_disable(const struct sim_object *object, bool disabled)
+{
+	channels[object->key - FIRST_TOKEN].disabled = disabled;
 	sim_gpu_wake();
 }
 
@@ -382,7 +389,7 @@ enum sim_step sim_channels_step(void)
 		struct channel *channel = &channels[i];
 		enum sim_step step;
 
-		if (!channel->scheduled || channel->broken)
+		if (!channel->scheduled || channel->disabled || channel->broken)
 			continue;
 		step = step_channel(channel);
 		if (step == SIM_STEP_BAD_ADDRESS)

@@ -58,6 +58,24 @@ static uint32_t schedule_group(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t disable_channels(struct sim_control *control)
+{
+	const struct nv_disable_channels *list = control->params;
+
+	if (control->object->class_id != NV20_SUBDEVICE_0 ||
+	    list->count > ARRAY_SIZE(list->channels))
+		return NV_ERR_INVALID_ARGUMENT;
+	for (uint32_t i = 0; i < list->count; i++) {
+		const struct sim_object *channel =
+			sim_object_find(list->clients[i], list->channels[i]);
+
+		if (!channel || channel->class_id != CLASS_CHANNEL)
+			return STATUS_NOT_FOUND;
+		sim_channel_disable(channel, list->disable);
+	}
+	return NV_OK;
+}
+
 static uint32_t list_channels(struct sim_control *control)
 {
 	const struct channel_list *params = control->params;
@@ -161,6 +179,8 @@ static const struct sim_handler actions[] = {
 	{ NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE, 12, get_address_space },
 	{ NV906F_CTRL_GET_CLASS_ENGINEID, 16, get_engine },
 	{ NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, 16, get_context_size },
+	{ NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS,
+	  sizeof(struct nv_disable_channels), disable_channels },
 	{ CONTROL_SCHEDULE, SIM_ANY_SIZE, schedule_group },
 	{ NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST, sizeof(struct channel_list),
 	  list_channels },

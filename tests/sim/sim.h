@@ -290,6 +290,7 @@ uint32_t sim_channel_create(struct sim_object *object,
 			    const struct nv_channel_params *params);
 void sim_channels_schedule(const struct sim_object *group);
 /* Ends the channels whose objects are gone. */
+void sim_channel_disable(const struct sim_object *object, bool disabled);
 void sim_channels_prune(void);
 /* Needs no lock. */
 void sim_channel_ring(uint32_t token);

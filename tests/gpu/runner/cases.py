@@ -57,6 +57,10 @@ class Case:
     def needs_fixed_layout(self) -> bool:
         return self.name == "managed.worker_addresses"
 
+    @property
+    def needs_strict_order(self) -> bool:
+        return self.name.startswith("strict.")
+
     def seconds(self, port: str) -> int:
         if port == "module":
             return 330 if self.is_framework else 45

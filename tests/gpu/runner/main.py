@@ -69,10 +69,15 @@ def is_selected(case: Case, options: argparse.Namespace) -> bool:
 
 
 def guest_batches(cases: list[Case], guests: int) -> list[list[Case]]:
-    """Cases that are slow or need an unusual gpud get guests of their own."""
+    """Cases that are slow or need an unusual daemon get guests of their own."""
     batches: dict[object, list[Case]] = defaultdict(list)
     for number, case in enumerate(cases):
-        unusual = (case.is_framework, case.loses_gpu, case.needs_fixed_layout)
+        unusual = (
+            case.is_framework,
+            case.loses_gpu,
+            case.needs_fixed_layout,
+            case.needs_strict_order,
+        )
         batches[unusual if any(unusual) else number % guests].append(case)
     return list(batches.values())
 
