@@ -15,13 +15,16 @@
 #define GT200_DEBUGGER 0x83de
 #define STAGING_PAGES 512
 
-static void confirm(struct tnr_session *session, uint32_t id)
+/* Returns the region if it is a copy buffer. */
+static struct tnr_region *confirm(struct tnr_session *session, uint32_t id)
 {
 	struct tnr_region *region = tnr_map_get(&session->regions, id);
 
-	if (region && region->pages == STAGING_PAGES &&
-	    !tnr_region_is_pinned(region))
-		region->staging = true;
+	if (!region || region->pages != STAGING_PAGES ||
+	    tnr_region_is_pinned(region))
+		return NULL;
+	region->staging = true;
+	return region;
 }
 
 void tnr_staging_after(struct tnr_session *session,
@@ -38,7 +41,11 @@ void tnr_staging_after(struct tnr_session *session,
 	if (class_row && class_row->flags & TNR_ROW_CHANNEL) {
 		*found = (struct tnr_staging){ .expected = true };
 	} else if (class_row && class_row->id == GT200_DEBUGGER) {
-		confirm(session, found->upload);
+		struct tnr_region *upload = confirm(session, found->upload);
+
+		/* The CPU only writes it, and the next wait reports the loss. */
+		if (upload)
+			tnr_region_keep_on_loss(upload);
 		confirm(session, found->download);
 		*found = (struct tnr_staging){ 0 };
 	} else if (!region || !found->expected) {

@@ -244,6 +244,22 @@ static void lose_worker(struct channel *channel)
 	CHECK(channel_try_finish(channel));
 }
 
+/* A download cannot be spared its SIGBUS, since it would read old bytes. */
+static void upload_outlives_worker(int variant tnr_unused)
+{
+	struct channel *channel = channel_open_first();
+	struct context *context = channel->context;
+	struct buffer up =
+		buffer_alloc(context, BUFFER_WRITE_COMBINED, 2 * MIB);
+
+	buffer_alloc(context, BUFFER_PINNED, 2 * MIB);
+	rm_alloc(context, context->device, CLASS_DEBUGGER, NULL, 0);
+	push_acquire(channel, context->semaphores.bytes, 1);
+	channel_submit(channel);
+	lose_worker(channel);
+	pattern_fill(up.bytes, 16 * PAGE, 1);
+}
+
 static void hold_memory(int socket, void *argument tnr_unused)
 {
 	struct channel *channel = channel_open_first();
@@ -309,6 +325,7 @@ static void listed_by_smi(int variant tnr_unused)
 }
 
 const struct test_case test_cases[] = {
+	{ "upload-outlives-worker", upload_outlives_worker, 0 },
 	{ "fork-child-exits", parent_goes_on, CHILD_EXITS },
 	{ "fork-child-execs", parent_goes_on, CHILD_EXECS },
 	{ "fork-child-killed", parent_goes_on, CHILD_IS_KILLED },
