@@ -5,6 +5,7 @@
  * one stays inaccessible, so that the fault on its first page drives the run.
  */
 #include "forwarder/object.h"
+#include "lib/log.h"
 
 #include <sched.h>
 
@@ -303,6 +304,9 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		grant(region, window, fault->write);
 		start_grace(region, fault->page);
 	} else if (!fault->waited) {
+		tnr_debug("fetch of page %#x of region %u, object %#x",
+			  fault->page, region->id,
+			  region->object ? region->object->handle : 0);
 		session->stats.fetch_waits++;
 		fault->waited = true;
 	}
