@@ -50,7 +50,8 @@ static inline vector pick(vector old, vector new, uint64_t bits)
 
 #include "lib/page_template.h"
 
-__attribute__((target("cx16"))) static void
+/* TSan would put a lock of its own in place of the atomic instruction. */
+__attribute__((target("cx16"), no_sanitize("thread"))) static void
 merge_unit(uint8_t *live, const uint8_t *data, uint16_t mask)
 {
 	unsigned __int128 *unit = (void *)live, ours, wanted, old, seen;

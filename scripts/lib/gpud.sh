@@ -9,7 +9,8 @@ gpud_start() {
 	local ready='listening on 127\.0\.0\.1:([0-9]+)'
 
 	: >"$log"
-	"$program" --config "${GPUD_CONFIG:-/dev/null}" --listen "127.0.0.1:$port" \
+	# A test may itself run under the preload port, which is not for gpud.
+	LD_PRELOAD='' "$program" --config "${GPUD_CONFIG:-/dev/null}" --listen "127.0.0.1:$port" \
 		</dev/null >>"$log" 2>&1 &
 	GPUD_PID=$!
 

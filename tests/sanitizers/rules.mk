@@ -1,17 +1,22 @@
 # SPDX-License-Identifier: MIT
-.PHONY: test-sanitizers sanitized-programs
-
 SANITIZERS ?= address thread
 address_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all
 thread_FLAGS := -fsanitize=thread -Wno-tsan
 
-# "make test-sanitizers SANITIZERS=thread TESTS=submit" runs only some.
+.PHONY: test-programs test-sanitizers sanitized-programs $(SANITIZERS:%=%-programs)
+test-programs: $(SANITIZERS:%=%-programs)
+
+$(SANITIZERS:%=%-programs): %-programs:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/$* SANITIZER=$* \
+		CFLAGS='-O1 -g1 $($*_FLAGS)' sanitized-programs
+
+# "make test" runs them on this machine, and few in a guest. This runs all in
+# both. "make test-sanitizers SANITIZERS=thread TESTS=submit" runs only some.
 test-sanitizers: deps
 	@$(SUBMAKE) all test-programs
-	@$(foreach name,$(SANITIZERS), \
-		$(SUBMAKE) BUILD=$(BUILD)/$(name) SANITIZER=$(name) \
-			CFLAGS='-O1 -g $($(name)_FLAGS)' sanitized-programs && \
-		BUILD=$(BUILD) tests/sanitizers/run $(name) $(TESTS) &&) true
+	@for name in $(SANITIZERS); do \
+		TNR_BIN=$(abspath $(BUILD)) tests/sanitizers/run $$name 6.12 $(TESTS) || exit; \
+	done
 
 ifdef SANITIZER
 SANITIZED := $(BUILD)/tnr-gpud-sim $(BUILD)/tnr-forwarder \

@@ -31,17 +31,6 @@ FOR_THE_RUNTIME const char *__tsan_default_options(void)
 	/* The forwarder forks beside its mirror, and a child starts helpers. */
 	return "halt_on_error=1:die_after_fork=0";
 }
-
-/*
- * The simulated GPU and the worker share memory as a real GPU does, with no
- * lock. Only those accesses of the GPU's thread are excused.
- */
-FOR_THE_RUNTIME const char *__tsan_default_suppressions(void)
-{
-	return "race:^sim_load$\n"
-	       "race:^sim_store$\n"
-	       "race:^sim_copy$\n";
-}
 #else
 int __wrap_personality(unsigned long persona)
 {

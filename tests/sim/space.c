@@ -96,6 +96,21 @@ struct access {
 	void *bytes;
 };
 
+/* The GPU and the worker share memory as real ones do: with no lock at all. */
+#ifdef __SANITIZE_THREAD__
+void AnnotateIgnoreReadsBegin(const char *file, int line);
+void AnnotateIgnoreReadsEnd(const char *file, int line);
+/* Whatever the names say, these cover writes too. */
+#define UNCHECKED(statement)                                  \
+	do {                                                  \
+		AnnotateIgnoreReadsBegin(__FILE__, __LINE__); \
+		statement;                                    \
+		AnnotateIgnoreReadsEnd(__FILE__, __LINE__);   \
+	} while (0)
+#else
+#define UNCHECKED(statement) statement
+#endif
+
 static bool begin_access(struct access *access, uint64_t address, uint64_t size,
 			 bool write)
 {
@@ -124,21 +139,34 @@ static void end_access(const struct access *access)
 }
 
 /* Acquire and release here pair with the worker's own accesses. */
+static uint64_t load(const void *bytes, unsigned int width)
+{
+	if (width == 8)
+		return __atomic_load_n((const uint64_t *)bytes,
+				       __ATOMIC_ACQUIRE);
+	if (width == 4)
+		return __atomic_load_n((const uint32_t *)bytes,
+				       __ATOMIC_ACQUIRE);
+	return __atomic_load_n((const uint8_t *)bytes, __ATOMIC_ACQUIRE);
+}
+
+static void store(void *bytes, unsigned int width, uint64_t value)
+{
+	if (width == 8)
+		__atomic_store_n((uint64_t *)bytes, value, __ATOMIC_RELEASE);
+	else if (width == 4)
+		__atomic_store_n((uint32_t *)bytes, value, __ATOMIC_RELEASE);
+	else
+		__atomic_store_n((uint8_t *)bytes, value, __ATOMIC_RELEASE);
+}
+
 bool sim_load(uint64_t address, unsigned int width, uint64_t *value)
 {
 	struct access from;
 
 	if (address % width || !begin_access(&from, address, width, false))
 		return false;
-	if (width == 8)
-		*value = __atomic_load_n((uint64_t *)from.bytes,
-					 __ATOMIC_ACQUIRE);
-	else if (width == 4)
-		*value = __atomic_load_n((uint32_t *)from.bytes,
-					 __ATOMIC_ACQUIRE);
-	else
-		*value = __atomic_load_n((uint8_t *)from.bytes,
-					 __ATOMIC_ACQUIRE);
+	UNCHECKED(*value = load(from.bytes, width));
 	end_access(&from);
 	return true;
 }
@@ -149,12 +177,7 @@ bool sim_store(uint64_t address, unsigned int width, uint64_t value)
 
 	if (address % width || !begin_access(&to, address, width, true))
 		return false;
-	if (width == 8)
-		__atomic_store_n((uint64_t *)to.bytes, value, __ATOMIC_RELEASE);
-	else if (width == 4)
-		__atomic_store_n((uint32_t *)to.bytes, value, __ATOMIC_RELEASE);
-	else
-		__atomic_store_n((uint8_t *)to.bytes, value, __ATOMIC_RELEASE);
+	UNCHECKED(store(to.bytes, width, value));
 	end_access(&to);
 	return true;
 }
@@ -166,7 +189,7 @@ bool sim_copy(uint64_t target, uint64_t source, uint64_t size)
 	if (!begin_access(&from, source, size, false) ||
 	    !begin_access(&to, target, size, true))
 		return false;
-	memmove(to.bytes, from.bytes, size);
+	UNCHECKED(memmove(to.bytes, from.bytes, size));
 	end_access(&from);
 	end_access(&to);
 	return true;
