@@ -75,7 +75,8 @@ struct tnr_region {
 	bool one_way;
 	uint8_t *sent_copy;
 
-	/* A mapping of the UVM file. */
+	/* A mapping of the UVM file, and where. */
+	bool of_uvm;
 	uint64_t address;
 
 	/* The application's own memory: how many RM objects describe it. */

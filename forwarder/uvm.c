@@ -57,7 +57,7 @@ void tnr_uvm_before(struct tnr_session *session, const struct tnr_plan *plan)
 	for (size_t i = session->regions.count; i--;) {
 		struct tnr_region *region = session->regions.entries[i].value;
 
-		if (region->address == base)
+		if (region->of_uvm && region->address == base)
 			tnr_region_destroy(region);
 	}
 }
@@ -133,6 +133,7 @@ void tnr_session_mapped(struct tnr_session *session,
 	session->active = true;
 	if (!region)
 		return;
+	region->of_uvm = true;
 	region->address = address;
 	/* Writes to whatever was at this address must arrive before it goes. */
 	tnr_release(session);

@@ -213,6 +213,19 @@ static void tear_down(uint32_t memory)
 	SEED(STEP_CLOSE, FILE_CTL);
 }
 
+/* Regions that are not UVM's have no address, which is not the address 0. */
+static void write_pool_at_zero(void)
+{
+	seed_begin(VERSION);
+	open_context();
+	SEED(STEP_IOCTL, FILE_UVM, UVM_ALLOC_SEMAPHORE_POOL, 0, 0, SIZE, 0);
+	SEED(STEP_ANSWER, 0);
+	SEED(STEP_IOCTL, FILE_UVM, UVM_FREE, 0, 0, SIZE, 0);
+	SEED(STEP_ANSWER, 0);
+	SEED(STEP_CLOSE, FILE_CTL);
+	seed_end();
+}
+
 void fuzz_write_seeds(void)
 {
 	for (uint32_t memory = USERMODE; memory <= POOL; memory++) {
@@ -222,4 +235,5 @@ void fuzz_write_seeds(void)
 		tear_down(memory);
 		seed_end();
 	}
+	write_pool_at_zero();
 }
