@@ -13,6 +13,7 @@
 #include "lib/log.h"
 
 #define CREDITS 64
+#define MAX_ERRNO 4095
 
 /* Twice what the credits can fill, for the kernel's overhead and for errors. */
 #define RECEIVE_BUFFER (2 * CREDITS * TNR_NL_MAX_MESSAGE)
@@ -90,14 +91,16 @@ int tnr_socket_send(struct tnr_socket *socket, struct nl_msg *command)
 static int received_error(struct tnr_socket *socket, int size)
 {
 	const struct nlmsghdr *header = (struct nlmsghdr *)socket->buffer;
+	int error;
 
 	if (size < 0)
 		return size;
 	if (!nlmsg_ok(header, size))
 		return -EBADMSG;
-	if (header->nlmsg_type == NLMSG_ERROR)
-		return ((const struct nlmsgerr *)nlmsg_data(header))->error;
-	return 0;
+	if (header->nlmsg_type != NLMSG_ERROR)
+		return 0;
+	error = ((const struct nlmsgerr *)nlmsg_data(header))->error;
+	return error <= 0 && error >= -MAX_ERRNO ? error : -EBADMSG;
 }
 
 int tnr_socket_call(struct tnr_socket *socket, struct nl_msg *command)

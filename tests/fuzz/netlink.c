@@ -231,7 +231,7 @@ static void write_seed(enum tnr_nl_claim kind)
 	if (kind == TNR_NL_CLAIM_PINNED)
 		seed_step(STEP_MESSAGE(TNR_NL_MSG_END), NULL, 0);
 	else
-		SEED(STEP_DATAGRAM, 20, NLMSG_ERROR, 0, 0, -EINVAL);
+		SEED(STEP_DATAGRAM, 20, NLMSG_ERROR, 0, 0, INT32_MIN);
 	seed_end();
 }
 
