@@ -171,16 +171,17 @@ static uint64_t buffer_size(const struct tnr_field *field, const uint8_t *data)
 uint32_t tnr_plan_expand(struct tnr_plan *plan, unsigned int index)
 {
 	const struct tnr_piece *piece = &plan->pieces[index];
+	/* The short form of RM_ALLOC ends before its last pointer. */
+	const bool is_short = !index && !plan->uvm &&
+			      plan->row->id == NV_ESC_RM_ALLOC &&
+			      plan->status_at == NV_SHORT_ALLOC_STATUS_AT;
 	uint32_t status = NV_OK;
 
 	if (!index && !plan->uvm)
 		status = expand_escape(plan);
 
 	tnr_for_each_field(field, piece) {
-		/* The short form of RM_ALLOC ends before its last pointer. */
-		if (status || field->kind != TNR_FIELD_POINTER ||
-		    (!index && plan->status_at == NV_SHORT_ALLOC_STATUS_AT &&
-		     tnr_plan_escape(plan, NV_ESC_RM_ALLOC)))
+		if (status || field->kind != TNR_FIELD_POINTER || is_short)
 			continue;
 		status = follow(plan, index, field->at,
 				buffer_size(field, piece->data), NULL,
