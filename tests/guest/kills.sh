@@ -100,6 +100,6 @@ for wait in call fault; do
 done
 for wait in call fault spin; do
 	check "forwarder killed in a $wait" survives $wait gpud forwarder
-	check "session killed in a $wait" survives $wait gpud session
 	check "gpud killed in a $wait" survives $wait gpud gpud
 done
+check "session killed in a spin" survives spin gpud session

@@ -19,7 +19,6 @@
 
 #define LIMIT (64 * MIB)
 
-#define CONTROL_DISABLE_CHANNELS 0x2080110b
 #define FIRST_GPU_ID 0x4000
 #define SECOND_GPU_ID 0x4100
 
@@ -183,13 +182,14 @@ static void disable_channels(int key)
 		[1] = 2, [6] = context->client, [7] = offer.client, [8] = 0xbad
 	};
 
-	CHECK_EQUAL(
-		rm_control(context, context->subdevice,
-			   CONTROL_DISABLE_CHANNELS, params, sizeof(params)),
-		key == SAME_KEY ? NV_ERR_NOT_SUPPORTED : NV_ERR_INVALID_CLIENT);
+	/* Only the driver can know that there are no such channels. */
+	CHECK_EQUAL(rm_control(context, context->subdevice,
+			       NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, params,
+			       sizeof(params)),
+		    key == SAME_KEY ? STATUS_NOT_FOUND : NV_ERR_INVALID_CLIENT);
 	params[1] = UINT32_MAX;
 	CHECK_EQUAL(rm_control(context, context->subdevice,
-			       CONTROL_DISABLE_CHANNELS, params,
+			       NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, params,
 			       sizeof(params)),
 		    NV_ERR_INVALID_CLIENT);
 }
