@@ -277,9 +277,10 @@ static void send_entries(struct tnr_session *session,
 			(uint64_t)(end - first) * ENTRY_SIZE);
 }
 
-void tnr_channel_send_commands(struct tnr_session *session)
+bool tnr_channel_send_commands(struct tnr_session *session)
 {
 	struct tnr_channel *channel;
+	bool any = false;
 
 	for_each_channel(channel, session) {
 		uint32_t put = channel->userd ? read_put(channel) :
@@ -293,7 +294,9 @@ void tnr_channel_send_commands(struct tnr_session *session)
 		if (channel->ring && put > channel->sent)
 			send_entries(session, channel, channel->sent, put);
 		channel->sent = put;
+		any |= put != channel->rung;
 	}
+	return any;
 }
 
 static void check_filling(struct tnr_channel *channel)

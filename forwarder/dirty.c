@@ -74,11 +74,13 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 		states[i].granted = TNR_ACCESS_WRITE;
 	}
 	tnr_mirror_fill(&session->dirty);
+	if (!bulk)
+		return;
+	region->granted_at = tnr_now();
 	/* Looking while the writer is still at it would be wasted. */
-	if (bulk)
-		session->pace.slow_poll_at =
-			tnr_max(session->pace.slow_poll_at,
-				tnr_now() + count * PAGE_WRITE_TIME);
+	session->pace.slow_poll_at =
+		tnr_max(session->pace.slow_poll_at,
+			region->granted_at + count * PAGE_WRITE_TIME);
 }
 
 void tnr_dirty_remove(struct tnr_session *session, struct tnr_watch *watch)
@@ -119,7 +121,6 @@ void tnr_dirty_protect_closing(struct tnr_session *session)
 
 		for (size_t i = first; i < end; i++) {
 			items[i]->closed = !busy;
-			items[i]->final &= !busy;
 			if (busy)
 				renew(session, items[i], BUSY_TERM);
 			else

@@ -9,15 +9,17 @@
 
 #include <sched.h>
 
-static const uint32_t window_pages[] = {
-	1, 4, 16, 64, 256, TNR_MAX_FETCH_PAGES
-};
+#define LONGEST_WINDOW 256
+
+static const uint32_t window_pages[] = { 1, 4, 16, 64, 128, LONGEST_WINDOW };
 
 #define LAST_ORDER (ARRAY_SIZE(window_pages) - 1)
 /* Video memory reads at a few MB/s. */
 #define LAST_DEVICE_ORDER 1
 /* Copy loops work on a few pages at once, so leave these behind a run. */
 #define TRAILING_PAGES 8
+/* So that gpud prepares one window while others are on the wire. */
+#define WINDOWS_AHEAD 3
 #define PUSHBUFFER_STEP_PAGES 64
 #define LONG_RUN_TERM (100 * TNR_MS)
 #define FIRST_GRACE (25 * TNR_US)
@@ -63,7 +65,7 @@ static bool wants_hashes(const struct tnr_region *region, struct window window,
 {
 	/* A download changes every page. Now and then, see if that is still so. */
 	return write || window.order < LAST_ORDER - 1 || region->hashes_pay ||
-	       window.first / TNR_MAX_FETCH_PAGES % 8 == 0;
+	       window.first / LONGEST_WINDOW % 16 == 0;
 }
 
 struct hashing {
@@ -91,8 +93,15 @@ static void put_hashes(struct tnr_region *region, uint32_t first,
 		region, first, tnr_buffer_reserve(&session->link.out, size)
 	};
 
-	tnr_crew_run(&session->dirty.crew, hash_page, &hashing, count);
+	tnr_crew_run(&session->dirty.crew, hash_page, &hashing, count,
+		     tnr_region_page(region, first));
 	session->link.out.size += size;
+}
+
+/* No longer than the run needs, since its last windows are left to run out. */
+static uint64_t long_run_term(const struct tnr_region *region)
+{
+	return tnr_min(4 * WINDOWS_AHEAD * region->window_time, LONG_RUN_TERM);
 }
 
 static void send_fetch(struct tnr_region *region, uint32_t first,
@@ -111,12 +120,16 @@ static void send_fetch(struct tnr_region *region, uint32_t first,
 	/* A run ends these leases itself, and may take its time over them. */
 	if (window.order == LAST_ORDER)
 		fetch.lease_us =
-			tnr_max(fetch.lease_us, LONG_RUN_TERM / TNR_US);
+			tnr_max(fetch.lease_us, long_run_term(region) / TNR_US);
 	/* Read-only flags are statistics, which nobody waits for. */
 	if (region->flags & TNR_REGION_FLAGS ? region->writable : lease.hot)
 		fetch.flags |= TNR_FETCH_PUSH;
-	if (region->staging)
-		fetch.flags |= TNR_FETCH_FLAGLESS;
+	/* Every copy changes these, and their credit ends the lease afterwards. */
+	if (region->staging) {
+		fetch.flags |= TNR_FETCH_FLAGLESS | TNR_FETCH_PUSH;
+		fetch.lease_us =
+			tnr_max(fetch.lease_us, LONG_RUN_TERM / TNR_US);
+	}
 	if (lease.quick)
 		fetch.flags |= TNR_FETCH_QUICK;
 	if (wants_hashes(region, window, write))
@@ -138,11 +151,23 @@ static bool needs_fetch(const struct tnr_page_state *state)
 	return state->content == TNR_STALE && !state->direct;
 }
 
+static void assume_valid(struct tnr_region *region, struct window window)
+{
+	for (uint32_t i = 0; i < window.count; i++)
+		if (needs_fetch(&region->states[window.first + i]))
+			region->states[window.first + i].content = TNR_VALID;
+}
+
 static void fetch_window(struct tnr_region *region, struct window window,
 			 bool write)
 {
 	uint32_t end = window.first + window.count, next;
 
+	/* Our copy is the only one that changes. An audit checks that. */
+	if (region->upload && !region->session->audit) {
+		assume_valid(region, window);
+		return;
+	}
 	for (uint32_t page = window.first; page < end; page = next) {
 		next = page + 1;
 		if (!needs_fetch(&region->states[page]))
@@ -163,11 +188,18 @@ static void drop_behind(struct tnr_region *region, struct window window)
 	struct tnr_wire_pages run = { .region = region->id };
 	uint32_t end = window.first - tnr_min(window.first, TRAILING_PAGES);
 
-	run.first = end - tnr_min(end, 2 * TNR_MAX_FETCH_PAGES);
+	run.first = end - tnr_min(end, 2 * LONGEST_WINDOW);
 	run.count = end - run.first;
-	for (uint32_t page = run.first; page < end; page++)
-		if (region->states[page].watch)
-			tnr_dirty_close(session, region->states[page].watch);
+	for (uint32_t page = run.first; page < end; page++) {
+		struct tnr_page_state *state = &region->states[page];
+
+		/* One change of access, in place of another at gpud's answer. */
+		if (state->content == TNR_VALID)
+			state->granted = TNR_ACCESS_NONE;
+		if (state->watch)
+			tnr_dirty_close(session, state->watch);
+	}
+	tnr_region_enforce(region, run.first, run.count);
 	/* Ahead of their last bytes, which then need go into no twin. */
 	tnr_link_send(&session->link, TNR_FRAME_FORGET, &run, sizeof(run));
 }
@@ -178,8 +210,7 @@ static void fetch_ahead(struct tnr_region *region, struct window window,
 	if (!is_bulk(window))
 		return;
 	tnr_link_push(&region->session->link);
-	/* A writer's fetch queues behind its own data, so it must go earlier. */
-	for (int ahead = write && window.order == LAST_ORDER ? 2 : 1;
+	for (int ahead = window.order == LAST_ORDER ? WINDOWS_AHEAD : 1;
 	     ahead--;) {
 		window = window_at(region, window.first + window.count,
 				   window.order + 1);
@@ -259,7 +290,10 @@ static bool enter(struct tnr_region *region, struct window window, bool write)
 {
 	struct tnr_session *session = region->session;
 
-	if (window.count == TNR_MAX_FETCH_PAGES) {
+	/* libcuda comes round to all of a copy buffer again. */
+	if (window.count == LONGEST_WINDOW && !region->staging) {
+		region->window_time = session->now - region->entered_at;
+		region->entered_at = session->now;
 		drop_behind(region, window);
 		if (session->closing.count &&
 		    is_ready_and_clean(region, window)) {
@@ -310,6 +344,7 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		session->stats.fetch_waits++;
 		fault->waited = true;
 	}
+	session->window_at = releasing && fault->write ? tnr_now() : 0;
 	if (releasing)
 		tnr_release_end(session);
 	if (entering)

@@ -8,6 +8,11 @@
 #include "forwarder/object.h"
 #include "lib/abi/nvidia.h"
 
+static bool is_one_store(const struct tnr_watch *watch)
+{
+	return !watch->unread && tnr_changes_are_one_store(watch->changes);
+}
+
 bool tnr_halt_is_needed(const struct tnr_session *session)
 {
 	const struct tnr_watch_array *moved = &session->dirty.moved;
@@ -17,10 +22,7 @@ bool tnr_halt_is_needed(const struct tnr_session *session)
 		return false;
 	for (size_t i = 0; i < moved->count && stores < 2; i++)
 		if (!moved->items[i]->flagless)
-			stores += tnr_changes_are_one_store(
-					  &moved->items[i]->changes) ?
-					  1 :
-					  2;
+			stores += is_one_store(moved->items[i]) ? 1 : 2;
 	return stores >= 2;
 }
 

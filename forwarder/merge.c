@@ -4,6 +4,7 @@
  * meanwhile. acquire.c decides when.
  */
 #include "forwarder/region.h"
+#include "lib/log.h"
 
 #include <errno.h>
 
@@ -23,12 +24,19 @@ static void aim(struct tnr_region *region, uint32_t page, uint32_t ack,
 	patch->twin = watch ? watch->twin : NULL;
 }
 
+static void audit_upload(const struct tnr_region *region)
+{
+	if (region->upload && region->session->audit)
+		tnr_log("audit: FAILED: the GPU has written to libcuda's upload buffer");
+}
+
 static int apply_patches(struct tnr_run run, struct tnr_reader *frame)
 {
 	struct tnr_session *session = run.region->session;
 	struct tnr_patch patches[TNR_MAX_FRAME_PAGES];
 	uint32_t count = run.wire->count;
 
+	audit_upload(run.region);
 	tnr_reader_take(frame, sizeof(*run.wire));
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t page = run.wire->first + i;
@@ -75,6 +83,8 @@ static int apply_content(struct tnr_run run, struct tnr_reader *frame)
 
 	if (!content)
 		return -EPROTO;
+	if (content->sent)
+		audit_upload(region);
 	region->hashes_pay = (uint32_t)__builtin_popcountll(content->sent) <
 			     run.wire->count;
 
@@ -98,7 +108,8 @@ static int apply_content(struct tnr_run run, struct tnr_reader *frame)
 				tnr_region_page(region, page), data
 			};
 	}
-	tnr_crew_copy(&region->session->dirty.crew, copies, copy_count);
+	tnr_crew_copy(&region->session->dirty.crew, copies, copy_count,
+		      tnr_region_page(region, run.wire->first));
 	return 0;
 }
 

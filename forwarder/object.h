@@ -89,6 +89,8 @@ void tnr_claim_put(struct tnr_region *region);
 /* staging.c: call after each ioctl that succeeded. */
 void tnr_staging_after(struct tnr_session *session,
 		       const struct tnr_exchange *exchange);
+/* Sends what libcuda has put into an upload buffer, while it puts in the rest. */
+void tnr_staging_follow_uploads(struct tnr_session *session);
 
 /* uvm.c */
 void tnr_uvm_before(struct tnr_session *session, const struct tnr_plan *plan);
@@ -112,8 +114,11 @@ void tnr_channel_bind_all(struct tnr_session *session);
 void tnr_channel_forget_region(struct tnr_region *region);
 /* Whether the application has queued work that has not been sent. */
 bool tnr_channel_poll(struct tnr_session *session);
-/* Notes how far each ring is filled, and sends the commands up to there. */
-void tnr_channel_send_commands(struct tnr_session *session);
+/*
+ * Notes how far each ring is filled, and sends the commands up to there.
+ * Returns whether tnr_channel_submit() has anything to do.
+ */
+bool tnr_channel_send_commands(struct tnr_session *session);
 /* Has gpud ring the doorbells for those commands. */
 void tnr_channel_submit(struct tnr_session *session);
 /* Keeps GPGet fresh in rings that fill up. Returns whether there are any. */

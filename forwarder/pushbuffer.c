@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 #define MAX_WRITE_SIZE (1UL << 20)
+/* Less is no launch, and would only spoil the copy of the last. */
+#define MIN_REWRITE_SIZE 256
 #define MAX_AUDITED_GAP (64UL << 10)
 
 void tnr_send_direct(struct tnr_region *region, uint64_t offset, uint64_t size)
@@ -27,6 +29,24 @@ void tnr_send_direct(struct tnr_region *region, uint64_t offset, uint64_t size)
 		offset += write.size;
 		size -= write.size;
 	}
+}
+
+static void send_commands(struct tnr_region *region, uint64_t offset,
+			  uint64_t size)
+{
+	struct tnr_wire_write write = { region->id, size, offset };
+	struct tnr_session *session = region->session;
+
+	if (size < MIN_REWRITE_SIZE || size > TNR_MAX_REWRITE_SIZE) {
+		tnr_send_direct(region, offset, size);
+		return;
+	}
+	tnr_link_begin(&session->link, TNR_FRAME_REWRITE, &write,
+		       sizeof(write));
+	tnr_delta_encode(&session->last_commands, &session->link.out,
+			 (const uint32_t *)(region->memory->view + offset),
+			 size / sizeof(uint32_t));
+	tnr_link_end(&session->link);
 }
 
 void tnr_pushbuffer_adopt(struct tnr_region *region)
@@ -59,7 +79,7 @@ static size_t audit(struct tnr_region *region, uint64_t start, uint64_t end)
 void tnr_pushbuffer_send(struct tnr_region *region, uint64_t offset,
 			 uint64_t size, uint64_t resume)
 {
-	tnr_send_direct(region, offset, size);
+	send_commands(region, offset, size);
 	if (!region->sent_copy)
 		return;
 	/* The last look cannot see what a later lap has written over. */

@@ -84,6 +84,7 @@ void tnr_region_destroy(struct tnr_region *region)
 	if (region->object)
 		LIST_REMOVE(region, object_entry);
 	tnr_map_remove(&session->usermodes, region->id);
+	tnr_map_remove(&session->uploads, region->id);
 	tnr_map_remove(&session->regions, region->id);
 	session->port->ops->memory_destroy(session->port, region->memory);
 	free(region->states);

@@ -64,8 +64,14 @@ struct tnr_region {
 	bool counters;
 	/* One of libcuda's copy buffers: nothing in it is a flag. */
 	bool staging;
+	/* The one for uploads, which the GPU only reads. */
+	bool upload;
 	/* The last fetch with hashes found a page that had not changed. */
 	bool hashes_pay;
+	/* When a long run last entered a window, and how long the one before took. */
+	uint64_t entered_at, window_time;
+	/* When a writer was last given a window of many pages. */
+	uint64_t granted_at;
 
 	/* A mapping of an RM object: from which page, and the driver's name. */
 	struct tnr_object *object;
@@ -152,9 +158,14 @@ void tnr_dirty_charge(struct tnr_session *session);
 
 /* release.c: sends all that the CPU has written, and then the work it queued. */
 void tnr_release(struct tnr_session *session);
-/* Its two halves. Between them, pages that are not dirty may be made so. */
-void tnr_release_begin(struct tnr_session *session);
+/*
+ * Its two halves. Between them, pages that are not dirty may be made so. If the
+ * first returns false, only flagless pages are left for the second to send.
+ */
+bool tnr_release_begin(struct tnr_session *session);
 void tnr_release_end(struct tnr_session *session);
+/* Sends the flagless pages that the caller has touched, and nothing else. */
+void tnr_release_flagless(struct tnr_session *session);
 void tnr_release_poll(struct tnr_session *session);
 
 /* unacked.c */

@@ -6,6 +6,9 @@
  */
 #include "forwarder/object.h"
 
+/* How long a launch may wait for a writer to reach the end of its window. */
+#define WINDOW_PATIENCE TNR_MS
+
 static void close_restless(struct tnr_session *session)
 {
 	const struct tnr_watch_array *restless = &session->dirty.restless;
@@ -29,11 +32,34 @@ static bool try_snapshot(struct tnr_session *session)
 	return tnr_mirror_settle(&session->dirty);
 }
 
+/*
+ * A thread that writes a long run pauses by itself, at its window's end. To stop
+ * it sooner would send it back to the smallest window, at every launch.
+ */
+static bool will_pause_soon(const struct tnr_session *session)
+{
+	const struct tnr_watch_array *restless = &session->dirty.restless;
+	uint64_t now = tnr_now();
+
+	for (size_t i = 0; i < restless->count; i++) {
+		const struct tnr_region *region = restless->items[i]->region;
+
+		if (now > region->granted_at + WINDOW_PATIENCE)
+			return false;
+	}
+	return true;
+}
+
 /* Writers that give no pause for a consistent snapshot are made to pause. */
 static void take_snapshot(struct tnr_session *session)
 {
 	if (try_snapshot(session))
 		return;
+	while (will_pause_soon(session)) {
+		session->writer_runs = true;
+		if (try_snapshot(session))
+			return;
+	}
 	close_restless(session);
 	if (try_snapshot(session))
 		return;
@@ -72,13 +98,14 @@ static void send_batch(struct tnr_session *session)
 	session->active = true;
 }
 
-void tnr_release_begin(struct tnr_session *session)
+bool tnr_release_begin(struct tnr_session *session)
 {
 	uint64_t start = tnr_now();
+	bool launched = tnr_channel_send_commands(session);
 
-	tnr_channel_send_commands(session);
 	take_snapshot(session);
 	tnr_pace_scanned(&session->pace, start);
+	return launched || session->dirty.moved.count || session->closing.count;
 }
 
 void tnr_release_end(struct tnr_session *session)
@@ -99,22 +126,40 @@ void tnr_release(struct tnr_session *session)
 	tnr_release_end(session);
 }
 
+void tnr_release_flagless(struct tnr_session *session)
+{
+	send_batch(session);
+}
+
+/* Its fault then releases launches and window, while it fills the next. */
+static bool awaits_writer(struct tnr_session *session)
+{
+	if (!session->writer_runs || !session->window_at)
+		return false;
+	session->writer_runs = session->now <
+			       session->window_at + WINDOW_PATIENCE;
+	return session->writer_runs;
+}
+
 void tnr_release_poll(struct tnr_session *session)
 {
 	struct tnr_mirror *dirty = &session->dirty;
 	bool launched;
 
-	if (tnr_link_congested(&session->link))
+	if (tnr_link_congested(&session->link) || awaits_writer(session))
 		return;
+	tnr_staging_follow_uploads(session);
 	tnr_dirty_expire(session);
 
 	launched = tnr_channel_poll(session);
 	if (!launched && !session->closing.count && !tnr_mirror_poll(dirty) &&
 	    (session->now < session->pace.slow_poll_at ||
-	     tnr_mirror_count(dirty) == dirty->counts[TNR_LANE_QUICK]))
+	     tnr_mirror_is_all_quick(dirty)))
 		return;
 
-	tnr_release(session);
+	/* Flagless pages wait for whatever announces them. */
+	if (tnr_release_begin(session))
+		tnr_release_end(session);
 	if (launched)
 		tnr_dirty_charge(session);
 }

@@ -58,6 +58,7 @@ int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 		return error;
 	}
 
+	tnr_link_allow_pump(&made->link);
 	made->audit = is_set("TNR_AUDIT");
 	made->strict_order = is_set("TNR_STRICT_ORDER");
 	made->next_expiry = TNR_FOREVER;
@@ -131,8 +132,10 @@ static void sleep_for(struct tnr_session *session, uint64_t timeout)
 	/* Look again once every source of work is sure to wake us. */
 	if (tnr_pace_at_rest(&session->pace, session->now))
 		tnr_channel_trap_doorbells(session, true);
+	tnr_link_flush(&session->link);
 	set_asleep(session, true);
-	if (!poll_port(session) && !session->stopping &&
+	if (!poll_port(session) && !session->stopping && !session->link.error &&
+	    !tnr_link_has_frame(&session->link) &&
 	    (tnr_link_congested(&session->link) ||
 	     !tnr_channel_poll(session))) {
 		tnr_loop_run(session->loop, timeout);
@@ -162,7 +165,7 @@ static void run_one_turn(struct tnr_session *session)
 		  tnr_mirror_count(&session->dirty);
 	tnr_link_beat(link, session->now,
 		      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
-	tnr_link_flush(link);
+	tnr_link_push(link);
 
 	if (session->active) {
 		tnr_channel_trap_doorbells(session, false);
@@ -175,7 +178,7 @@ static void run_one_turn(struct tnr_session *session)
 	timeout = tnr_pace_timeout(&session->pace, session->now, polling);
 	if (timeout)
 		sleep_for(session, timeout);
-	else if (!tnr_loop_run(session->loop, 0))
+	else if (!tnr_loop_run(session->loop, 0) && !tnr_link_poll(link))
 		tnr_pace_relax(&session->pace);
 }
 
@@ -256,6 +259,7 @@ void tnr_session_destroy(struct tnr_session *session)
 	tnr_map_free(&session->regions);
 	tnr_map_free(&session->channels);
 	tnr_map_free(&session->usermodes);
+	tnr_map_free(&session->uploads);
 	tnr_buffer_free(&session->unacked);
 	tnr_buffer_free(&session->held_frames);
 	tnr_buffer_free(&session->hidden_runs);

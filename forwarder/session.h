@@ -8,6 +8,7 @@
 
 #include "forwarder/port.h"
 #include "lib/abi/plan.h"
+#include "lib/delta.h"
 #include "lib/map.h"
 #include "lib/mirror.h"
 #include "lib/pace.h"
@@ -28,7 +29,7 @@ struct tnr_riders {
 
 /* The regions that may prove to be a new context's copy buffers. */
 struct tnr_staging {
-	bool expected;
+	bool expected, ambiguous;
 	uint32_t upload, download;
 };
 
@@ -57,7 +58,16 @@ struct tnr_session {
 	/* RM objects by client and handle; their GPU addresses; UVM's pools. */
 	struct tnr_map objects, gpu_ranges, semaphore_pools;
 	struct tnr_map regions, channels, usermodes;
+	/* The regions that are upload buffers. */
+	struct tnr_map uploads;
 	struct tnr_staging staging;
+	struct tnr_delta last_commands;
+	/*
+	 * A thread has been found writing a long run while others launch. And when
+	 * the last release gave a writer a window, or 0 if it has faulted since.
+	 */
+	bool writer_runs;
+	uint64_t window_at;
 	bool doorbells_trapped, audit, strict_order;
 
 	/* From the CPU to the GPU: the pages that may be written. */

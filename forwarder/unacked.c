@@ -24,7 +24,7 @@ void tnr_unacked_add(struct tnr_session *session, const struct tnr_watch *watch)
 	size_t start = log->size;
 
 	tnr_buffer_put(log, &record, sizeof(record));
-	tnr_changes_encode(log, &watch->changes);
+	tnr_changes_encode(log, watch->changes);
 	tnr_put32(log->data, start, log->size - start);
 	region->states[watch->page].sent_in = session->batches;
 }

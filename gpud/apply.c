@@ -81,11 +81,26 @@ static volatile uint32_t *find_words(struct tnr_worker *worker, uint32_t id,
 	return (uint32_t *)(region->base + offset);
 }
 
-int tnr_apply_write(struct tnr_worker *worker, struct tnr_reader *frame)
+/* Returns NULL if the frame does not hold them. */
+static const void *take_commands(struct tnr_worker *worker, uint32_t type,
+				 struct tnr_reader *frame, uint32_t size)
+{
+	if (type == TNR_FRAME_WRITE)
+		return tnr_reader_take(frame, size);
+	if (size > TNR_MAX_REWRITE_SIZE ||
+	    !tnr_delta_decode(&worker->last_commands, frame,
+			      size / sizeof(uint32_t)))
+		return NULL;
+	return worker->last_commands.words;
+}
+
+int tnr_apply_write(struct tnr_worker *worker, uint32_t type,
+		    struct tnr_reader *frame)
 {
 	const struct tnr_wire_write *write =
 		tnr_reader_get(frame, struct tnr_wire_write);
-	const void *data = write ? tnr_reader_take(frame, write->size) : NULL;
+	const void *data =
+		write ? take_commands(worker, type, frame, write->size) : NULL;
 	volatile uint32_t *target;
 
 	if (!data)
@@ -126,6 +141,7 @@ void tnr_apply_held_submit(struct tnr_worker *worker)
 		(void)*put;
 	tnr_driver_ring(usermode->base, submit->token);
 	submit->usermode = 0;
+	tnr_dwell_rung(&worker->dwell, tnr_now());
 }
 
 int tnr_apply_submit(struct tnr_worker *worker, struct tnr_reader *frame)

@@ -62,7 +62,8 @@ static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
 	size_t sent = 0;
 	uint8_t *space;
 
-	tnr_crew_run(&worker->mirror.crew, check_known, run, count);
+	tnr_crew_run(&worker->mirror.crew, check_known, run, count,
+		     run[0]->live);
 	for (size_t i = 0; i < count; i++)
 		content.sent |= (uint64_t)!run[i]->has_known << i;
 
@@ -74,7 +75,7 @@ static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
 						run[i]->twin };
 		sent++;
 	}
-	tnr_crew_copy(&worker->mirror.crew, copies, sent);
+	tnr_crew_copy(&worker->mirror.crew, copies, sent, run[0]->live);
 	link->out.size += sent * TNR_PAGE_SIZE;
 	tnr_link_end(link);
 	if (sent == TNR_MAX_FRAME_PAGES)
@@ -128,19 +129,20 @@ static void start_leases(struct tnr_worker *worker)
 	worker->fresh_pages = 0;
 }
 
-bool tnr_publish(struct tnr_worker *worker)
+static void take_snapshot(struct tnr_worker *worker)
+{
+	uint64_t start = tnr_now();
+
+	tnr_lease_end_costly(worker);
+	tnr_mirror_settle(&worker->mirror);
+	tnr_pace_scanned(&worker->pace, start);
+}
+
+static bool send_snapshot(struct tnr_worker *worker)
 {
 	struct tnr_wire_commit commit = { .ack = worker->batches };
 	struct tnr_mirror *mirror = &worker->mirror;
-	uint64_t start = tnr_now();
 	bool any_sent = false;
-
-	tnr_lease_end_costly(worker);
-	tnr_mirror_settle(mirror);
-	tnr_mirror_complete(mirror);
-	tnr_pace_scanned(&worker->pace, start);
-	if (!mirror->moved.count)
-		return false;
 
 	for (size_t i = 0; i < mirror->moved.count; i++) {
 		struct tnr_watch *watch = mirror->moved.items[i];
@@ -153,7 +155,6 @@ bool tnr_publish(struct tnr_worker *worker)
 	if (!worker->fresh_pages)
 		tnr_lease_charge(worker);
 
-	tnr_publish_error_counts(worker);
 	send_moved(worker);
 	if (worker->fresh_pages)
 		start_leases(worker);
@@ -164,17 +165,40 @@ bool tnr_publish(struct tnr_worker *worker)
 	return any_sent;
 }
 
+bool tnr_publish(struct tnr_worker *worker)
+{
+	take_snapshot(worker);
+	tnr_mirror_complete(&worker->mirror);
+	if (!worker->mirror.moved.count)
+		return false;
+	tnr_publish_error_counts(worker);
+	return send_snapshot(worker);
+}
+
 bool tnr_publish_poll(struct tnr_worker *worker)
 {
 	struct tnr_mirror *mirror = &worker->mirror;
 
 	tnr_lease_expire(worker);
-	if (tnr_link_congested(&worker->link))
+	if (tnr_link_congested(&worker->link) ||
+	    tnr_dwell_holds(&worker->dwell, worker->now))
 		return false;
 	if (!tnr_mirror_poll(mirror) &&
 	    (worker->now < worker->pace.slow_poll_at ||
-	     tnr_mirror_count(mirror) == mirror->counts[TNR_LANE_QUICK]))
+	     tnr_mirror_is_all_quick(mirror)))
 		return false;
 
-	return tnr_publish(worker);
+	take_snapshot(worker);
+	/* Flagless pages wait for whatever announces them. */
+	if (!mirror->moved.count)
+		return false;
+	tnr_publish_error_counts(worker);
+	tnr_dwell_found(&worker->dwell, worker->now);
+	/* That register is so slow to read that the last write may have come. */
+	if (tnr_mirror_is_all_quick(mirror) && tnr_mirror_poll(mirror)) {
+		tnr_dwell_found(&worker->dwell, worker->now);
+		return tnr_publish(worker);
+	}
+	tnr_mirror_complete(mirror);
+	return send_snapshot(worker);
 }

@@ -13,7 +13,8 @@
 static int handle_frame(struct tnr_worker *worker, uint32_t type,
 			struct tnr_reader *frame)
 {
-	if (type != TNR_FRAME_WRITE && type != TNR_FRAME_SUBMIT)
+	if (type != TNR_FRAME_WRITE && type != TNR_FRAME_REWRITE &&
+	    type != TNR_FRAME_SUBMIT)
 		tnr_apply_held_submit(worker);
 	if (worker->batch_open && type != TNR_FRAME_PATCH &&
 	    type != TNR_FRAME_COMMIT)
@@ -51,7 +52,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	case TNR_FRAME_FORGET:
 		return tnr_lease_forget(worker, frame);
 	case TNR_FRAME_WRITE:
-		return tnr_apply_write(worker, frame);
+	case TNR_FRAME_REWRITE:
+		return tnr_apply_write(worker, type, frame);
 	case TNR_FRAME_SUBMIT:
 		return tnr_apply_submit(worker, frame);
 	case TNR_FRAME_PEEK:
@@ -63,9 +65,14 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 
 /*
  * The client always reads, so not reading from it is how the worker keeps its
-  * own queue short, and cannot deadlock. It also keeps the link busy: what waits
+ * own queue short, and cannot deadlock. It also keeps the link busy: what waits
  * to be sent would otherwise wait until the next large batch is made.
  */
+static bool takes_frames(const struct tnr_worker *worker)
+{
+	return worker->link.out.size < MAX_WAITING_SIZE;
+}
+
 static bool handle_frames(struct tnr_worker *worker)
 {
 	struct tnr_reader frame;
@@ -73,7 +80,7 @@ static bool handle_frames(struct tnr_worker *worker)
 	char reason[80];
 	uint32_t type;
 
-	while (worker->link.out.size < MAX_WAITING_SIZE &&
+	while (takes_frames(worker) &&
 	       (type = tnr_link_next(&worker->link, &frame))) {
 		if (handle_frame(worker, type, &frame)) {
 			snprintf(
@@ -107,6 +114,15 @@ static bool report(struct tnr_worker *worker)
 	return true;
 }
 
+static void sleep_for(struct tnr_worker *worker, uint64_t timeout)
+{
+	struct tnr_link *link = &worker->link;
+
+	tnr_link_flush(link);
+	if (!link->error && !(takes_frames(worker) && tnr_link_has_frame(link)))
+		tnr_loop_run(worker->loop, timeout);
+}
+
 static void run_one_turn(struct tnr_worker *worker)
 {
 	uint64_t timeout;
@@ -121,14 +137,17 @@ static void run_one_turn(struct tnr_worker *worker)
 	tnr_file_repoll(worker);
 	tnr_link_beat(&worker->link, worker->now,
 		      TNR_SERVER_PATIENCE_SECONDS * TNR_SECOND);
-	tnr_link_flush(&worker->link);
+	tnr_link_push(&worker->link);
 
 	if (active)
 		worker->pace.active_at = worker->now = tnr_now();
 	timeout = tnr_pace_timeout(&worker->pace, worker->now,
 				   tnr_mirror_count(&worker->mirror) ||
 					   worker->repoll_at);
-	if (!tnr_loop_run(worker->loop, timeout) && !timeout)
+	if (timeout)
+		sleep_for(worker, timeout);
+	else if (!tnr_loop_run(worker->loop, 0) &&
+		 !tnr_link_poll(&worker->link))
 		tnr_pace_relax(&worker->pace);
 }
 
@@ -166,6 +185,7 @@ void tnr_worker_serve(struct tnr_worker *worker)
 	pthread_mutex_init(&worker->clients_lock, NULL);
 	tnr_mirror_init(&worker->mirror);
 	tnr_pace_init(&worker->pace);
+	tnr_link_allow_pump(&worker->link);
 	worker->next_expiry = TNR_FOREVER;
 	tnr_worker_heed_listener(worker);
 

@@ -12,9 +12,11 @@
 #define TNR_WORKER_H
 
 #include "gpud/broker.h"
+#include "gpud/dwell.h"
 #include "gpud/ledger.h"
 #include "gpud/pool.h"
 #include "lib/abi/plan.h"
+#include "lib/delta.h"
 #include "lib/machine.h"
 #include "lib/map.h"
 #include "lib/mirror.h"
@@ -120,11 +122,13 @@ struct tnr_worker {
 	struct tnr_watch_array closing;
 	uint32_t fresh_pages;
 	uint64_t next_expiry;
+	struct tnr_dwell dwell;
 
 	/* The client's batches. */
 	struct tnr_landing landing;
 	bool batch_open;
 	uint32_t batches, unacked_pages;
+	struct tnr_delta last_commands;
 	/* Held back, in case the next frame moves the same ring further. */
 	struct tnr_wire_submit submit;
 };
@@ -207,7 +211,8 @@ void tnr_real_region_unwatch(struct tnr_worker *worker,
 /* apply.c: from the CPU to the GPU */
 int tnr_apply_patch(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_apply_commit(struct tnr_worker *worker, struct tnr_reader *frame);
-int tnr_apply_write(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_apply_write(struct tnr_worker *worker, uint32_t type,
+		    struct tnr_reader *frame);
 int tnr_apply_submit(struct tnr_worker *worker, struct tnr_reader *frame);
 void tnr_apply_held_submit(struct tnr_worker *worker);
 int tnr_apply_peek(struct tnr_worker *worker, struct tnr_reader *frame);

@@ -42,6 +42,15 @@ void tnr_buffer_reset(struct tnr_buffer *buffer)
 	buffer->size = 0;
 }
 
+void tnr_buffer_refill(struct tnr_buffer *spent, struct tnr_buffer *source)
+{
+	struct tnr_buffer spare = *spent;
+
+	tnr_buffer_reset(&spare);
+	*spent = *source;
+	*source = spare;
+}
+
 void tnr_buffer_free(struct tnr_buffer *buffer)
 {
 	free(buffer->data);

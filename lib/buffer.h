@@ -19,6 +19,8 @@ void tnr_buffer_put_blob(struct tnr_buffer *buffer, const void *data,
 			 size_t size);
 /* Empties it, and gives back the memory that one large burst left behind. */
 void tnr_buffer_reset(struct tnr_buffer *buffer);
+/* Moves all of @source to @spent, whose memory @source then uses again. */
+void tnr_buffer_refill(struct tnr_buffer *spent, struct tnr_buffer *source);
 void tnr_buffer_free(struct tnr_buffer *buffer);
 
 struct tnr_reader {

@@ -1,96 +1,131 @@
 // SPDX-License-Identifier: MIT
 #include "lib/crew.h"
-#include "lib/pace.h"
 
 #include <sched.h>
-#include <stdlib.h>
 
 #define SHARED_FROM 32
-#define SMALLEST_SHARE 4
+#define BLOCK_PAGES 4
 #define SPIN_TIME TNR_MS
-#define STACK_SIZE (256UL << 10)
 
 void tnr_crew_init(struct tnr_crew *crew)
 {
-	const char *setting = getenv("TNR_HELPERS");
-	unsigned int cpus = tnr_pace_cpus();
-
 	memset(crew, 0, sizeof(*crew));
 	pthread_mutex_init(&crew->lock, NULL);
 	pthread_cond_init(&crew->wake, NULL);
-	if (setting)
-		crew->wanted =
-			tnr_min(strtoul(setting, NULL, 10), TNR_MAX_HELPERS);
-	else if (cpus >= 8)
-		crew->wanted = cpus >= 16 ? 3 : 2;
+	crew->wanted = tnr_pace_helpers();
 }
 
-/* Returns whether there was anything to do. */
-static bool take_share(struct tnr_crew *crew)
+/* The lowest block that belongs to @hand, counting from the first page's. */
+static size_t stripe_start(const struct tnr_crew *crew, unsigned int hand)
 {
-	size_t left = crew->unclaimed, share;
+	unsigned int hands = crew->hands;
+
+	return (hand + hands - crew->first_page / BLOCK_PAGES % hands) % hands;
+}
+
+static size_t stripe_blocks(const struct tnr_crew *crew, unsigned int hand)
+{
+	size_t blocks = DIV_ROUND_UP(
+		crew->first_page % BLOCK_PAGES + crew->count, BLOCK_PAGES);
+
+	return (blocks + crew->hands - 1 - stripe_start(crew, hand)) /
+	       crew->hands;
+}
+
+/* Returns how many items it holds. */
+static size_t do_block(const struct tnr_crew *crew, size_t block)
+{
+	size_t skew = crew->first_page % BLOCK_PAGES;
+	size_t first = block ? block * BLOCK_PAGES - skew : 0;
+	size_t end = tnr_min((block + 1) * BLOCK_PAGES - skew, crew->count);
+
+	for (size_t index = first; index < end; index++)
+		crew->task(crew->context, index);
+	return end - first;
+}
+
+/* Returns how many items it has done. */
+static size_t take_share(struct tnr_crew *crew, unsigned int hand)
+{
+	atomic_size_t *unclaimed = &crew->stripes[hand].unclaimed;
+	size_t left = *unclaimed, share, block, done = 0;
 
 	do {
 		if (!left)
-			return false;
+			return 0;
 		/* Large shares first; small ones let all finish together. */
-		share = tnr_min(left, tnr_max(left / 8, SMALLEST_SHARE));
-	} while (!atomic_compare_exchange_weak(&crew->unclaimed, &left,
-					       left - share));
+		share = DIV_ROUND_UP(left, 2);
+	} while (!atomic_compare_exchange_weak(unclaimed, &left, left - share));
 
-	for (size_t i = 0; i < share; i++)
-		crew->task(crew->context, crew->count - left + i);
-	crew->unfinished -= share;
-	return true;
+	block = stripe_start(crew, hand) +
+		(stripe_blocks(crew, hand) - left) * crew->hands;
+	for (; share--; block += crew->hands)
+		done += do_block(crew, block);
+	return done;
 }
 
-static void await_work(struct tnr_crew *crew)
+/* Its own stripe, and then those of hands that are asleep or slow. */
+static void work(struct tnr_crew *crew, unsigned int hand)
+{
+	unsigned int hands = crew->hands;
+
+	for (unsigned int i = 0; i < hands; i++) {
+		size_t done = 0, share;
+
+		while ((share = take_share(crew, (hand + i) % hands)))
+			done += share;
+		if (done)
+			crew->unfinished -= done;
+	}
+}
+
+static void await_work(struct tnr_crew *crew, const atomic_size_t *unclaimed)
 {
 	uint64_t end = tnr_now() + SPIN_TIME;
 
-	for (unsigned int turn = 1; !crew->unclaimed; turn++) {
+	for (unsigned int turn = 1; !*unclaimed; turn++) {
 		__builtin_ia32_pause();
-		if (turn % 64)
+		if (turn % 256)
 			continue;
 		if (crew->stopping || tnr_now() > end)
 			break;
 		sched_yield();
 	}
-	if (crew->unclaimed)
+	if (*unclaimed)
 		return;
 
 	pthread_mutex_lock(&crew->lock);
 	crew->sleepers++;
-	if (!crew->unclaimed && !crew->stopping)
+	if (!*unclaimed && !crew->stopping)
 		pthread_cond_wait(&crew->wake, &crew->lock);
 	crew->sleepers--;
 	pthread_mutex_unlock(&crew->lock);
 }
 
-static void *help(void *argument)
+static void help(void *argument)
 {
 	struct tnr_crew *crew = argument;
+	unsigned int hand = ++crew->seated;
+	const atomic_size_t *unclaimed = &crew->stripes[hand].unclaimed;
 
-	while (!crew->stopping)
-		if (!take_share(crew))
-			await_work(crew);
-	return NULL;
+	while (!crew->stopping) {
+		if (*unclaimed)
+			work(crew, hand);
+		else
+			await_work(crew, unclaimed);
+	}
 }
 
 static void start_helpers(struct tnr_crew *crew)
 {
-	pthread_attr_t attributes;
-
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
 	while (crew->started < crew->wanted &&
-	       !pthread_create(&crew->threads[crew->started], &attributes, help,
-			       crew))
+	       tnr_thread_start(&crew->threads[crew->started], help, crew))
 		crew->started++;
 	crew->wanted = crew->started;
-	pthread_attr_destroy(&attributes);
+	crew->hands = 1 + crew->started;
 }
 
+/* A helper that falls asleep unseen only misses one task, which we then do. */
 static void wake_helpers(struct tnr_crew *crew)
 {
 	if (!crew->sleepers)
@@ -101,7 +136,7 @@ static void wake_helpers(struct tnr_crew *crew)
 }
 
 void tnr_crew_run(struct tnr_crew *crew, tnr_task *task, void *context,
-		  size_t count)
+		  size_t count, const void *page)
 {
 	if (count < SHARED_FROM || !crew->wanted) {
 		for (size_t i = 0; i < count; i++)
@@ -114,12 +149,15 @@ void tnr_crew_run(struct tnr_crew *crew, tnr_task *task, void *context,
 	crew->task = task;
 	crew->context = context;
 	crew->count = count;
+	crew->first_page = (uintptr_t)page / TNR_PAGE_SIZE;
 	crew->unfinished = count;
-	crew->unclaimed = count;
+	for (unsigned int hand = 0; hand < crew->hands; hand++)
+		atomic_store_explicit(&crew->stripes[hand].unclaimed,
+				      stripe_blocks(crew, hand),
+				      memory_order_release);
 	wake_helpers(crew);
 
-	while (take_share(crew))
-		;
+	work(crew, 0);
 	for (unsigned int turn = 1; crew->unfinished; turn++) {
 		__builtin_ia32_pause();
 		/* The helper that we wait for may need this very CPU. */
@@ -137,9 +175,9 @@ static void copy_page(void *context, size_t index)
 }
 
 void tnr_crew_copy(struct tnr_crew *crew, struct tnr_page_copy *copies,
-		   size_t count)
+		   size_t count, const void *page)
 {
-	tnr_crew_run(crew, copy_page, copies, count);
+	tnr_crew_run(crew, copy_page, copies, count, page);
 }
 
 void tnr_crew_destroy(struct tnr_crew *crew)
@@ -147,5 +185,5 @@ void tnr_crew_destroy(struct tnr_crew *crew)
 	crew->stopping = true;
 	wake_helpers(crew);
 	while (crew->started)
-		pthread_join(crew->threads[--crew->started], NULL);
+		pthread_join(crew->threads[--crew->started].id, NULL);
 }

@@ -3,32 +3,42 @@
  * Threads that share one thread's work on many pages. A single core cannot
  * compare and copy memory as fast as a network carries it. They start at first
  * need, touch nothing but the pages, and sleep when the work stops coming.
+ *
+ * Each page has a hand that gets it first, so that it and its twin stay in one
+ * core's cache. Lines that move between cores take several times as long.
  */
 #ifndef TNR_CREW_H
 #define TNR_CREW_H
 
-#include "lib/util.h"
+#include "lib/pace.h"
+#include "lib/thread.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
-
-#define TNR_MAX_HELPERS 8
 
 typedef void tnr_task(void *context, size_t index);
 
+struct tnr_stripe {
+	char own_line[128];
+	atomic_size_t unclaimed;
+};
+
 struct tnr_crew {
 	unsigned int wanted, started;
-	pthread_t threads[TNR_MAX_HELPERS];
+	struct tnr_thread threads[TNR_MAX_HELPERS];
+	atomic_uint seated;
 
 	/*
-	 * Published by the store to @unclaimed. They cannot change before
+	 * Published by the stores to @stripes. They cannot change before
 	 * @unfinished is 0, so whoever has claimed an item may read them.
 	 */
 	tnr_task *task;
 	void *context;
-	size_t count;
-	atomic_size_t unclaimed;
-	char own_line[64];
+	size_t count, first_page;
+	/* Stored before the first task, and never again. */
+	atomic_uint hands;
+	/* One for each hand; the caller's comes first. */
+	struct tnr_stripe stripes[1 + TNR_MAX_HELPERS];
+	char own_line[128];
 	atomic_size_t unfinished;
 
 	/* A helper counts itself in, under @lock, before its last look. */
@@ -38,13 +48,15 @@ struct tnr_crew {
 	atomic_bool stopping;
 };
 
-/* The number of helpers follows that of CPUs, unless TNR_HELPERS sets it. */
 void tnr_crew_init(struct tnr_crew *crew);
 void tnr_crew_destroy(struct tnr_crew *crew);
 
-/* Calls @task for each index below @count, and returns when all are done. */
+/*
+ * Calls @task for each index below @count, and returns when all are done. It is
+ * fastest if they stand for adjacent pages, of which @page is the first.
+ */
 void tnr_crew_run(struct tnr_crew *crew, tnr_task *task, void *context,
-		  size_t count);
+		  size_t count, const void *page);
 
 struct tnr_page_copy {
 	void *to;
@@ -52,6 +64,6 @@ struct tnr_page_copy {
 };
 
 void tnr_crew_copy(struct tnr_crew *crew, struct tnr_page_copy *copies,
-		   size_t count);
+		   size_t count, const void *page);
 
 #endif

@@ -3,6 +3,7 @@
 #include "lib/loop_backend.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <stdlib.h>
 
 struct tnr_loop *tnr_loop_create(void)
@@ -122,6 +123,21 @@ void tnr_loop_reap(struct tnr_loop *loop, struct tnr_op *op)
 	if (!loop->slots[op->slot].complete)
 		loop->backend->wait(loop, 0);
 	deliver(loop, op->slot);
+}
+
+void tnr_loop_withdraw(struct tnr_loop *loop, struct tnr_op *op)
+{
+	const struct tnr_loop_slot *slot;
+
+	if (!op->pending)
+		return;
+	slot = &loop->slots[op->slot];
+	if (!slot->complete)
+		loop->backend->cancel(loop, op);
+	if (slot->complete && slot->result != -ECANCELED)
+		deliver(loop, op->slot);
+	else
+		free_slot(loop, op);
 }
 
 unsigned int tnr_loop_run(struct tnr_loop *loop, uint64_t timeout)

@@ -50,6 +50,9 @@ void tnr_loop_send(struct tnr_loop *loop, struct tnr_op *op, int fd,
 /* Afterwards done() is not called, and @op and its data may be freed. */
 void tnr_loop_cancel(struct tnr_loop *loop, struct tnr_op *op);
 
+/* Ends @op now. If it has moved bytes, or failed, done() is called first. */
+void tnr_loop_withdraw(struct tnr_loop *loop, struct tnr_op *op);
+
 /* Calls done() if @op has completed, and no other done(). Does not wait. */
 void tnr_loop_reap(struct tnr_loop *loop, struct tnr_op *op);
 

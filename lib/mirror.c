@@ -7,12 +7,14 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define SLAB_SIZE (2UL << 20)
+#define SLAB_WATCHES 512
 /* Idle twins beyond this many give their memory back. */
 #define WARM_TWINS 16384
 
 /* Quick pages that are not lively take turns, this many in each poll. */
 #define POLLED_IN_TURN 2
+/* A lively page with more hot lines than this is always compared whole. */
+#define HOT_LINES 4
 
 #define SETTLE_ROUNDS 4
 /* Pinned pages cannot be stopped, so with few pages it is worth waiting. */
@@ -22,6 +24,14 @@
 #define CHASED_TOGETHER 8
 /* How many page scans may be spent on waiting for a pause, in one round. */
 #define CHASE_SCANS 256
+#define UNREAD_FROM (2 * TNR_MAX_FRAME_PAGES)
+
+/* A pass over the watches reads them alone, and in the order of memory. */
+struct slab {
+	uint8_t twins[SLAB_WATCHES][TNR_PAGE_SIZE];
+	struct tnr_watch watches[SLAB_WATCHES];
+	struct tnr_changes changes[SLAB_WATCHES];
+};
 
 void tnr_mirror_init(struct tnr_mirror *mirror)
 {
@@ -36,68 +46,82 @@ void tnr_mirror_free(struct tnr_mirror *mirror)
 	void **slabs = (void **)mirror->slabs.data;
 
 	for (size_t i = 0; i < mirror->slabs.size / sizeof(*slabs); i++)
-		munmap(slabs[i], SLAB_SIZE);
+		munmap(slabs[i], sizeof(struct slab));
 	tnr_buffer_free(&mirror->slabs);
-	tnr_buffer_free(&mirror->idle_twins);
+	free(mirror->idle.items);
 	tnr_crew_destroy(&mirror->crew);
 	free(mirror->unfilled.items);
 	free(mirror->others.items);
+	free(mirror->waiting.items);
 	free(mirror->moved.items);
 	free(mirror->restless.items);
 }
 
-static void add_slab(struct tnr_mirror *mirror)
+/* With its twins on a huge page's boundary. */
+static struct slab *map_slab(void)
 {
-	uint8_t *slab = mmap(NULL, SLAB_SIZE, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const size_t size = ROUND_UP(sizeof(struct slab), TNR_PAGE_SIZE);
+	const size_t huge = SLAB_WATCHES * TNR_PAGE_SIZE;
+	uint8_t *start = mmap(NULL, size + huge, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	size_t gap = -(uintptr_t)start % huge;
 
-	if (slab == MAP_FAILED) {
+	if (start == MAP_FAILED) {
 		tnr_log("out of memory for copies of shared pages");
 		abort();
 	}
-	madvise(slab, SLAB_SIZE, MADV_DONTFORK);
+	if (gap)
+		munmap(start, gap);
+	munmap(start + gap + size, huge - gap);
+	madvise(start + gap, size, MADV_DONTFORK);
+	return (struct slab *)(start + gap);
+}
+
+static void add_slab(struct tnr_mirror *mirror)
+{
+	struct slab *slab = map_slab();
+
 	/* A process that needs only a few twins should not pay for a slab. */
 	if (mirror->slabs.size)
-		madvise(slab, SLAB_SIZE, MADV_HUGEPAGE);
-	tnr_buffer_put(&mirror->slabs, &slab, sizeof(slab));
-	for (size_t at = SLAB_SIZE; at; at -= TNR_PAGE_SIZE) {
-		uint8_t *twin = slab + at - TNR_PAGE_SIZE;
-
-		tnr_buffer_put(&mirror->idle_twins, &twin, sizeof(twin));
+		madvise(slab, sizeof(slab->twins), MADV_HUGEPAGE);
+	tnr_buffer_put(&mirror->slabs, &slab, sizeof(void *));
+	for (size_t i = SLAB_WATCHES; i--;) {
+		slab->watches[i].twin = slab->twins[i];
+		slab->watches[i].changes = &slab->changes[i];
+		tnr_watch_array_add(&mirror->idle, &slab->watches[i]);
 	}
 }
 
-static uint8_t *take_twin(struct tnr_mirror *mirror)
+/* Only its twin and its changes, of which there are none, are set. */
+static struct tnr_watch *take_watch(struct tnr_mirror *mirror)
 {
-	struct tnr_buffer *idle = &mirror->idle_twins;
-	size_t index;
+	struct tnr_watch *watch;
 
-	if (!idle->size)
+	if (!mirror->idle.count)
 		add_slab(mirror);
-	idle->size -= sizeof(uint8_t *);
-	index = idle->size / sizeof(uint8_t *);
-	mirror->cold = tnr_min(mirror->cold, index);
-	return ((uint8_t **)idle->data)[index];
+	watch = mirror->idle.items[--mirror->idle.count];
+	mirror->cold = tnr_min(mirror->cold, mirror->idle.count);
+	*watch = (struct tnr_watch){ .twin = watch->twin,
+				     .changes = watch->changes };
+	return watch;
 }
 
-static void give_twin(struct tnr_mirror *mirror, uint8_t *twin)
+static void give_watch(struct tnr_mirror *mirror, struct tnr_watch *watch)
 {
-	struct tnr_buffer *idle = &mirror->idle_twins;
-
-	tnr_buffer_put(idle, &twin, sizeof(twin));
-	if (idle->size / sizeof(twin) - mirror->cold > WARM_TWINS)
-		madvise(((uint8_t **)idle->data)[mirror->cold++], TNR_PAGE_SIZE,
+	/* So that any later use faults. */
+	watch->live = watch->region = NULL;
+	tnr_watch_array_add(&mirror->idle, watch);
+	if (mirror->idle.count - mirror->cold > WARM_TWINS)
+		madvise(mirror->idle.items[mirror->cold++]->twin, TNR_PAGE_SIZE,
 			MADV_DONTNEED);
 }
 
 struct tnr_watch *tnr_mirror_add(struct tnr_mirror *mirror, enum tnr_lane lane,
 				 uint8_t *live, bool zero)
 {
-	struct tnr_watch *watch = tnr_realloc(NULL, sizeof(*watch));
+	struct tnr_watch *watch = take_watch(mirror);
 
-	memset(watch, 0, offsetof(struct tnr_watch, changes.masks));
 	watch->live = live;
-	watch->twin = take_twin(mirror);
 	watch->lane = lane;
 	watch->excused = mirror->pass;
 	watch->expires = TNR_FOREVER;
@@ -110,6 +134,14 @@ struct tnr_watch *tnr_mirror_add(struct tnr_mirror *mirror, enum tnr_lane lane,
 	return watch;
 }
 
+static void for_each_watch(struct tnr_mirror *mirror, tnr_task *task,
+			   struct tnr_watch *const *watches, size_t count)
+{
+	if (count)
+		tnr_crew_run(&mirror->crew, task, (void *)watches, count,
+			     watches[0]->live);
+}
+
 static void fill_one(void *context, size_t index)
 {
 	const struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
@@ -119,8 +151,8 @@ static void fill_one(void *context, size_t index)
 
 void tnr_mirror_fill(struct tnr_mirror *mirror)
 {
-	tnr_crew_run(&mirror->crew, fill_one, mirror->unfilled.items,
-		     mirror->unfilled.count);
+	for_each_watch(mirror, fill_one, mirror->unfilled.items,
+		       mirror->unfilled.count);
 	mirror->unfilled.count = 0;
 }
 
@@ -132,8 +164,7 @@ void tnr_mirror_remove(struct tnr_mirror *mirror, struct tnr_watch *watch)
 			mirror->lively[i] = NULL;
 	TAILQ_REMOVE(&mirror->lanes[watch->lane], watch, entry);
 	mirror->counts[watch->lane]--;
-	give_twin(mirror, watch->twin);
-	free(watch);
+	give_watch(mirror, watch);
 }
 
 size_t tnr_mirror_count(const struct tnr_mirror *mirror)
@@ -169,21 +200,22 @@ void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch)
 		return;
 	watch->moved = true;
 	tnr_watch_array_add(&mirror->moved, watch);
-	if (watch->lane == TNR_LANE_QUICK)
+	if (watch->lane == TNR_LANE_QUICK && !watch->flagless)
 		make_lively(mirror, watch);
+}
+
+void tnr_mirror_suspect(struct tnr_mirror *mirror, struct tnr_watch *watch)
+{
+	watch->unread = true;
+	tnr_mirror_touch(mirror, watch);
 }
 
 static void scan_one(void *context, size_t index)
 {
 	struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
 
-	if (watch->final)
-		return;
-	/* A page whose lease has ended cannot be written: one look will do. */
-	if (watch->closed)
-		watch->final = true;
 	if (!tnr_page->equal(watch->live, watch->twin) &&
-	    tnr_page->diff(watch->live, watch->twin, &watch->changes))
+	    tnr_page->diff(watch->live, watch->twin, watch->changes))
 		watch->changed = true;
 }
 
@@ -193,7 +225,7 @@ static size_t scan(struct tnr_mirror *mirror, struct tnr_watch **watches,
 {
 	size_t changed = 0;
 
-	tnr_crew_run(&mirror->crew, scan_one, watches, count);
+	for_each_watch(mirror, scan_one, watches, count);
 	for (size_t i = 0; i < count; i++) {
 		if (!watches[i]->changed)
 			continue;
@@ -204,14 +236,30 @@ static size_t scan(struct tnr_mirror *mirror, struct tnr_watch **watches,
 	return changed;
 }
 
+static bool may_have_changed(const struct tnr_watch *watch)
+{
+	if (__builtin_popcountll(watch->hot_lines) > HOT_LINES)
+		return true;
+	tnr_for_each_bit(line, watch->hot_lines)
+		if (!tnr_line_equal(watch->live + line * TNR_LINE_SIZE,
+				    watch->twin + line * TNR_LINE_SIZE))
+			return true;
+	return false;
+}
+
 bool tnr_mirror_poll(struct tnr_mirror *mirror)
 {
 	struct tnr_watch *watches[TNR_LIVELY_PAGES + POLLED_IN_TURN];
 	size_t count = 0;
 
 	for (int i = 0; i < TNR_LIVELY_PAGES; i++)
-		if (mirror->lively[i])
+		if (mirror->lively[i] && may_have_changed(mirror->lively[i]))
 			watches[count++] = mirror->lively[i];
+	if (scan(mirror, watches, count))
+		return true;
+
+	watches[0] = mirror->lively[mirror->polls++ % TNR_LIVELY_PAGES];
+	count = watches[0] != NULL;
 	for (size_t i = 0;
 	     i < tnr_min(POLLED_IN_TURN, mirror->counts[TNR_LANE_QUICK]); i++) {
 		struct tnr_watch *next =
@@ -219,7 +267,8 @@ bool tnr_mirror_poll(struct tnr_mirror *mirror)
 
 		TAILQ_REMOVE(&mirror->lanes[TNR_LANE_QUICK], next, entry);
 		TAILQ_INSERT_TAIL(&mirror->lanes[TNR_LANE_QUICK], next, entry);
-		watches[count++] = next;
+		if (!next->flagless)
+			watches[count++] = next;
 	}
 	return scan(mirror, watches, count);
 }
@@ -285,17 +334,20 @@ static bool is_worth_waiting(const struct tnr_mirror *mirror)
 }
 
 /* Leaves the pages that have changed at the front of @others, and counts them. */
-static size_t scan_others(struct tnr_mirror *mirror, bool waiting)
+static size_t scan_others(struct tnr_mirror *mirror)
 {
 	struct tnr_watch_array *others = &mirror->others;
 	struct tnr_watch *watch;
 
-	others->count = 0;
-	for (int lane = 0; lane < TNR_LANES; lane++)
-		TAILQ_FOREACH(watch, &mirror->lanes[lane], entry)
-			if (can_wait(watch) == waiting && !watch->final &&
-			    watch->excused != mirror->pass)
+	others->count = mirror->waiting.count = 0;
+	for (int lane = 0; lane < TNR_LANES; lane++) {
+		TAILQ_FOREACH(watch, &mirror->lanes[lane], entry) {
+			if (can_wait(watch))
+				tnr_watch_array_add(&mirror->waiting, watch);
+			else if (watch->excused != mirror->pass)
 				tnr_watch_array_add(others, watch);
+		}
+	}
 
 	/* Streaming loads of a BAR are not ordered like the others. */
 	__builtin_ia32_mfence();
@@ -311,7 +363,7 @@ bool tnr_mirror_settle(struct tnr_mirror *mirror)
 		size_t changed;
 
 		chase(mirror);
-		changed = scan_others(mirror, false);
+		changed = scan_others(mirror);
 		for (size_t i = 0; i < changed; i++)
 			tnr_watch_array_add(restless, mirror->others.items[i]);
 		if (!restless->count ||
@@ -324,9 +376,49 @@ bool tnr_mirror_settle(struct tnr_mirror *mirror)
 	return !restless->count;
 }
 
+static void glance_at_one(void *context, size_t index)
+{
+	struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
+
+	if (!tnr_page->equal(watch->live, watch->twin))
+		watch->unread = true;
+}
+
+static void read_one(void *context, size_t index)
+{
+	struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
+
+	if (!watch->unread)
+		return;
+	tnr_page->diff(watch->live, watch->twin, watch->changes);
+	watch->unread = false;
+}
+
 void tnr_mirror_complete(struct tnr_mirror *mirror)
 {
-	scan_others(mirror, true);
+	struct tnr_watch_array *waiting = &mirror->waiting;
+	struct tnr_watch **items = waiting->items;
+	size_t changed = 0;
+
+	__builtin_ia32_mfence();
+	for (size_t first = 0, end; first < waiting->count; first = end) {
+		end = tnr_watch_run_end(waiting, first, SIZE_MAX);
+		for_each_watch(mirror, glance_at_one, items + first,
+			       end - first);
+	}
+	for (size_t i = 0; i < waiting->count; i++) {
+		if (!items[i]->unread)
+			continue;
+		tnr_mirror_touch(mirror, items[i]);
+		/* Its twin goes out whole, and not as a patch. */
+		if (items[i]->fresh)
+			read_one(items, i);
+		else
+			items[changed++] = items[i];
+	}
+	if (changed < UNREAD_FROM)
+		for_each_watch(mirror, read_one, items, changed);
+	waiting->count = 0;
 }
 
 static int compare_places(const void *a, const void *b)
@@ -381,7 +473,7 @@ static void encode_one(void *context, size_t index)
 	const struct tnr_watch *watch = encoding->run[index];
 
 	tnr_patch_encode(encoding->start + encoding->offsets[index],
-			 &watch->changes, watch->twin);
+			 watch->changes, watch->twin);
 }
 
 void tnr_mirror_send(struct tnr_mirror *mirror, struct tnr_link *link,
@@ -392,18 +484,28 @@ void tnr_mirror_send(struct tnr_mirror *mirror, struct tnr_link *link,
 	struct encoding encoding;
 	size_t size = 0;
 
+	for (size_t i = 0; i < count; i++)
+		if (run[i]->unread)
+			for_each_watch(mirror, read_one, run + i, count - i);
 	for (size_t i = 0; i < count; i++) {
 		encoding.offsets[i] = size;
-		size += tnr_patch_size(&run[i]->changes);
+		size += tnr_patch_size(run[i]->changes);
 	}
 	tnr_link_begin(link, TNR_FRAME_PATCH, &head, sizeof(head));
 	encoding.run = run;
 	encoding.start = tnr_buffer_reserve(&link->out, size);
-	tnr_crew_run(&mirror->crew, encode_one, &encoding, count);
+	tnr_crew_run(&mirror->crew, encode_one, &encoding, count, run[0]->live);
 	link->out.size += size;
 	tnr_link_end(link);
 	if (count == TNR_MAX_FRAME_PAGES)
 		tnr_link_push(link);
+}
+
+static void note_hot_lines(struct tnr_watch *watch)
+{
+	watch->hot_lines |= watch->changes->lines;
+	if (__builtin_popcountll(watch->hot_lines) > HOT_LINES)
+		watch->hot_lines = watch->changes->lines;
 }
 
 void tnr_mirror_clear(struct tnr_mirror *mirror)
@@ -411,8 +513,10 @@ void tnr_mirror_clear(struct tnr_mirror *mirror)
 	for (size_t i = 0; i < mirror->moved.count; i++) {
 		struct tnr_watch *watch = mirror->moved.items[i];
 
-		watch->changes.lines = watch->changes.partial = 0;
-		watch->moved = watch->restless = false;
+		if (watch->lane == TNR_LANE_QUICK)
+			note_hot_lines(watch);
+		watch->changes->lines = watch->changes->partial = 0;
+		watch->moved = watch->restless = watch->unread = false;
 	}
 	mirror->moved.count = 0;
 }

@@ -50,16 +50,18 @@ struct tnr_watch {
 	uint64_t term, expires;
 	/* It has ended, and the watch goes with the next batch. */
 	bool closed;
-	/* It was scanned after that. */
-	bool final;
+	/* It has moved, but only tnr_mirror_send() will find out how. */
+	bool unread;
 
 	/* gpud: send changes; the client waits for it, and has what @known says. */
 	bool push, fresh, has_known;
+	/* The few lines that its last batches changed, which are polled the most. */
+	uint64_t hot_lines;
 	struct tnr_hash known;
 
 	/* What the twin took in since the last batch. */
-	struct tnr_changes changes;
-};
+	struct tnr_changes *changes;
+} __attribute__((aligned(TNR_LINE_SIZE)));
 
 /* Data goes before the semaphores that may announce it. */
 static inline uint64_t tnr_region_rank(uint32_t id, uint32_t flags)
@@ -80,15 +82,16 @@ struct tnr_mirror {
 	size_t counts[TNR_LANES];
 	/* The quick pages that changed last, which are polled the most. */
 	struct tnr_watch *lively[TNR_LIVELY_PAGES];
-	unsigned int next_lively;
+	unsigned int next_lively, polls;
 	/* None of these may be removed before the fill, or the clear. */
 	struct tnr_watch_array unfilled;
 	struct tnr_watch_array moved;
-	struct tnr_watch_array restless, others;
+	struct tnr_watch_array restless, others, waiting;
 	uint32_t pass;
 
-	/* Twins come from slabs. The idle ones from @cold on are still resident. */
-	struct tnr_buffer slabs, idle_twins;
+	/* Watches come from slabs. The idle ones from @cold on have resident twins. */
+	struct tnr_buffer slabs;
+	struct tnr_watch_array idle;
 	size_t cold;
 };
 
@@ -103,11 +106,18 @@ void tnr_mirror_fill(struct tnr_mirror *mirror);
 void tnr_mirror_remove(struct tnr_mirror *mirror, struct tnr_watch *watch);
 size_t tnr_mirror_count(const struct tnr_mirror *mirror);
 
+static inline bool tnr_mirror_is_all_quick(const struct tnr_mirror *mirror)
+{
+	return tnr_mirror_count(mirror) == mirror->counts[TNR_LANE_QUICK];
+}
+
 /* Looks at a few quick pages. If one has moved, a batch must follow. */
 bool tnr_mirror_poll(struct tnr_mirror *mirror);
 
 /* Counts @watch as moved, changed or not. */
 void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch);
+/* The same for a flagless one, which tnr_mirror_send() is then to compare. */
+void tnr_mirror_suspect(struct tnr_mirror *mirror, struct tnr_watch *watch);
 
 /*
  * These two bring all twins up to date. If the first returns true they are a
@@ -116,6 +126,8 @@ void tnr_mirror_touch(struct tnr_mirror *mirror, struct tnr_watch *watch);
  *
  * The first fixes the snapshot's moment. It leaves the closed and the flagless
  * pages to the second, which may come later, and after other watches are added.
+ * If many of those have changed, the second leaves them unread, so that the
+ * first of them can be on their way while the last are compared.
  */
 bool tnr_mirror_settle(struct tnr_mirror *mirror);
 void tnr_mirror_complete(struct tnr_mirror *mirror);

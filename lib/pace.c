@@ -2,6 +2,7 @@
 #include "lib/pace.h"
 
 #include <sched.h>
+#include <stdlib.h>
 
 #define SPIN_TIME (3 * TNR_MS)
 #define CROWDED_SPIN_TIME (200 * TNR_US)
@@ -10,7 +11,7 @@
 #define LONGEST_NAP (20 * TNR_MS)
 #define SLOW_POLL_PERIOD (100 * TNR_US)
 
-unsigned int tnr_pace_cpus(void)
+static unsigned int count_cpus(void)
 {
 	cpu_set_t cpus;
 
@@ -20,9 +21,19 @@ unsigned int tnr_pace_cpus(void)
 	return CPU_COUNT(&cpus);
 }
 
+unsigned int tnr_pace_helpers(void)
+{
+	const char *setting = getenv("TNR_HELPERS");
+	unsigned int cpus = count_cpus();
+
+	if (setting)
+		return tnr_min(strtoul(setting, NULL, 10), TNR_MAX_HELPERS);
+	return cpus >= 16 ? 3 : cpus >= 8 ? 2 : 0;
+}
+
 bool tnr_pace_crowded(void)
 {
-	return tnr_pace_cpus() <= 4;
+	return count_cpus() <= 4;
 }
 
 void tnr_pace_init(struct tnr_pace *pace)

@@ -17,7 +17,10 @@ struct tnr_pace {
 	uint64_t slow_poll_at;
 };
 
-unsigned int tnr_pace_cpus(void);
+#define TNR_MAX_HELPERS 8
+
+/* How many threads may share bulk work: by the CPUs, or by TNR_HELPERS. */
+unsigned int tnr_pace_helpers(void);
 bool tnr_pace_crowded(void);
 void tnr_pace_init(struct tnr_pace *pace);
 

@@ -50,6 +50,11 @@ static inline vector pick(vector old, vector new, uint64_t bits)
 
 #include "lib/page_template.h"
 
+bool tnr_line_equal(const uint8_t *live, const uint8_t *twin)
+{
+	return span_equal(live, twin, TNR_LINE_SIZE);
+}
+
 /* TSan would put a lock of its own in place of the atomic instruction. */
 __attribute__((target("cx16"), no_sanitize("thread"))) static void
 merge_unit(uint8_t *live, const uint8_t *data, uint16_t mask)

@@ -52,6 +52,8 @@ extern const struct tnr_page_ops tnr_page_avx512, tnr_page_avx2, tnr_page_sse2;
 /* The fastest that this CPU can run. */
 extern const struct tnr_page_ops *tnr_page;
 
+bool tnr_line_equal(const uint8_t *live, const uint8_t *twin);
+
 /* merge() for any CPU. All that lies in one aligned 16 bytes lands at once. */
 void tnr_merge_atomic(uint8_t *live, const uint8_t *line, uint64_t mask);
 /* merge() for a PCI BAR, which has no atomics and is slow to read. */

@@ -10,18 +10,25 @@
 
 #define WIDTH sizeof(vector)
 
-static bool page_equal(const uint8_t *live, const uint8_t *twin)
+/* A changed page usually shows it in its first stride, or in one alone. */
+#define STRIDE 512UL
+
+static inline bool span_equal(const uint8_t *live, const uint8_t *twin,
+			      size_t size)
 {
-	/* A changed page usually shows it in the first of these strides. */
-	for (size_t stride = 0; stride < TNR_PAGE_SIZE; stride += 512) {
-		vector sum = { 0 };
+	vector sum = { 0 };
 
 #pragma GCC unroll 8
-		for (size_t at = stride; at < stride + 512; at += WIDTH)
-			sum |= load(live + at) ^ load(twin + at);
-		if (any(sum))
+	for (size_t at = 0; at < size; at += WIDTH)
+		sum |= load(live + at) ^ load(twin + at);
+	return !any(sum);
+}
+
+static bool page_equal(const uint8_t *live, const uint8_t *twin)
+{
+	for (size_t at = 0; at < TNR_PAGE_SIZE; at += STRIDE)
+		if (!span_equal(live + at, twin + at, STRIDE))
 			return false;
-	}
 	return true;
 }
 
@@ -53,12 +60,18 @@ static bool page_diff(const uint8_t *live, uint8_t *twin,
 {
 	uint64_t masks[TNR_PAGE_LINES], lines = 0, partial = 0;
 
-	/* Nothing here waits for the line before, so the misses overlap. */
-	for (size_t line = 0; line < TNR_PAGE_LINES; line++)
-		masks[line] = diff_line(live + line * TNR_LINE_SIZE,
-					twin + line * TNR_LINE_SIZE);
-	for (size_t line = 0; line < TNR_PAGE_LINES; line++)
-		lines |= (uint64_t)(masks[line] != 0) << line;
+	for (size_t at = 0; at < TNR_PAGE_SIZE; at += STRIDE) {
+		if (span_equal(live + at, twin + at, STRIDE))
+			continue;
+#pragma GCC unroll 8
+		for (size_t i = 0; i < STRIDE / TNR_LINE_SIZE; i++) {
+			size_t line = at / TNR_LINE_SIZE + i;
+
+			masks[line] = diff_line(live + line * TNR_LINE_SIZE,
+						twin + line * TNR_LINE_SIZE);
+			lines |= (uint64_t)(masks[line] != 0) << line;
+		}
+	}
 
 	tnr_for_each_bit(line, lines & changes->lines)
 		masks[line] |= tnr_changes_mask(changes, line);

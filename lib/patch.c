@@ -122,7 +122,8 @@ static void apply_one(void *context, size_t index)
 void tnr_patches_apply(struct tnr_crew *crew, struct tnr_patch *patches,
 		       size_t count)
 {
-	tnr_crew_run(crew, apply_one, patches, count);
+	tnr_crew_run(crew, apply_one, patches, count,
+		     count ? patches->live : NULL);
 }
 
 static tnr_merge *merge_for(bool device)
@@ -183,7 +184,8 @@ void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
 
 	if (landing->edges.size + landing->words.size > MAX_HELD_SIZE)
 		tnr_landing_finish(landing);
-	tnr_crew_run(crew, land_inner_lines, &arrival, count);
+	tnr_crew_run(crew, land_inner_lines, &arrival, count,
+		     count ? patches->live : NULL);
 
 	for (size_t i = 0; i < count; i++)
 		tnr_for_each_bit(line, patches[i].live ? patches[i].held : 0)

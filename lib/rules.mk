@@ -6,5 +6,7 @@ $(BUILD)/libtnr.a: $(call objects,lib) $(call objects,lib/abi)
 # page.c picks among these when the program starts.
 $(BUILD)/obj/lib/page_avx2.o: TNR_CFLAGS += -mavx2
 $(BUILD)/obj/lib/page_avx512.o: TNR_CFLAGS += -mavx512bw
+# Without it a prefetch for writing is one for reading. Older CPUs ignore it.
+$(BUILD)/obj/lib/patch.o: TNR_CFLAGS += -mprfchw
 # clang does not inline a 16-byte compare-and-swap for a target attribute alone.
 $(BUILD)/obj/lib/page.o: TNR_CFLAGS += -mcx16

@@ -2,8 +2,10 @@
 #include "lib/tls.h"
 #include "lib/crypto.h"
 #include "lib/log.h"
+#include "lib/thread.h"
 
 #include <errno.h>
+#include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
@@ -180,6 +182,20 @@ void tnr_tls_destroy(struct tnr_tls *tls)
 	tnr_key_wipe(&tls->psk);
 	tnr_buffer_free(&tls->output);
 	free(tls);
+}
+
+/* OpenSSL takes a global lock when a thread first needs its queue of errors. */
+void tnr_tls_prepare_thread(void)
+{
+	static tnr_thread_local bool prepared;
+	bool locked;
+
+	if (prepared)
+		return;
+	locked = tnr_crypto_enter();
+	ERR_clear_error();
+	tnr_crypto_leave(locked);
+	prepared = true;
 }
 
 bool tnr_tls_established(const struct tnr_tls *tls)

@@ -20,6 +20,9 @@ struct tnr_tls *tnr_tls_create(enum tnr_tls_role role,
 			       const struct tnr_key *psk);
 void tnr_tls_destroy(struct tnr_tls *tls);
 
+/* For a thread that made no handshake, before it seals or opens. */
+void tnr_tls_prepare_thread(void);
+
 /* Whether the peer has proved that it holds the key. */
 bool tnr_tls_established(const struct tnr_tls *tls);
 

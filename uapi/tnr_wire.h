@@ -36,6 +36,7 @@
 #define TNR_MAX_REGION_PAGES (1U << 28)
 #define TNR_MAX_REGIONS 32768
 #define TNR_MAX_RIDERS 3
+#define TNR_MAX_REWRITE_SIZE 8192
 
 /* Each end sends something this often, and gives up after this much silence. */
 #define TNR_PING_SECONDS 2
@@ -115,6 +116,7 @@ enum tnr_frame_type {
 	TNR_FRAME_SUBMIT, /* tnr_wire_submit */
 	TNR_FRAME_PEEK, /* tnr_wire_word; answered by WORD */
 	TNR_FRAME_HALT, /* tnr_wire_ioctl, and pieces */
+	TNR_FRAME_REWRITE, /* tnr_wire_write, and the words that are new */
 
 	/* To the client. */
 	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
@@ -250,7 +252,13 @@ struct tnr_wire_content {
 	uint64_t sent;
 };
 
-/* Bytes that only the CPU ever writes: commands, and ring entries. */
+/*
+ * Bytes that only the CPU ever writes: commands, and ring entries.
+ *
+ * For REWRITE both ends keep TNR_MAX_REWRITE_SIZE bytes, at first zeros, whose
+ * first @size are what is written. The frame changes them beforehand: for each
+ * 32 words of 32 bits it has a word with a bit for each new one, and then those.
+ */
 struct tnr_wire_write {
 	uint32_t region, size;
 	uint64_t offset;

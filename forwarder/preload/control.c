@@ -32,7 +32,7 @@ TNR_HOOK(int, ioctl, int fd, unsigned long request, void *argument)
 
 static int bell_within(unsigned int first, unsigned int last)
 {
-	return tnr_hook_bypassed ? -1 : tnr_request_bell_within(first, last);
+	return tnr_thread_is_ours ? -1 : tnr_request_bell_within(first, last);
 }
 
 TNR_HOOK(int, close, int fd)

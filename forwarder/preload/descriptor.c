@@ -41,7 +41,7 @@ bool tnr_descriptor_identify(int fd, struct tnr_identity *identity)
 	/* This option counts in instructions. */
 	socklen_t count = WORDS;
 
-	if (tnr_hook_bypassed ||
+	if (tnr_thread_is_ours ||
 	    tnr_syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_GET_FILTER, code,
 			&count) ||
 	    count != WORDS)
@@ -58,7 +58,7 @@ bool tnr_descriptor_identify(int fd, struct tnr_identity *identity)
 
 bool tnr_descriptor_any_seen(void)
 {
-	return any_seen && !tnr_hook_bypassed;
+	return any_seen && !tnr_thread_is_ours;
 }
 
 static bool lists(const char *entries, long size,

@@ -10,8 +10,6 @@ extern struct tnr_hook __start_tnr_hooks[], __stop_tnr_hooks[];
 
 typedef void *dlsym_function(void *handle, const char *name);
 
-tnr_thread_local bool tnr_hook_bypassed;
-
 static dlsym_function *next_dlsym(void)
 {
 	static dlsym_function *_Atomic next;

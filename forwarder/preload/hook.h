@@ -7,18 +7,13 @@
 #ifndef TNR_PRELOAD_HOOK_H
 #define TNR_PRELOAD_HOOK_H
 
+#include "lib/thread.h"
 #include "lib/util.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
-
-/* This model never allocates, and a preloaded library may use it. */
-#define tnr_thread_local __thread __attribute__((tls_model("initial-exec")))
-
-/* Set on the session thread, whose calls go straight to libc. */
-extern tnr_thread_local bool tnr_hook_bypassed;
 
 struct tnr_hook {
 	const char *name;

@@ -59,7 +59,7 @@ static inline bool tnr_mapping_touches(const void *start, size_t size,
 {
 	struct tnr_span span;
 
-	return !tnr_hook_bypassed &&
+	return !tnr_thread_is_ours &&
 	       tnr_mapping_peek((uintptr_t)start, (uintptr_t)start + size,
 				kinds, &span);
 }

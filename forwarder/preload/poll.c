@@ -108,7 +108,7 @@ TNR_HOOK(int, poll, struct pollfd *fds, nfds_t count, int limit)
 	uint64_t deadline;
 	int ready;
 
-	if (tnr_hook_bypassed)
+	if (tnr_thread_is_ours)
 		return TNR_NEXT(poll)(fds, count, limit);
 
 	for (deadline = deadline_of_ms(limit);; limit = ms_left(deadline)) {
@@ -126,7 +126,7 @@ TNR_HOOK(int, ppoll, struct pollfd *fds, nfds_t count,
 	uint64_t deadline;
 	int ready;
 
-	if (tnr_hook_bypassed)
+	if (tnr_thread_is_ours)
 		return TNR_NEXT(ppoll)(fds, count, limit, mask);
 
 	for (deadline = deadline_of(limit);;

@@ -234,7 +234,7 @@ static void *serve(void *argument)
 	struct launch *launch = argument;
 	int error;
 
-	tnr_hook_bypassed = true;
+	tnr_thread_is_ours = true;
 	pthread_setname_np(pthread_self(), "tnr-session");
 	error = launch->error = set_up(launch->bell_peer);
 	sem_post(&launch->done);
@@ -403,7 +403,7 @@ static void at_exit(int status tnr_unused, void *argument tnr_unused)
 {
 	struct tnr_request request = { .serve = serve_exit };
 
-	if (!connected || tnr_hook_bypassed)
+	if (!connected || tnr_thread_is_ours)
 		return;
 	tnr_request_run(&request);
 	tnr_request_refuse_thread();

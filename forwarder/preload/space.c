@@ -286,7 +286,7 @@ static bool is_adoptable(int prot, int flags)
 	int relevant = MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB;
 
 	return (flags & relevant) == (MAP_SHARED | MAP_ANONYMOUS) &&
-	       prot == READ_WRITE && !tnr_hook_bypassed;
+	       prot == READ_WRITE && !tnr_thread_is_ours;
 }
 
 TNR_HOOK(void *, mmap, void *address, size_t size, int prot, int flags, int fd,

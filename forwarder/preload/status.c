@@ -14,7 +14,7 @@ static bool is_ours(int fd, mode_t mode, struct tnr_entry *entry)
 	struct tnr_identity identity;
 
 	if (S_ISDIR(mode))
-		return !tnr_hook_bypassed && tnr_folder_identify(fd, entry);
+		return !tnr_thread_is_ours && tnr_folder_identify(fd, entry);
 	if (!S_ISSOCK(mode) || !tnr_descriptor_identify(fd, &identity))
 		return false;
 	tnr_tree_node_entry(identity.node, entry);

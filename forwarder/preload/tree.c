@@ -107,7 +107,7 @@ static bool normalise(int at, const char *path, char *normal)
 
 static bool is_covered(int at, const char *path, char *normal)
 {
-	if (tnr_hook_bypassed || !path ||
+	if (tnr_thread_is_ours || !path ||
 	    !(strstr(path, "nvidia") || strstr(path, "proc/") ||
 	      strstr(path, "char/")) ||
 	    !normalise(at, path, normal))
@@ -128,7 +128,7 @@ bool tnr_tree_covers(int at, const char *path)
 
 bool tnr_tree_extends(const char *path, struct tnr_entry *folder)
 {
-	return !tnr_hook_bypassed && path &&
+	return !tnr_thread_is_ours && path &&
 	       (strstr(path, "dev") || strstr(path, "driver")) &&
 	       normalise(AT_FDCWD, path, folder->path) &&
 	       (!strcmp(folder->path, "/dev") ||

@@ -90,6 +90,13 @@ void __wrap_tnr_link_push(struct tnr_link *link)
 	__wrap_tnr_link_flush(link);
 }
 
+bool __wrap_tnr_link_poll(struct tnr_link *link tnr_unused)
+{
+	struct step step;
+
+	return script_peek(&step) && step.type < STEP_FIRST_ACTION;
+}
+
 void __wrap_tnr_link_drain(struct tnr_link *link, uint64_t deadline tnr_unused)
 {
 	__wrap_tnr_link_flush(link);

@@ -166,6 +166,7 @@ static void write_life(uint32_t region)
 	seed_patch(0x17, 0xf0);
 	SEED(TNR_FRAME_COMMIT, 0, 0);
 	SEED(TNR_FRAME_WRITE, RINGS, 8, 16, 0, 1, 2);
+	SEED(TNR_FRAME_REWRITE, RINGS, 136, 16, 0, 5, 1, 2, 2, 3);
 	SEED(TNR_FRAME_SUBMIT, RINGS, 1, NV_USERD_GP_PUT, 0, USERMODE, 7);
 	SEED(TNR_FRAME_PEEK, RINGS, 0, NV_USERD_GP_GET, 0);
 	for (uint32_t mapping = 0; mapping < 7; mapping++)

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# Bulk work with helper threads on both ends, which small machines do not start.
+# Bulk work with helper threads and the pump on both ends, which small machines do not start.
 . "$(dirname "$0")/../lib.sh"
 
 export TNR_HELPERS=2
@@ -20,6 +20,7 @@ attached "$TNR_BIN/tests/client-progress" bulk || exit
 
 # Both ports share the helpers' code, and a guest is slow.
 if [[ $TNR_PORT == preload ]]; then
-	attached "$TNR_BIN/tests/client-submit" copy-large copy-through-staging &&
+	attached "$TNR_BIN/tests/client-submit" copy-large &&
+		attached "$TNR_BIN/tests/client-staging" copy &&
 		attached "$TNR_BIN/tests/client-memory" kind-heap register-shared
 fi

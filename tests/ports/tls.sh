@@ -16,6 +16,8 @@ attached() {
 
 "$TNR_BIN/tnr-vgpu" keygen "$KEY" || exit
 printf '%s\n' '[client test]' "key-file = $KEY" >"$GPUD_CONFIG"
+# So that bulk data goes through the pump.
+export TNR_HELPERS=1
 sim_start || exit
 [[ $TNR_PORT == preload ]] || forwarder-ctl restart --key-file "$KEY" || exit
 

@@ -25,7 +25,8 @@ START_TEST(each_item_is_done_once_before_the_return)
 		unsigned int visits[MOST_ITEMS] = { 0 };
 		size_t count = random64() % MOST_ITEMS;
 
-		tnr_crew_run(&crew, count_visit, visits, count);
+		tnr_crew_run(&crew, count_visit, visits, count,
+			     (void *)(count * 7 * TNR_PAGE_SIZE));
 		for (size_t i = 0; i < MOST_ITEMS; i++)
 			ASSERT(visits[i] == (i < count));
 		if (round % 50 == 0)

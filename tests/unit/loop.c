@@ -186,6 +186,29 @@ START_TEST(only_the_fallback_is_logged_and_in_one_line)
 }
 END_TEST
 
+START_TEST(a_withdrawn_receive_reports_all_that_it_took)
+{
+	struct probe probe = PROBE;
+	char text[8] = "";
+
+	start(_i);
+	tnr_loop_recv(loop, &probe.op, pair[1], text, sizeof(text));
+	tnr_loop_submit(loop);
+	tnr_loop_withdraw(loop, &probe.op);
+	ck_assert(!probe.op.pending && !probe.calls);
+
+	ck_assert(write(pair[0], "abc", 3) == 3);
+	tnr_loop_recv(loop, &probe.op, pair[1], text, sizeof(text));
+	tnr_loop_submit(loop);
+	tnr_loop_withdraw(loop, &probe.op);
+	ck_assert(!probe.op.pending);
+	ck_assert_int_eq(probe.calls ? probe.result :
+				       recv(pair[1], text, 8, MSG_DONTWAIT),
+			 3);
+	ck_assert_str_eq(text, "abc");
+}
+END_TEST
+
 int main(void)
 {
 	TCase *tests = tcase_create("loop");
@@ -203,6 +226,8 @@ int main(void)
 	tcase_add_loop_test(tests, more_operations_than_a_ring_holds_all_end, 0,
 			    2);
 	tcase_add_loop_test(tests, only_the_fallback_is_logged_and_in_one_line,
+			    0, 2);
+	tcase_add_loop_test(tests, a_withdrawn_receive_reports_all_that_it_took,
 			    0, 2);
 	return unit_run("loop", tests);
 }

@@ -50,8 +50,8 @@ START_TEST(a_change_is_found_once_and_in_its_lane)
 		ck_assert(!tnr_mirror_poll(&mirror));
 	ck_assert(tnr_mirror_settle(&mirror));
 	ck_assert_uint_eq(mirror.moved.count, 1);
-	ck_assert_uint_eq(watches[2]->changes.lines, 1 << 1);
-	ck_assert_uint_eq(watches[2]->changes.masks[1], 1 << 6);
+	ck_assert_uint_eq(watches[2]->changes->lines, 1 << 1);
+	ck_assert_uint_eq(watches[2]->changes->masks[1], 1 << 6);
 
 	tnr_mirror_clear(&mirror);
 	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
@@ -67,6 +67,37 @@ START_TEST(polls_come_round_to_every_quick_page)
 		ck_assert_ptr_eq(mirror.moved.items[0], watches[page]);
 		tnr_mirror_clear(&mirror);
 	}
+}
+END_TEST
+
+START_TEST(a_lively_page_is_watched_beyond_its_hot_lines)
+{
+	start(NULL);
+	for (size_t line = 0; line < TNR_PAGE_LINES; line++) {
+		int polls = 1;
+
+		memory[FLAG_PAGE][line * TNR_LINE_SIZE]++;
+		while (!tnr_mirror_poll(&mirror))
+			ASSERT(++polls <= TNR_LIVELY_PAGES);
+		tnr_mirror_clear(&mirror);
+
+		memory[FLAG_PAGE][line * TNR_LINE_SIZE]++;
+		ASSERT(tnr_mirror_poll(&mirror));
+		tnr_mirror_clear(&mirror);
+	}
+}
+END_TEST
+
+START_TEST(a_flagless_page_starts_no_batch_and_misses_none)
+{
+	start(NULL);
+	watches[FLAG_PAGE]->flagless = true;
+	memory[FLAG_PAGE][0] = 1;
+	for (int turn = 0; turn < PAGES; turn++)
+		ck_assert(!tnr_mirror_poll(&mirror));
+	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
+	tnr_mirror_complete(&mirror);
+	ck_assert_uint_eq(watches[FLAG_PAGE]->changes->lines, 1);
 }
 END_TEST
 
@@ -167,7 +198,7 @@ START_TEST(a_used_twin_starts_afresh)
 	watches[0] = tnr_mirror_add(&mirror, TNR_LANE_BULK, memory[0], true);
 	ck_assert_uint_eq(tnr_mirror_count(&mirror), PAGES);
 	ck_assert(tnr_mirror_settle(&mirror));
-	ck_assert_uint_eq(watches[0]->changes.lines, UINT64_MAX);
+	ck_assert_uint_eq(watches[0]->changes->lines, UINT64_MAX);
 }
 END_TEST
 
@@ -185,5 +216,7 @@ int main(void)
 	tcase_add_test(tests, batches_go_by_runs_with_flags_last);
 	tcase_add_test(tests, a_used_twin_starts_afresh);
 	tcase_add_test(tests, polls_come_round_to_every_quick_page);
+	tcase_add_test(tests, a_lively_page_is_watched_beyond_its_hot_lines);
+	tcase_add_test(tests, a_flagless_page_starts_no_batch_and_misses_none);
 	return unit_run("mirror", tests);
 }

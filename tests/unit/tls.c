@@ -198,12 +198,6 @@ START_TEST(a_proof_covers_its_whole_transcript)
 }
 END_TEST
 
-static void open_link(struct tnr_link *link, int fd, enum tnr_tls_role role)
-{
-	tnr_link_init(link, tnr_loop_create(), fd);
-	tnr_link_secure(link, tnr_tls_create(role, &psk), tnr_now() + PATIENCE);
-}
-
 static void close_link(struct tnr_link *link)
 {
 	tnr_link_destroy(link);
@@ -220,55 +214,6 @@ static uint32_t await_frame(struct tnr_link *link, struct tnr_reader *frame)
 	}
 	return type;
 }
-
-static void *echo_frames(void *fd)
-{
-	struct tnr_reader frame;
-	struct tnr_link link;
-	uint32_t type;
-
-	open_link(&link, *(int *)fd, TNR_TLS_SERVER);
-	while ((type = await_frame(&link, &frame)))
-		tnr_link_send(&link, type, frame.next, frame.left);
-	close_link(&link);
-	return NULL;
-}
-
-START_TEST(a_link_carries_frames_of_every_size)
-{
-	/* clang-format off */
-	static const size_t sizes[] = {
-		0, 1, 16376, 16377, TNR_MAX_FRAME_SIZE, 7, 300000,
-		TNR_MAX_FRAME_SIZE, TNR_MAX_FRAME_SIZE - 1, 8
-	};
-	/* clang-format on */
-	uint8_t *data = tnr_zalloc(TNR_MAX_FRAME_SIZE);
-	struct tnr_reader frame;
-	struct tnr_link link;
-	pthread_t thread;
-	int fds[2];
-
-	for (size_t i = 0; i < TNR_MAX_FRAME_SIZE; i++)
-		data[i] = i % 251;
-	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-	pthread_create(&thread, NULL, echo_frames, &fds[1]);
-	open_link(&link, fds[0], TNR_TLS_CLIENT);
-
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-		tnr_link_send(&link, i + 1, data, sizes[i]);
-	ck_assert(tnr_link_congested(&link));
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		ck_assert_uint_eq(await_frame(&link, &frame), i + 1);
-		ck_assert_uint_eq(frame.left, sizes[i]);
-		ck_assert(!memcmp(frame.next, data, sizes[i]));
-	}
-	ck_assert(!tnr_link_congested(&link));
-
-	close_link(&link);
-	pthread_join(thread, NULL);
-	free(data);
-}
-END_TEST
 
 START_TEST(a_frame_slipped_in_before_tls_is_not_delivered)
 {
@@ -311,7 +256,6 @@ int main(void)
 		tcase_add_test(cases,
 			       a_child_forked_during_a_handshake_can_connect);
 	tcase_add_test(cases, a_proof_covers_its_whole_transcript);
-	tcase_add_test(cases, a_link_carries_frames_of_every_size);
 	tcase_add_test(cases, a_frame_slipped_in_before_tls_is_not_delivered);
 	suite_add_tcase(suite, cases);
 

@@ -95,6 +95,42 @@ static void bulk_both_ways(int kind)
 	CHECK(pattern_holds(down.buffer.bytes, BULK_SIZE, rounds));
 }
 
+struct filling {
+	struct buffer buffer;
+	uint64_t rounds;
+	atomic_bool done;
+};
+
+static void *fill_again_and_again(void *argument)
+{
+	struct filling *filling = argument;
+
+	for (uint64_t round = 1; round <= filling->rounds; round++)
+		pattern_fill(filling->buffer.bytes, filling->buffer.size,
+			     round);
+	filling->done = true;
+	return NULL;
+}
+
+/* As a data loader does: each launch needs a snapshot, and the writer goes on. */
+static void launch_beside_writer(int kind)
+{
+	struct channel *channel = channel_open_first();
+	struct filling filling = { buffer_alloc(channel->context, kind,
+						BULK_SIZE),
+				   port_rounds(4), false };
+	pthread_t thread;
+
+	CHECK(!pthread_create(&thread, NULL, fill_again_and_again, &filling));
+	while (!filling.done) {
+		channel_submit(channel);
+		channel_finish(channel);
+	}
+	pthread_join(thread, NULL);
+	CHECK(channel_sees_pattern(channel, filling.buffer.bytes, BULK_SIZE,
+				   filling.rounds));
+}
+
 const struct test_case test_cases[] = {
 	{ "storm-pinned", access_during_storm, BUFFER_PINNED },
 	{ "storm-cached", access_during_storm, BUFFER_CACHED },
@@ -103,5 +139,6 @@ const struct test_case test_cases[] = {
 	{ "storm-across-pages", straddle_during_storm, BUFFER_PINNED },
 	{ "bulk-pinned", bulk_both_ways, BUFFER_PINNED },
 	{ "bulk-heap", bulk_both_ways, BUFFER_HEAP },
+	{ "bulk-beside-launches", launch_beside_writer, BUFFER_PINNED },
 	{ 0 },
 };

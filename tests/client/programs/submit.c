@@ -48,42 +48,23 @@ static void copy(int size)
 			    port_rounds(3), case_random());
 }
 
-/* As libcuda copies ordinary memory: one half fills while the other drains. */
-static void copy_through_staging(int variant tnr_unused)
+/* Most of each submission is as in the last, which may be longer or shorter. */
+static void long_commands(int variant tnr_unused)
 {
-	const size_t half = MIB, chunk = 256 * KIB, chunks = 6;
 	struct channel *channel = channel_open_first();
-	struct context *context = channel->context;
-	struct buffer up =
-		buffer_alloc(context, BUFFER_WRITE_COMBINED, 2 * half);
-	struct buffer down = buffer_alloc(context, BUFFER_PINNED, 2 * half);
-	struct buffer video =
-		buffer_alloc(context, BUFFER_VIDEO, chunks * chunk);
-	uint64_t start = channel->submitted;
+	struct buffer words =
+		buffer_alloc(channel->context, BUFFER_PINNED, PAGE);
+	uint64_t expected[100] = { 0 };
 
-	rm_alloc(context, context->device, CLASS_DEBUGGER, NULL, 0);
-	for (size_t i = 0; i < chunks; i++) {
-		if (i >= 2)
-			channel_wait(channel, channel->completed,
-				     start + i - 1);
-		pattern_fill(up.bytes + i % 2 * half, chunk, i);
-		push_copy(channel, video.bytes + i * chunk,
-			  up.bytes + i % 2 * half, chunk);
-		channel_submit(channel);
-	}
+	for (unsigned int round = port_rounds(40); round; round--) {
+		size_t count = 1 + case_random() % ARRAY_SIZE(expected);
 
-	start = channel->submitted;
-	for (size_t i = 0; i <= chunks; i++) {
-		if (i < chunks) {
-			push_copy(channel, down.bytes + i % 2 * half,
-				  video.bytes + i * chunk, chunk);
-			channel_submit(channel);
-		}
-		if (!i)
-			continue;
-		channel_wait(channel, channel->completed, start + i);
-		CHECK(pattern_holds(down.bytes + (i - 1) % 2 * half, chunk,
-				    i - 1));
+		expected[case_random() % count] = case_random();
+		for (size_t i = 0; i < count; i++)
+			push_release(channel, words.bytes + 8 * i, expected[i],
+				     0);
+		channel_finish(channel);
+		CHECK(!memcmp(words.bytes, expected, sizeof(expected)));
 	}
 }
 
@@ -288,7 +269,7 @@ const struct test_case test_cases[] = {
 	{ "launch", empty_launch, 0 },
 	{ "copy-small", copy, 8 },
 	{ "copy-large", copy, 2 * MIB },
-	{ "copy-through-staging", copy_through_staging, 0 },
+	{ "long-commands", long_commands, 0 },
 	{ "copy-on-every-gpu", copy_on_every_gpu, 0 },
 	{ "ring-wraps", wrap_ring, 0 },
 	{ "ring-full", fill_ring, 0 },

@@ -54,6 +54,7 @@ class Verdicts:
             self.refused.setdefault(refusal, []).append(outcome.case.name)
         if refusals(outcome):
             outcome.problems.append(f"gpud refused {len(refusals(outcome))} commands")
+        outcome.problems += [line for line in outcome.output if "audit: FAILED" in line]
 
         record = outcome.output + notes + outcome.threads + outcome.gpud_threads
         record += [*outcome.problems, ""]

@@ -1,0 +1,21 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# TNR_AUDIT=1 checks what the core takes on trust about libcuda's own buffers.
+. "$(dirname "$0")/../lib.sh"
+
+audited() {
+	TNR_AUDIT=1 "$TNR_BIN/tnr-vgpu" run --server "$TNR_SERVER" -- \
+		"$TNR_BIN/tests/client-staging" "$1" 2>&1
+}
+
+passes() {
+	local output
+
+	output=$(audited "$1") && matches 'audit: ring entries named every' "$output" &&
+		! grep 'audit: FAILED' <<<"$output"
+}
+
+sim_start || exit
+check "copies as libcuda makes them pass" passes copy-large
+check "a GPU that writes the upload buffer is reported" \
+	prints 'audit: FAILED.*upload buffer' audited misuse
