@@ -30,8 +30,8 @@ void tnr_stream_received(struct tnr_link *link, size_t size);
 /* Decrypts what has been received, if anything, and returns how much. */
 size_t tnr_stream_open(struct tnr_link *link);
 
-/* The pump's stages. */
-size_t tnr_stream_socket_turn(void *link);
-size_t tnr_stream_cipher_turn(void *link);
+/* The pump's stages. @context is the link. */
+size_t tnr_stream_socket_turn(void *context);
+size_t tnr_stream_cipher_turn(void *context);
 
 #endif
