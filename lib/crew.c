@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #define SHARED_FROM 32
+/* So many adjacent pages have the same hand. */
 #define BLOCK_PAGES 4
 #define SPIN_TIME TNR_MS
 

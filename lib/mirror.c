@@ -1,15 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "lib/mirror.h"
-#include "lib/log.h"
 #include "lib/patch.h"
 
 #include <assert.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-
-#define SLAB_WATCHES 512
-/* Idle twins beyond this many give their memory back. */
-#define WARM_TWINS 16384
 
 /* Quick pages that are not lively take turns, this many in each poll. */
 #define POLLED_IN_TURN 2
@@ -24,14 +18,8 @@
 #define CHASED_TOGETHER 8
 /* How many page scans may be spent on waiting for a pause, in one round. */
 #define CHASE_SCANS 256
+/* From so many changed pages on, comparing overlaps with sending. */
 #define UNREAD_FROM (2 * TNR_MAX_FRAME_PAGES)
-
-/* A pass over the watches reads them alone, and in the order of memory. */
-struct slab {
-	uint8_t twins[SLAB_WATCHES][TNR_PAGE_SIZE];
-	struct tnr_watch watches[SLAB_WATCHES];
-	struct tnr_changes changes[SLAB_WATCHES];
-};
 
 void tnr_mirror_init(struct tnr_mirror *mirror)
 {
@@ -43,12 +31,7 @@ void tnr_mirror_init(struct tnr_mirror *mirror)
 
 void tnr_mirror_free(struct tnr_mirror *mirror)
 {
-	void **slabs = (void **)mirror->slabs.data;
-
-	for (size_t i = 0; i < mirror->slabs.size / sizeof(*slabs); i++)
-		munmap(slabs[i], sizeof(struct slab));
-	tnr_buffer_free(&mirror->slabs);
-	free(mirror->idle.items);
+	tnr_watch_pool_free(&mirror->pool);
 	tnr_crew_destroy(&mirror->crew);
 	free(mirror->unfilled.items);
 	free(mirror->others.items);
@@ -57,69 +40,10 @@ void tnr_mirror_free(struct tnr_mirror *mirror)
 	free(mirror->restless.items);
 }
 
-/* With its twins on a huge page's boundary. */
-static struct slab *map_slab(void)
-{
-	const size_t size = ROUND_UP(sizeof(struct slab), TNR_PAGE_SIZE);
-	const size_t huge = SLAB_WATCHES * TNR_PAGE_SIZE;
-	uint8_t *start = mmap(NULL, size + huge, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	size_t gap = -(uintptr_t)start % huge;
-
-	if (start == MAP_FAILED) {
-		tnr_log("out of memory for copies of shared pages");
-		abort();
-	}
-	if (gap)
-		munmap(start, gap);
-	munmap(start + gap + size, huge - gap);
-	madvise(start + gap, size, MADV_DONTFORK);
-	return (struct slab *)(start + gap);
-}
-
-static void add_slab(struct tnr_mirror *mirror)
-{
-	struct slab *slab = map_slab();
-
-	/* A process that needs only a few twins should not pay for a slab. */
-	if (mirror->slabs.size)
-		madvise(slab, sizeof(slab->twins), MADV_HUGEPAGE);
-	tnr_buffer_put(&mirror->slabs, &slab, sizeof(void *));
-	for (size_t i = SLAB_WATCHES; i--;) {
-		slab->watches[i].twin = slab->twins[i];
-		slab->watches[i].changes = &slab->changes[i];
-		tnr_watch_array_add(&mirror->idle, &slab->watches[i]);
-	}
-}
-
-/* Only its twin and its changes, of which there are none, are set. */
-static struct tnr_watch *take_watch(struct tnr_mirror *mirror)
-{
-	struct tnr_watch *watch;
-
-	if (!mirror->idle.count)
-		add_slab(mirror);
-	watch = mirror->idle.items[--mirror->idle.count];
-	mirror->cold = tnr_min(mirror->cold, mirror->idle.count);
-	*watch = (struct tnr_watch){ .twin = watch->twin,
-				     .changes = watch->changes };
-	return watch;
-}
-
-static void give_watch(struct tnr_mirror *mirror, struct tnr_watch *watch)
-{
-	/* So that any later use faults. */
-	watch->live = watch->region = NULL;
-	tnr_watch_array_add(&mirror->idle, watch);
-	if (mirror->idle.count - mirror->cold > WARM_TWINS)
-		madvise(mirror->idle.items[mirror->cold++]->twin, TNR_PAGE_SIZE,
-			MADV_DONTNEED);
-}
-
 struct tnr_watch *tnr_mirror_add(struct tnr_mirror *mirror, enum tnr_lane lane,
 				 uint8_t *live, bool zero)
 {
-	struct tnr_watch *watch = take_watch(mirror);
+	struct tnr_watch *watch = tnr_watch_take(&mirror->pool);
 
 	watch->live = live;
 	watch->lane = lane;
@@ -164,7 +88,7 @@ void tnr_mirror_remove(struct tnr_mirror *mirror, struct tnr_watch *watch)
 			mirror->lively[i] = NULL;
 	TAILQ_REMOVE(&mirror->lanes[watch->lane], watch, entry);
 	mirror->counts[watch->lane]--;
-	give_watch(mirror, watch);
+	tnr_watch_give(&mirror->pool, watch);
 }
 
 size_t tnr_mirror_count(const struct tnr_mirror *mirror)
@@ -174,16 +98,6 @@ size_t tnr_mirror_count(const struct tnr_mirror *mirror)
 	for (int lane = 0; lane < TNR_LANES; lane++)
 		count += mirror->counts[lane];
 	return count;
-}
-
-void tnr_watch_array_add(struct tnr_watch_array *array, struct tnr_watch *watch)
-{
-	if (array->count == array->capacity) {
-		array->capacity = tnr_max(2 * array->capacity, 64);
-		array->items = tnr_realloc(array->items,
-					   array->capacity * sizeof(void *));
-	}
-	array->items[array->count++] = watch;
 }
 
 static void make_lively(struct tnr_mirror *mirror, struct tnr_watch *watch)
@@ -419,46 +333,6 @@ void tnr_mirror_complete(struct tnr_mirror *mirror)
 	if (changed < UNREAD_FROM)
 		for_each_watch(mirror, read_one, items, changed);
 	waiting->count = 0;
-}
-
-static int compare_places(const void *a, const void *b)
-{
-	const struct tnr_watch *x = *(struct tnr_watch *const *)a;
-	const struct tnr_watch *y = *(struct tnr_watch *const *)b;
-
-	if (x->rank != y->rank)
-		return x->rank < y->rank ? -1 : 1;
-	return (x->page > y->page) - (x->page < y->page);
-}
-
-void tnr_watch_array_sort(struct tnr_watch_array *array)
-{
-	/* Pages are mostly added in order. */
-	for (size_t i = 1; i < array->count; i++) {
-		if (compare_places(&array->items[i - 1], &array->items[i]) >
-		    0) {
-			qsort(array->items, array->count, sizeof(void *),
-			      compare_places);
-			return;
-		}
-	}
-}
-
-bool tnr_watch_precedes(const struct tnr_watch *watch,
-			const struct tnr_watch *next)
-{
-	return watch->region == next->region && watch->page + 1 == next->page;
-}
-
-size_t tnr_watch_run_end(const struct tnr_watch_array *array, size_t first,
-			 size_t limit)
-{
-	size_t end = first + 1;
-
-	while (end < array->count && end - first < limit &&
-	       tnr_watch_precedes(array->items[end - 1], array->items[end]))
-		end++;
-	return end;
 }
 
 struct encoding {

@@ -99,7 +99,7 @@ static void merge_lines(const struct tnr_patch *patch, uint64_t except,
 	const uint8_t *data = patch->data;
 	uint8_t *page = patch->live;
 
-	/* An atomic merge would wait for each line's miss in turn. */
+	/* A merge would wait for each line's miss in turn. */
 	tnr_for_each_bit(line, page ? patch->changes.lines : 0)
 		__builtin_prefetch(page + line * TNR_LINE_SIZE, 1);
 	if (patch->twin)
