@@ -18,7 +18,10 @@ static size_t answered;
 
 void wire_start(struct tnr_link *link, struct tnr_loop *loop)
 {
-	*link = (struct tnr_link){ .loop = loop, .fd = -1 };
+	/* Frames come from the script, so this stays empty. */
+	*link = (struct tnr_link){ .loop = loop,
+				   .fd = -1,
+				   .in = tnr_zalloc(sizeof(struct tnr_frame)) };
 	the_link = link;
 }
 
