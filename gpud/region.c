@@ -5,8 +5,11 @@
 #include "lib/log.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+
+#define MAX_COLLISIONS 8
 
 struct tnr_real_region *tnr_real_region_new(uint32_t id, uint32_t flags,
 					    enum tnr_backing backing,
@@ -170,6 +173,23 @@ static int map_managed(struct tnr_worker *worker,
 	return error;
 }
 
+/* libcuda tries such an address again without end, unless it loses its GPU. */
+static void note_collision(struct tnr_worker *worker, uint64_t address)
+{
+	char reason[96];
+
+	if (address != worker->collided_at)
+		worker->collisions = 0;
+	worker->collided_at = address;
+	snprintf(reason, sizeof(reason),
+		 "managed memory at %#lx collides with the worker's own",
+		 address);
+	if (!worker->collisions++)
+		tnr_log("%s; the allocation will fail", reason);
+	if (worker->collisions == MAX_COLLISIONS)
+		tnr_worker_give_up(worker, reason);
+}
+
 int tnr_real_region_create(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	const struct tnr_wire_region *wire =
@@ -191,8 +211,7 @@ int tnr_real_region_create(struct tnr_worker *worker, struct tnr_reader *frame)
 	error = wire->file ? map_managed(worker, region, wire) :
 			     map_anonymous(worker, region);
 	if (error == -EEXIST)
-		tnr_log("managed memory at %#lx collides with the worker's own; the allocation will fail",
-			wire->address);
+		note_collision(worker, wire->address);
 	else if (error)
 		tnr_log("cannot map %u pages: %s", wire->pages,
 			strerror(-error));

@@ -118,6 +118,9 @@ struct tnr_worker {
 	struct tnr_ledger ledger;
 
 	struct tnr_map regions, usermodes;
+	/* The last address that managed memory could not have, and how often. */
+	uint64_t collided_at;
+	unsigned int collisions;
 	struct tnr_mirror mirror;
 	struct tnr_watch_array closing;
 	uint32_t fresh_pages;

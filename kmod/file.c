@@ -187,7 +187,11 @@ static int file_open(struct inode *inode, struct file *filp)
 	INIT_LIST_HEAD(&file->members);
 
 	session = file_join(file);
-	error = PTR_ERR_OR_ZERO(session) ?: tnr_call_open(session, &file->name);
+	error = PTR_ERR_OR_ZERO(session);
+	if (!error)
+		error = tnr_mapping_limit_addresses(current->mm);
+	if (!error)
+		error = tnr_call_open(session, &file->name);
 	if (error) {
 		file_close(file, false);
 		return error;

@@ -9,6 +9,7 @@
  */
 #include "access.h"
 #include "mapping.h"
+#include "uapi/tnr_layout.h"
 
 /* For a fault that cannot drop mmap_lock, behind which others cannot be killed. */
 #define LOCKED_WAIT (10 * HZ)
@@ -185,6 +186,18 @@ void tnr_mapping_attach(struct vm_area_struct *vma,
 	vma->vm_ops = &mapping_operations;
 	vma_set_file(vma, window->memory->file);
 	mapping_open(vma);
+}
+
+int tnr_mapping_limit_addresses(struct mm_struct *mm)
+{
+	if (READ_ONCE(mm->mmap_base) <= TNR_MAPPINGS_END)
+		return 0;
+	if (mmap_write_lock_killable(mm))
+		return -EINTR;
+	/* The search for a free address goes down from here. */
+	WRITE_ONCE(mm->mmap_base, TNR_MAPPINGS_END);
+	mmap_write_unlock(mm);
+	return 0;
 }
 
 struct tnr_memory *tnr_mapping_memory(const struct vm_area_struct *vma)

@@ -10,5 +10,7 @@ void tnr_mapping_attach(struct vm_area_struct *vma,
 
 /* Returns the memory that @vma maps, or NULL if it is not one of ours. */
 struct tnr_memory *tnr_mapping_memory(const struct vm_area_struct *vma);
+/* Keeps the mappings that @mm gets from now on below TNR_MAPPINGS_END. */
+int tnr_mapping_limit_addresses(struct mm_struct *mm);
 
 #endif

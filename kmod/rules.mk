@@ -2,7 +2,7 @@
 # Kbuild writes beside its sources, so it gets a tree of links to them.
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-MODULE_SOURCES := Kbuild uapi/tnr_netlink.h $(wildcard kmod/*.[ch])
+MODULE_SOURCES := Kbuild uapi/tnr_layout.h uapi/tnr_netlink.h $(wildcard kmod/*.[ch])
 MODULE_RELEASE = $(shell sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' \
 	$(KDIR)/include/generated/utsrelease.h 2>/dev/null)
 MODULE_DIR = $(abspath $(BUILD))/module/$(MODULE_RELEASE)

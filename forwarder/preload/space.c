@@ -8,6 +8,7 @@
 #include "forwarder/preload/file.h"
 #include "forwarder/preload/service.h"
 #include "lib/log.h"
+#include "uapi/tnr_layout.h"
 
 #include <sys/mman.h>
 
@@ -25,6 +26,19 @@ struct change {
 	unsigned int forks;
 	struct tnr_identity identity;
 };
+
+/*
+ * So early, the mappings reach down to about this library's, with no large hole
+ * among them. To reserve the rest makes later ones go below TNR_MAPPINGS_END.
+ */
+static __attribute__((constructor)) void limit_addresses(void)
+{
+	uintptr_t here = (uintptr_t)limit_addresses;
+
+	if (here > TNR_MAPPINGS_END)
+		tnr_syscall(SYS_mmap, NULL, here - TNR_MAPPINGS_END, PROT_NONE,
+			    RESERVATION, -1, 0);
+}
 
 /* ---- On the session thread ---- */
 
