@@ -437,21 +437,9 @@ static void borrowed(struct pending *pending)
 static int read_pieces(struct pending *pending, struct tnr_reader *frame,
 		       unsigned int *changed)
 {
-	struct tnr_plan *plan = &pending->exchange.plan;
-
-	for (unsigned int i = 0; i < pending->loaded; i++) {
-		struct tnr_piece *piece = &plan->pieces[i];
-		uint32_t size;
-		const void *data = tnr_reader_blob(frame, &size);
-
-		if (!data || size != piece->size)
-			return -EPROTO;
-		/* Memory that the driver left alone may be read-only. */
-		if (piece->input_only || !memcmp(piece->data, data, size))
-			continue;
-		memcpy(piece->data, data, size);
-		*changed |= 1U << i;
-	}
+	if (!tnr_plan_get(frame, &pending->exchange.plan, pending->loaded,
+			  changed))
+		return -EPROTO;
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
 	return 0;

@@ -123,19 +123,13 @@ void tnr_riders_choose(struct tnr_session *session,
 int tnr_riders_read(struct tnr_session *session, struct tnr_riders *riders,
 		    struct tnr_reader *frame)
 {
-	unsigned int answered = 0;
+	unsigned int answered = 0, changed = 0;
 
 	for (; answered < riders->count && frame->left; answered++) {
 		struct tnr_plan *plan = &riders->plans[answered];
 
-		for (unsigned int i = 0; i < plan->count; i++) {
-			uint32_t size;
-			const void *data = tnr_reader_blob(frame, &size);
-
-			if (!data || size != plan->pieces[i].size)
-				return -EPROTO;
-			memcpy(plan->pieces[i].data, data, size);
-		}
+		if (!tnr_plan_get(frame, plan, plan->count, &changed))
+			return -EPROTO;
 	}
 	while (riders->count > answered)
 		tnr_plan_free(&riders->plans[--riders->count]);

@@ -204,16 +204,15 @@ void tnr_session_stop(struct tnr_session *session)
 /* gpud closes its end once the driver has freed all that the worker had. */
 static void say_goodbye(struct tnr_link *link)
 {
-	uint64_t deadline = tnr_now() + GOODBYE_TIME, now;
+	uint64_t deadline = tnr_now() + GOODBYE_TIME;
 	struct tnr_reader frame;
 
 	tnr_link_drain(link, deadline);
 	shutdown(link->fd, SHUT_WR);
-	while (!link->error && (now = tnr_now()) < deadline) {
+	while (!link->error) {
 		while (tnr_link_next(link, &frame))
 			;
-		tnr_link_flush(link);
-		tnr_loop_run(link->loop, deadline - now);
+		tnr_link_wait(link, deadline);
 	}
 }
 

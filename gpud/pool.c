@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-#define MAX_THREADS 256
-#define STACK_SIZE (1UL << 20)
 /* Calls come in bursts, and waking a thread costs more than most of them. */
 #define SPIN_TIME (300 * TNR_US)
 
@@ -69,7 +67,7 @@ static struct tnr_job *take_job(struct tnr_pool *pool)
 	return job;
 }
 
-static void *run_jobs(void *argument)
+static void run_jobs(void *argument)
 {
 	struct tnr_pool *pool = argument;
 
@@ -87,25 +85,17 @@ static void *run_jobs(void *argument)
 		pthread_mutex_unlock(&pool->lock);
 		tnr_pool_finish(pool, job);
 	}
-	return NULL;
 }
 
 static void add_thread(struct tnr_pool *pool)
 {
-	pthread_attr_t attributes;
-	pthread_t thread;
-
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	if (!pthread_create(&thread, &attributes, run_jobs, pool)) {
-		pool->threads++;
+	if (tnr_thread_start(&pool->threads[pool->started], run_jobs, pool)) {
+		pool->started++;
 		pool->idle_threads++;
-	} else if (!pool->threads) {
+	} else if (!pool->started) {
 		tnr_log("cannot start a thread");
 		_Exit(EXIT_FAILURE);
 	}
-	pthread_attr_destroy(&attributes);
 }
 
 void tnr_pool_run(struct tnr_pool *pool, struct tnr_job *job)
@@ -113,7 +103,7 @@ void tnr_pool_run(struct tnr_pool *pool, struct tnr_job *job)
 	pthread_mutex_lock(&pool->lock);
 	STAILQ_INSERT_TAIL(&pool->waiting, job, entry);
 	if (++pool->waiting_count > pool->idle_threads &&
-	    pool->threads < MAX_THREADS)
+	    pool->started < ARRAY_SIZE(pool->threads))
 		add_thread(pool);
 	if (pool->waiting_count > pool->spinner)
 		pthread_cond_signal(&pool->work);

@@ -4,10 +4,12 @@
 #define TNR_POOL_H
 
 #include "lib/loop.h"
+#include "lib/thread.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
+
+#define TNR_POOL_THREADS 256
 
 struct tnr_job {
 	STAILQ_ENTRY(tnr_job) entry;
@@ -23,8 +25,9 @@ struct tnr_pool {
 	struct tnr_jobs waiting, done;
 	atomic_uint waiting_count;
 	atomic_bool any_done;
-	unsigned int threads, idle_threads;
+	unsigned int started, idle_threads;
 	bool spinner, crowded;
+	struct tnr_thread threads[TNR_POOL_THREADS];
 
 	/* Wakes the main thread. */
 	struct tnr_loop *loop;

@@ -44,23 +44,6 @@ void tnr_dial_log_farewell(const struct tnr_reader *frame)
 	tnr_log("gpud says: %.*s", (int)tnr_min(frame->left, 512), frame->next);
 }
 
-uint32_t tnr_dial_await(struct tnr_link *link, struct tnr_reader *frame,
-			uint64_t deadline)
-{
-	uint32_t type;
-
-	while (!(type = tnr_link_next(link, frame)) && !link->error) {
-		uint64_t now = tnr_now();
-
-		tnr_link_flush(link);
-		if (now < deadline)
-			tnr_loop_run(link->loop, deadline - now);
-		else
-			tnr_link_fail(link, -ETIMEDOUT);
-	}
-	return type;
-}
-
 static int read_welcome(struct tnr_reader *frame,
 			struct tnr_wire_welcome *welcome,
 			struct tnr_machine *machine)
@@ -106,8 +89,10 @@ static int report_link_failure(const struct dial *dial)
 static int expect(const struct dial *dial, enum tnr_frame_type wanted,
 		  struct tnr_reader *frame)
 {
-	uint32_t type = tnr_dial_await(dial->link, frame, dial->deadline);
+	uint32_t type;
 
+	while (!(type = tnr_link_next(dial->link, frame)) && !dial->link->error)
+		tnr_link_wait(dial->link, dial->deadline);
 	if (type == wanted)
 		return 0;
 	if (type == TNR_FRAME_FAREWELL || type == TNR_FRAME_DENIED) {

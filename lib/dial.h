@@ -25,9 +25,6 @@ int tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
 	     const struct tnr_dial_options *options,
 	     struct tnr_wire_welcome *welcome, struct tnr_machine *machine);
 
-/* Runs the loop until a frame arrives. Returns its type, or 0 on failure. */
-uint32_t tnr_dial_await(struct tnr_link *link, struct tnr_reader *frame,
-			uint64_t deadline);
 void tnr_dial_log_farewell(const struct tnr_reader *frame);
 
 #endif

@@ -68,20 +68,27 @@ size_t tnr_link_next_size(struct tnr_link *link)
 	return sizeof(*frame) + ROUND_UP(frame->size, 8);
 }
 
-bool tnr_link_has_frame(struct tnr_link *link)
+/* The same, or 0 until all of the frame is here. */
+static size_t whole_frame_size(struct tnr_link *link)
 {
 	size_t size = tnr_link_next_size(link);
 
-	return size && size <= link->filled - link->taken;
+	return size <= link->filled - link->taken ? size : 0;
+}
+
+bool tnr_link_has_frame(struct tnr_link *link)
+{
+	return whole_frame_size(link);
 }
 
 uint32_t tnr_link_next(struct tnr_link *link, struct tnr_reader *frame)
 {
 	const struct tnr_frame *header = (void *)(link->in + link->taken);
+	size_t size = whole_frame_size(link);
 
-	if (!tnr_link_has_frame(link))
+	if (!size)
 		return 0;
-	link->taken += tnr_link_next_size(link);
+	link->taken += size;
 	*frame = (struct tnr_reader){ (void *)(header + 1), header->size };
 	return header->type;
 }

@@ -98,6 +98,8 @@ void tnr_link_push(struct tnr_link *link);
 bool tnr_link_poll(struct tnr_link *link);
 /* In place of those two, before the loop sleeps: any progress will wake it. */
 void tnr_link_flush(struct tnr_link *link);
+/* Flushes, and runs the loop once. From @deadline on, it fails the link. */
+void tnr_link_wait(struct tnr_link *link, uint64_t deadline);
 /* Runs the loop until all is sent, the link fails, or @deadline comes. */
 void tnr_link_drain(struct tnr_link *link, uint64_t deadline);
 

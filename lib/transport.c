@@ -189,6 +189,17 @@ void tnr_link_flush(struct tnr_link *link)
 	tnr_loop_submit(link->loop);
 }
 
+void tnr_link_wait(struct tnr_link *link, uint64_t deadline)
+{
+	uint64_t now = tnr_now();
+
+	tnr_link_flush(link);
+	if (now < deadline)
+		tnr_loop_run(link->loop, deadline - now);
+	else
+		tnr_link_fail(link, -ETIMEDOUT);
+}
+
 bool tnr_link_poll(struct tnr_link *link)
 {
 	tnr_loop_reap(link->loop, &link->recv);
@@ -258,15 +269,8 @@ void tnr_link_secure(struct tnr_link *link, struct tnr_tls *tls,
 	/* With no input yet, this has a client make its first move. */
 	tnr_stream_received(link, 0);
 	tnr_stream_open(link);
-	while (!tnr_tls_established(tls) && !link->error) {
-		uint64_t now = tnr_now();
-
-		tnr_link_flush(link);
-		if (now < deadline)
-			tnr_loop_run(link->loop, deadline - now);
-		else
-			tnr_link_fail(link, -ETIMEDOUT);
-	}
+	while (!tnr_tls_established(tls) && !link->error)
+		tnr_link_wait(link, deadline);
 }
 
 bool tnr_link_is_drained(const struct tnr_link *link)

@@ -223,6 +223,25 @@ void tnr_plan_put(struct tnr_buffer *out, const struct tnr_plan *plan,
 				    plan->pieces[i].size);
 }
 
+bool tnr_plan_get(struct tnr_reader *in, struct tnr_plan *plan,
+		  unsigned int count, unsigned int *changed)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		struct tnr_piece *piece = &plan->pieces[i];
+		uint32_t size;
+		const void *data = tnr_reader_blob(in, &size);
+
+		if (!data || size != piece->size)
+			return false;
+		/* Memory that the driver left alone may be read-only. */
+		if (piece->input_only || !memcmp(piece->data, data, size))
+			continue;
+		memcpy(piece->data, data, size);
+		*changed |= 1U << i;
+	}
+	return true;
+}
+
 void *tnr_plan_escape(const struct tnr_plan *plan, uint32_t escape)
 {
 	if (plan->uvm || !plan->row || plan->row->id != escape)

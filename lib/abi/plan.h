@@ -59,6 +59,12 @@ void tnr_plan_free(struct tnr_plan *plan);
 /* Appends the first @count pieces, each as a blob. */
 void tnr_plan_put(struct tnr_buffer *out, const struct tnr_plan *plan,
 		  unsigned int count);
+/*
+ * Takes the driver's answer to those, and sets a bit in @changed for each piece
+ * that it alters. Returns whether the sizes were right.
+ */
+bool tnr_plan_get(struct tnr_reader *in, struct tnr_plan *plan,
+		  unsigned int count, unsigned int *changed);
 
 /* The argument if this is that escape, or that UVM command; otherwise NULL. */
 void *tnr_plan_escape(const struct tnr_plan *plan, uint32_t escape);
