@@ -473,6 +473,8 @@ int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
 		return -EPROTO;
 
 	session->active = true;
+	session->round_trip =
+		tnr_min(session->round_trip, tnr_now() - pending->started);
 	if (pending->awaited == AWAIT_IOCTL)
 		return ioctl_done(pending, -(int)reply->error, frame);
 	if (reply->error)

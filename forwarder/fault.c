@@ -20,6 +20,8 @@ static const uint32_t window_pages[] = { 1, 4, 16, 64, 128, LONGEST_WINDOW };
 #define TRAILING_PAGES 8
 /* So that gpud prepares one window while others are on the wire. */
 #define WINDOWS_AHEAD 3
+#define SHORT_ROUND_TRIP (200 * TNR_US)
+#define LAUNCHING_TIME (5 * TNR_MS)
 #define PUSHBUFFER_STEP_PAGES 64
 #define LONG_RUN_TERM (100 * TNR_MS)
 #define FIRST_GRACE (25 * TNR_US)
@@ -204,13 +206,28 @@ static void drop_behind(struct tnr_region *region, struct window window)
 	tnr_link_send(&session->link, TNR_FRAME_FORGET, &run, sizeof(run));
 }
 
+/*
+ * A fetch queues behind the windows already written, so its answer paces the
+ * writer. Launches wait in that queue too, and a short link needs less of it.
+ */
+static int windows_ahead(const struct tnr_session *session,
+			 struct window window, bool write)
+{
+	if (window.order < LAST_ORDER)
+		return 1;
+	if (write && session->round_trip < SHORT_ROUND_TRIP &&
+	    session->now < session->launched_at + LAUNCHING_TIME)
+		return WINDOWS_AHEAD - 1;
+	return WINDOWS_AHEAD;
+}
+
 static void fetch_ahead(struct tnr_region *region, struct window window,
 			bool write)
 {
 	if (!is_bulk(window))
 		return;
 	tnr_link_push(&region->session->link);
-	for (int ahead = window.order == LAST_ORDER ? WINDOWS_AHEAD : 1;
+	for (int ahead = windows_ahead(region->session, window, write);
 	     ahead--;) {
 		window = window_at(region, window.first + window.count,
 				   window.order + 1);

@@ -61,7 +61,7 @@ int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 	tnr_link_allow_pump(&made->link);
 	made->audit = is_set("TNR_AUDIT");
 	made->strict_order = is_set("TNR_STRICT_ORDER");
-	made->next_expiry = TNR_FOREVER;
+	made->next_expiry = made->round_trip = TNR_FOREVER;
 	made->now = tnr_now();
 	tnr_mirror_init(&made->dirty);
 	tnr_pace_init(&made->pace);

@@ -47,6 +47,8 @@ struct tnr_session {
 	bool active;
 	bool stopping, failed;
 	struct tnr_stats stats;
+	/* The last launch; and the quickest call, which tells the link's delay. */
+	uint64_t launched_at, round_trip;
 
 	/* One counter names files, regions and calls on the wire. */
 	uint32_t last_id;

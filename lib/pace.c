@@ -10,6 +10,8 @@
 #define SHORTEST_NAP (20 * TNR_US)
 #define LONGEST_NAP (20 * TNR_MS)
 #define SLOW_POLL_PERIOD (100 * TNR_US)
+/* A microsecond or two. */
+#define PAUSES_PER_YIELD 40
 
 static unsigned int count_cpus(void)
 {
@@ -70,6 +72,13 @@ void tnr_pace_relax(const struct tnr_pace *pace)
 		sched_yield();
 	else
 		__builtin_ia32_pause();
+}
+
+void tnr_pace_yield(void)
+{
+	for (int i = 0; i < PAUSES_PER_YIELD; i++)
+		__builtin_ia32_pause();
+	sched_yield();
 }
 
 void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start)

@@ -36,6 +36,11 @@ bool tnr_pace_at_rest(const struct tnr_pace *pace, uint64_t now);
 
 /* Call in each turn of a spin that found nothing. */
 void tnr_pace_relax(const struct tnr_pace *pace);
+/*
+ * The same, in a wait for bulk data. It gives way to any thread that wants this
+ * CPU, and leaves most of the core to its other hardware thread.
+ */
+void tnr_pace_yield(void);
 
 /* Sets @slow_poll_at after a scan of all pages that began at @start. */
 void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start);

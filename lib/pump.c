@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "lib/pump.h"
+#include "lib/pace.h"
 #include "lib/thread.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -75,7 +75,7 @@ static void run(const struct stage *stage)
 		if (moved)
 			wake_loop(pump);
 		else
-			sched_yield();
+			tnr_pace_yield();
 	}
 }
 

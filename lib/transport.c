@@ -11,7 +11,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -209,7 +208,7 @@ bool tnr_link_poll(struct tnr_link *link)
 		return true;
 	/* The pump may need this very CPU. */
 	if (link->pumping)
-		sched_yield();
+		tnr_pace_yield();
 	return false;
 }
 

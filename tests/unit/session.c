@@ -165,7 +165,8 @@ START_TEST(a_fault_is_served_before_the_next_frame_ends_its_lease)
 }
 END_TEST
 
-#define WINDOW TNR_MAX_FETCH_PAGES
+/* The longest, in pages. */
+#define WINDOW 256
 
 /* The woken thread fills its new window, and then sets a flag. */
 static bool wake_writer(struct tnr_port *port tnr_unused,
@@ -201,6 +202,48 @@ START_TEST(a_window_is_sent_without_what_the_woken_writer_stores)
 	ck_assert(pages[DATA].bytes[0]);
 	ck_assert_uint_eq(region->states[0].sent_in, 1);
 	ck_assert_uint_eq(pages[DATA].region->states->sent_in, 0);
+}
+END_TEST
+
+static bool allow(struct tnr_port *port tnr_unused,
+		  struct tnr_memory *memory tnr_unused,
+		  uint64_t first tnr_unused, uint64_t count tnr_unused,
+		  enum tnr_access access tnr_unused)
+{
+	return false;
+}
+
+static const struct {
+	bool write;
+	uint64_t round_trip, since_launch;
+	size_t windows;
+} read_aheads[] = {
+	{ true, 20 * TNR_US, 0, 2 },
+	{ false, 20 * TNR_US, 0, 3 },
+	{ true, TNR_MS, 0, 3 },
+	{ true, 20 * TNR_US, 100 * TNR_MS, 3 },
+};
+
+START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
+{
+	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[6 * WINDOW][TNR_PAGE_SIZE];
+	static struct tnr_memory memory = { bytes[0], ARRAY_SIZE(bytes), NULL };
+	static const struct tnr_port_ops ops = { .protect = allow };
+	struct tnr_region *region = tnr_region_new(&session, &memory, 0);
+	size_t fetching = 0;
+
+	session.port->ops = &ops;
+	session.round_trip = read_aheads[_i].round_trip;
+	session.launched_at = session.now - read_aheads[_i].since_launch;
+	region->live = true;
+	region->states[WINDOW - 1].granted = TNR_ACCESS_WRITE;
+	region->states[WINDOW].window_order = UINT8_MAX;
+
+	tnr_session_fault(&session, &memory, WINDOW, read_aheads[_i].write);
+	tnr_fault_serve(&session);
+	for (size_t page = 2UL * WINDOW; page < memory.pages; page++)
+		fetching += region->states[page].content == TNR_FETCHING;
+	ck_assert_uint_eq(fetching, read_aheads[_i].windows * WINDOW);
 }
 END_TEST
 
@@ -265,6 +308,9 @@ int main(void)
 		       a_page_that_is_no_longer_written_is_no_longer_compared);
 	tcase_add_test(tests,
 		       a_window_is_sent_without_what_the_woken_writer_stores);
+	tcase_add_loop_test(tests,
+			    launches_on_a_short_link_wait_behind_fewer_windows,
+			    0, ARRAY_SIZE(read_aheads));
 	tcase_add_test(tests, leases_grow_while_a_page_is_wanted_again_at_once);
 	tcase_add_test(tests, a_session_that_cannot_send_still_reads);
 	return unit_run("session", tests);
