@@ -33,8 +33,8 @@ class Contest:
     def run(self, repeats: int) -> list[Row]:
         trials = list(self.rows)
         self._at_once(lambda trial: trial.warm_up(), WARM_UPS_AT_ONCE)
-        for repeat in range(min(repeats, self.workload.most_repeats or repeats)):
-            first = repeat % len(trials)
+        for turn in range(self.workload.samples(repeats)):
+            first = turn % len(trials)
             for trial in trials[first:] + trials[:first]:
                 self._attempt(trial, self._measure)
         self._at_once(lambda trial: trial.finish(), len(trials))

@@ -45,7 +45,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", nargs="*", help="workloads or groups; none means all")
     add("--delays", type=numbers, default="0,300,1000", help="added round trips, in us")
-    add("--repeats", type=int, default=5, help="samples of each, after one warm-up")
+    add("--repeats", type=int, default=5, help="samples; more of noisy workloads")
     add("--json", type=Path, help="file to rewrite after each workload")
     add("--tls", action="store_true", help="also ours with a key, with no delay")
     add("--peer", metavar="PREFIX", help="command prefix, in which {port} is replaced")

@@ -21,12 +21,17 @@ class Workload:
     unit: str
     trial: type[Trial] = Trial
     most_repeats: int | None = None
+    # Samples in each repeat: more where small differences hide in the noise.
+    weight: int = 1
     # How far, relatively, an answer may lie from the native run's.
     tolerance: float = 0
 
     @property
     def feels_delay(self) -> bool:
         return self.group != "resources"
+
+    def samples(self, repeats: int) -> int:
+        return min(repeats, self.most_repeats or repeats) * self.weight
 
 
 # Fast training kernels add in no fixed order, so native differs from itself.
@@ -37,8 +42,8 @@ WORKLOADS = (
     Workload("tcp_stream", "tcp", "GB/s"),
     Workload("context", "micro", "ms", FreshProcess, most_repeats=3),
     Workload("launch", "micro", "us"),
-    Workload("launch_sync", "micro", "us"),
-    Workload("launch_read", "micro", "us"),
+    Workload("launch_sync", "micro", "us", weight=5),
+    Workload("launch_read", "micro", "us", weight=5),
     Workload("pageable_up", "micro", "GB/s"),
     Workload("pageable_down", "micro", "GB/s"),
     Workload("pinned_up", "micro", "GB/s"),
@@ -49,7 +54,7 @@ WORKLOADS = (
     Workload("eight_clients", "resources", "steps/s", EightClients, most_repeats=3),
     Workload("memory", "resources", "MiB", Memory, most_repeats=1),
     Workload("resnet", "models", "ms", Model, tolerance=TRAINING),
-    Workload("resnet_loader", "models", "ms", Model, tolerance=TRAINING),
+    Workload("resnet_loader", "models", "ms", Model, weight=3, tolerance=TRAINING),
     Workload("gpt2_train", "models", "ms", Model, tolerance=TRAINING),
-    Workload("gpt2_generate", "models", "ms", Model),
+    Workload("gpt2_generate", "models", "ms", Model, weight=3),
 )
