@@ -55,7 +55,7 @@ def parse_options() -> argparse.Namespace:
     add("--in-guest", action="store_true", help="module against preload, in a guest")
     add("--guest-cpus", type=int, default=4, help="in that guest")
     add("--time-scale", type=float, default=1, help="multiplies each time limit")
-    add("--deadline", type=int, default=540, help="seconds that end the whole run")
+    add("--deadline", type=int, default=1800, help="seconds that end the whole run")
     add("--programs", type=Path, default=PROGRAMS, help="folder of compiled programs")
     add("--build-only", action="store_true", help="compile; for sm_90 without a GPU")
     add("--inside", action="store_true", help=argparse.SUPPRESS)
