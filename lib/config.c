@@ -98,7 +98,7 @@ static char *unquote(char *text)
 	return trim(text + 1);
 }
 
-static void cut_comment(char *line)
+void tnr_config_cut_comment(char *line)
 {
 	char quote = 0, previous = ' ';
 
@@ -274,7 +274,7 @@ static char *next_line(struct parser *parser)
 	while ((line = strsep(&parser->rest, "\n"))) {
 		snprintf(parser->origin, sizeof(parser->origin), "%s:%u",
 			 parser->path, ++parser->line);
-		cut_comment(line);
+		tnr_config_cut_comment(line);
 		line = trim(line);
 		if (*line)
 			break;

@@ -81,6 +81,8 @@ void tnr_config_free(const struct tnr_config_section *sections, void *settings);
  */
 int tnr_config_set(const struct tnr_config_key *key, void *base,
 		   const char *text, const char *folder, const char *origin);
+/* Ends @line where its comment starts, if it has one. */
+void tnr_config_cut_comment(char *line);
 /* Prints the line of one key. */
 void tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 			  FILE *out);

@@ -188,13 +188,31 @@ static void print_number(const struct tnr_config_key *key, uint64_t value,
 		value / unit->factor, unit->suffix);
 }
 
+/* Unless the reader would take a part of it for a comment. */
+static bool print_quoted(const char *text, char quote, FILE *out)
+{
+	char *value = tnr_format(" %c%s%c", quote, text, quote);
+	size_t length = strlen(value);
+	bool whole;
+
+	tnr_config_cut_comment(value);
+	whole = strlen(value) == length;
+	if (whole)
+		fputs(value, out);
+	free(value);
+	return whole;
+}
+
+/* Quotes have no escape. What neither kind protects was read without any. */
 static void print_text(const char *text, FILE *out)
 {
-	const char *quote = "";
+	const char *quotes = strchr(text, '"') ? "'\"" : "\"";
 
 	if (strpbrk(text, " \t#;\"'"))
-		quote = strchr(text, '"') ? "'" : "\"";
-	fprintf(out, " %s%s%s", quote, text, quote);
+		for (; *quotes; quotes++)
+			if (print_quoted(text, *quotes, out))
+				return;
+	fprintf(out, "%s%s", strchr("#;", *text) ? "" : " ", text);
 }
 
 void tnr_config_print_key(const struct tnr_config_key *key, const void *base,

@@ -119,6 +119,7 @@ static int read_bytes(const char *text, size_t size)
 
 	ck_assert_int_eq(write(file, text, size), size);
 	dup2(log, STDERR_FILENO);
+	memset(output, 0, sizeof(output));
 	error = tnr_config_read(sections, &settings, path);
 	if (!error)
 		tnr_config_print(sections, &settings, stderr);
@@ -126,6 +127,8 @@ static int read_bytes(const char *text, size_t size)
 	unlink(path);
 	ck_assert_int_gt(pread(log, output, sizeof(output) - 1, 0), 0);
 	ck_assert(!error || strstr(output, path));
+	close(file);
+	close(log);
 	return error;
 }
 
@@ -156,6 +159,27 @@ START_TEST(a_relative_path_starts_at_the_file)
 }
 END_TEST
 
+/* Each holds both quotes and a '#', and can be written in one way only. */
+static const char *const awkward[] = {
+	"title = \"'a' #b\"c\"\n",
+	"title = '\"a\" #b'c'\n",
+	"title = a '\" #b\n",
+	"title =#a '\" #b\n",
+};
+
+START_TEST(what_is_printed_reads_back_the_same)
+{
+	char text[64], first[sizeof(output)];
+
+	snprintf(text, sizeof(text), "[main]\n%s", awkward[_i]);
+	ck_assert_msg(!read_text(text), "%s", output);
+	memcpy(first, output, sizeof(first));
+	ck_assert_msg(!read_text(first), "%s", output);
+	ck_assert_str_eq(output, first);
+	ck_assert_ptr_nonnull(strstr(output, awkward[_i]));
+}
+END_TEST
+
 START_TEST(utf16_is_refused)
 {
 	ck_assert_int_lt(read_bytes("\xff\xfe[\0m\0", 6), 0);
@@ -175,6 +199,8 @@ int main(void)
 	tcase_add_loop_test(cases, a_mistake_is_placed_and_explained, 0,
 			    ARRAY_SIZE(wrong));
 	tcase_add_test(cases, a_relative_path_starts_at_the_file);
+	tcase_add_loop_test(cases, what_is_printed_reads_back_the_same, 0,
+			    ARRAY_SIZE(awkward));
 	tcase_add_test(cases, utf16_is_refused);
 	suite_add_tcase(suite, cases);
 
