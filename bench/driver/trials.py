@@ -34,12 +34,15 @@ class Trial:
         pass
 
     def warm_up(self) -> None:
-        Trial.measure(self)
+        self.sample_at_once(self.clients)
 
     def measure(self) -> Readings:
-        for client in self.clients:
+        return self.sample_at_once(self.clients)
+
+    def sample_at_once(self, clients: list[Client]) -> Readings:
+        for client in clients:
             client.ask()
-        samples = [client.collect() for client in self.clients]
+        samples = [client.collect() for client in clients]
         self.answers += [s.answer for s in samples if s.answer is not None]
         return {VALUE: sum(sample.value for sample in samples)}
 
@@ -70,7 +73,19 @@ class Trial:
 
 class Model(Trial):
     def await_start(self) -> None:
-        self.clients[0].collect()
+        # The processes of all models and subjects share the CPUs for their imports.
+        for client in self.clients:
+            client.collect(slowness=4)
+
+
+class CpuBoundModel(Model):
+    """Processes take turns, since each has its own luck with addresses and caches."""
+
+    processes = 5
+
+    def measure(self) -> Readings:
+        self.clients.append(self.clients.pop(0))
+        return self.sample_at_once(self.clients[:1])
 
 
 class EightClients(Trial):

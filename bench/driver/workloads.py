@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .trials import (
     BlockedCpu,
+    CpuBoundModel,
     EightClients,
     FreshProcess,
     IdleCpu,
@@ -56,5 +57,5 @@ WORKLOADS = (
     Workload("resnet", "models", "ms", Model, tolerance=TRAINING),
     Workload("resnet_loader", "models", "ms", Model, weight=3, tolerance=TRAINING),
     Workload("gpt2_train", "models", "ms", Model, tolerance=TRAINING),
-    Workload("gpt2_generate", "models", "ms", Model, weight=3),
+    Workload("gpt2_generate", "models", "ms", CpuBoundModel, weight=5),
 )
