@@ -97,31 +97,39 @@ static bool copy_key(struct tnr_client_config *config)
 	return copied;
 }
 
+/* Returns NULL if no file can hold the settings. */
 static char *print_config(const struct tnr_client_config *config)
 {
 	char *text;
 	size_t size;
+	bool exact;
 	FILE *out = open_memstream(&text, &size);
 
 	if (!out)
 		abort();
 	fputs("# 'tnr-vgpu attach' keeps the settings here, but not comments.\n",
 	      out);
-	tnr_config_print(tnr_client_sections, config, out);
+	exact = tnr_config_print(tnr_client_sections, config, out);
 	fclose(out);
-	return text;
+	if (exact)
+		return text;
+	free(text);
+	return NULL;
 }
 
 /* A file that says the same already stays as it is, with its comments. */
 static bool save(struct tnr_client_config *config, const char *before,
 		 bool new_key)
 {
+	struct tnr_client_config saved = *config;
 	tnr_scoped char *after = NULL;
 
-	if (new_key && !copy_key(config))
+	if (new_key)
+		saved.key_file = KEY_COPY;
+	after = print_config(&saved);
+	if (!after || (new_key && !copy_key(config)))
 		return false;
-	after = print_config(config);
-	return !strcmp(before, after) ||
+	return (before && !strcmp(before, after)) ||
 	       tnr_replace_file(TNR_CLIENT_CONFIG, after, strlen(after), 0644);
 }
 

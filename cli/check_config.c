@@ -11,7 +11,8 @@ static int check_config(int argc, char **argv)
 	tnr_options_parse(&options, &tnr_check_config_command, argc, argv, 1);
 	if (tnr_client_config_read(&config, options.arguments[0]))
 		return EXIT_FAILURE;
-	return tnr_client_config_show(&config);
+	tnr_config_print(tnr_client_sections, &config, stdout);
+	return EXIT_SUCCESS;
 }
 
 const struct tnr_command tnr_check_config_command = {

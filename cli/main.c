@@ -3,7 +3,6 @@
 #include "lib/log.h"
 #include "lib/version.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 static const struct tnr_command help_command, version_command;
@@ -113,12 +112,6 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	int status;
-
 	tnr_log_init("tnr-vgpu");
-	status = dispatch(argc, argv);
-	if (!fflush(stdout) && !ferror(stdout))
-		return status;
-	tnr_log("cannot write the output: %s", strerror(errno));
-	return EXIT_FAILURE;
+	return tnr_finish_output(dispatch(argc, argv));
 }

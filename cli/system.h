@@ -10,14 +10,6 @@
 
 #define TNR_MODULE_FOLDER "/sys/module/tnr_vgpu"
 
-static inline void tnr_free_text(char **text)
-{
-	free(*text);
-}
-
-/* For a char * that is freed as it goes out of scope. */
-#define tnr_scoped __attribute__((cleanup(tnr_free_text)))
-
 /* @text gets two digits for each byte, and a zero. */
 void tnr_print_hex(char *text, const void *bytes, size_t size);
 

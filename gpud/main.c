@@ -76,7 +76,7 @@ static int check_config(const struct tnr_options *options)
 		return EXIT_FAILURE;
 	tnr_settings_print(&settings, stdout);
 	tnr_settings_free(&settings);
-	return EXIT_SUCCESS;
+	return tnr_finish_output(EXIT_SUCCESS);
 }
 
 int main(int argc, char **argv)

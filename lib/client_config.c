@@ -50,9 +50,3 @@ int tnr_client_config_override(struct tnr_client_config *config,
 	free(folder);
 	return error;
 }
-
-int tnr_client_config_show(const struct tnr_client_config *config)
-{
-	tnr_config_print(tnr_client_sections, config, stdout);
-	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
-}

@@ -28,7 +28,4 @@ int tnr_client_config_override(struct tnr_client_config *config,
 			       const struct tnr_client_config *with,
 			       const char *origin);
 
-/* What --check-config does. Returns the exit status. */
-int tnr_client_config_show(const struct tnr_client_config *config);
-
 #endif

@@ -36,7 +36,7 @@ struct parser {
 	char origin[PATH_MAX + 16];
 	/* inih has yet to hand over the last line, which was a heading. */
 	bool heading_pending, line_pending;
-	bool failed;
+	bool failed, quiet;
 
 	const struct tnr_config_section *section;
 	unsigned int heading_line;
@@ -45,9 +45,12 @@ struct parser {
 	uint64_t seen[MAX_SECTIONS];
 };
 
-#define complain(parser, format, ...) \
-	((parser)->failed = true,     \
-	 tnr_log("%s: " format, (parser)->origin, ##__VA_ARGS__), false)
+#define complain(parser, format, ...)                                     \
+	((parser)->failed = true,                                         \
+	 (parser)->quiet ?                                                \
+		 (void)0 :                                                \
+		 tnr_log("%s: " format, (parser)->origin, ##__VA_ARGS__), \
+	 false)
 
 static struct tnr_config_items *
 items_of(const struct tnr_config_section *section, const void *settings)
@@ -98,7 +101,7 @@ static char *unquote(char *text)
 	return trim(text + 1);
 }
 
-void tnr_config_cut_comment(char *line)
+static void cut_comment(char *line)
 {
 	char quote = 0, previous = ' ';
 
@@ -274,7 +277,7 @@ static char *next_line(struct parser *parser)
 	while ((line = strsep(&parser->rest, "\n"))) {
 		snprintf(parser->origin, sizeof(parser->origin), "%s:%u",
 			 parser->path, ++parser->line);
-		tnr_config_cut_comment(line);
+		cut_comment(line);
 		line = trim(line);
 		if (*line)
 			break;
@@ -402,10 +405,29 @@ int tnr_config_read(const struct tnr_config_section *sections, void *settings,
 	return error;
 }
 
-void tnr_config_print(const struct tnr_config_section *sections,
+bool tnr_config_line_gives(const char *line, const char *name, const char *text)
+{
+	const struct tnr_config_key keys[] = {
+		{ .name = name, .type = TNR_CONFIG_TEXT }, { 0 }
+	};
+	const struct tnr_config_section sections[] = {
+		{ .name = "trial", .keys = keys }, { 0 }
+	};
+	tnr_scoped char *file = tnr_format("[trial]\n%s", line);
+	tnr_scoped char *value = NULL;
+	struct parser parser = { .sections = sections,
+				 .settings = &value,
+				 .path = "",
+				 .quiet = true };
+
+	return !parse(&parser, file) && value && !strcmp(value, text);
+}
+
+bool tnr_config_print(const struct tnr_config_section *sections,
 		      const void *settings, FILE *out)
 {
 	const char *gap = "";
+	bool exact = true;
 
 	for_each_named(section, sections) {
 		for (size_t i = 0; i < count_of(section, settings); i++) {
@@ -416,10 +438,11 @@ void tnr_config_print(const struct tnr_config_section *sections,
 				fprintf(out, " %s", *(char **)base);
 			fputs("]\n", out);
 			for_each_named(key, section->keys)
-				tnr_config_print_key(key, base, out);
+				exact &= tnr_config_print_key(key, base, out);
 			gap = "\n";
 		}
 	}
+	return exact;
 }
 
 static void free_values(const struct tnr_config_section *section, char *base)

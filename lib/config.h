@@ -69,8 +69,12 @@ struct tnr_config_section {
 int tnr_config_read(const struct tnr_config_section *sections, void *settings,
 		    const char *path);
 
-/* Prints every setting, as a file that gives the same result. */
-void tnr_config_print(const struct tnr_config_section *sections,
+/*
+ * Prints every setting, as a file that gives the same result. A flag or a
+ * folder's name can give a value that no file can hold: then it logs which, and
+ * returns false.
+ */
+bool tnr_config_print(const struct tnr_config_section *sections,
 		      const void *settings, FILE *out);
 void tnr_config_free(const struct tnr_config_section *sections, void *settings);
 
@@ -81,10 +85,11 @@ void tnr_config_free(const struct tnr_config_section *sections, void *settings);
  */
 int tnr_config_set(const struct tnr_config_key *key, void *base,
 		   const char *text, const char *folder, const char *origin);
-/* Ends @line where its comment starts, if it has one. */
-void tnr_config_cut_comment(char *line);
-/* Prints the line of one key. */
-void tnr_config_print_key(const struct tnr_config_key *key, const void *base,
+/* Whether @line, in a file, would set the key @name to exactly @text. */
+bool tnr_config_line_gives(const char *line, const char *name,
+			   const char *text);
+/* tnr_config_print() for the line of one key. */
+bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 			  FILE *out);
 
 #endif

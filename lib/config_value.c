@@ -188,38 +188,43 @@ static void print_number(const struct tnr_config_key *key, uint64_t value,
 		value / unit->factor, unit->suffix);
 }
 
-/* Unless the reader would take a part of it for a comment. */
-static bool print_quoted(const char *text, char quote, FILE *out)
+/* Prints nothing unless the reader would get @text back. */
+static bool print_spelled(const char *name, const char *gap, const char *quote,
+			  const char *text, FILE *out)
 {
-	char *value = tnr_format(" %c%s%c", quote, text, quote);
-	size_t length = strlen(value);
-	bool whole;
+	tnr_scoped char *value =
+		tnr_format("%s%s%s%s", gap, quote, text, quote);
+	tnr_scoped char *line = tnr_format("%s =%s", name, value);
 
-	tnr_config_cut_comment(value);
-	whole = strlen(value) == length;
-	if (whole)
-		fputs(value, out);
-	free(value);
-	return whole;
+	if (!tnr_config_line_gives(line, name, text))
+		return false;
+	fputs(value, out);
+	return true;
 }
 
-/* Quotes have no escape. What neither kind protects was read without any. */
-static void print_text(const char *text, FILE *out)
+/* Quotes have no escape, so each spelling is tried, the clearest first. */
+static bool print_text(const char *name, const char *text, FILE *out)
 {
-	const char *quotes = strchr(text, '"') ? "'\"" : "\"";
-
-	if (strpbrk(text, " \t#;\"'"))
-		for (; *quotes; quotes++)
-			if (print_quoted(text, *quotes, out))
-				return;
-	fprintf(out, "%s%s", strchr("#;", *text) ? "" : " ", text);
+	if (strchr(text, '"') && print_spelled(name, " ", "'", text, out))
+		return true;
+	if (strpbrk(text, " \t#;\"'") &&
+	    print_spelled(name, " ", "\"", text, out))
+		return true;
+	if (print_spelled(name, " ", "", text, out) ||
+	    print_spelled(name, "", "", text, out))
+		return true;
+	tnr_log("a configuration file cannot hold this value of %s, for its length or its characters",
+		name);
+	fprintf(out, " \"%s\"", text);
+	return false;
 }
 
-void tnr_config_print_key(const struct tnr_config_key *key, const void *base,
+bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 			  FILE *out)
 {
 	const void *value = (const char *)base + key->offset;
 	const struct tnr_config_numbers *list = value;
+	bool exact = true;
 
 	fprintf(out, "%s =", key->name);
 	switch (key->type) {
@@ -227,7 +232,8 @@ void tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 	case TNR_CONFIG_PATH:
 	case TNR_CONFIG_ENDPOINT:
 		if (*(char *const *)value)
-			print_text(*(char *const *)value, out);
+			exact = print_text(key->name, *(char *const *)value,
+					   out);
 		break;
 	case TNR_CONFIG_BOOLEAN:
 		fputs(*(const bool *)value ? " yes" : " no", out);
@@ -242,4 +248,5 @@ void tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 		print_number(key, *(const uint64_t *)value, out);
 	}
 	fputc('\n', out);
+	return exact;
 }

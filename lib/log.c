@@ -61,3 +61,11 @@ void tnr_log(const char *format, ...)
 		;
 	errno = saved_errno;
 }
+
+int tnr_finish_output(int status)
+{
+	if (!fflush(stdout) && !ferror(stdout))
+		return status;
+	tnr_log("cannot write the output: %s", strerror(errno));
+	return EXIT_FAILURE;
+}

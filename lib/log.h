@@ -16,6 +16,9 @@ void tnr_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* For a thread that retries: it logs a line only if that differs from its last. */
 void tnr_log_skip_repeats(void);
 
+/* Returns @status, or logs that standard output was lost and returns failure. */
+int tnr_finish_output(int status);
+
 #define tnr_debug(...)                        \
 	do {                                  \
 		if (tnr_log_verbose)          \

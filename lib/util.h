@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -82,5 +83,13 @@ void *tnr_zalloc(size_t size) __attribute__((returns_nonnull));
 void *tnr_realloc(void *old, size_t size) __attribute__((returns_nonnull));
 char *tnr_format(const char *format, ...)
 	__attribute__((format(printf, 1, 2), returns_nonnull));
+
+static inline void tnr_free_text(char **text)
+{
+	free(*text);
+}
+
+/* For a char * that is freed as it goes out of scope. */
+#define tnr_scoped __attribute__((cleanup(tnr_free_text)))
 
 #endif

@@ -53,6 +53,15 @@ static const struct tnr_config_section sections[] = {
 	{}
 };
 
+/* Printing makes a path absolute, and so may make its line too long to read. */
+static bool has_long_line(const char *text)
+{
+	for (; *text; text += strcspn(text, "\n") + 1)
+		if (strcspn(text, "\n") > 190)
+			return true;
+	return false;
+}
+
 /* Returns the settings as printed, or NULL if the file is refused. */
 static char *read_and_print(const void *file, size_t size)
 {
@@ -64,23 +73,16 @@ static char *read_and_print(const void *file, size_t size)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	if (!tnr_config_read(sections, &settings, path)) {
 		FILE *out = open_memstream(&printed, &size);
+		bool exact;
 
 		REQUIRE(settings.seconds >= 1 && settings.seconds <= 7200);
-		tnr_config_print(sections, &settings, out);
+		exact = tnr_config_print(sections, &settings, out);
 		fclose(out);
+		REQUIRE(exact || has_long_line(printed));
 	}
 	tnr_config_free(sections, &settings);
 	close(fd);
 	return printed;
-}
-
-/* Printing makes a path absolute, and so may make its line too long to read. */
-static bool has_long_line(const char *text)
-{
-	for (; *text; text += strcspn(text, "\n") + 1)
-		if (strcspn(text, "\n") > 190)
-			return true;
-	return false;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -164,6 +164,13 @@ check "an image can be prepared without its server" prints 'when it boots' \
 	"$CLI" attach --no-start --key-file new.key 127.0.0.1:1
 check "with a copy of the key" cmp new.key /etc/tnr-vgpu/client.key
 
+"$CLI" keygen newer.key
+cp $CONFIG kept.conf
+check "attach refuses a name too long for the file" refuses 'cannot hold this value of server' \
+	"$CLI" attach --no-start --key-file newer.key "$(printf 'name.%.0s' {1..45})invalid"
+check "and keeps the settings" cmp kept.conf $CONFIG
+check "and the key" cmp new.key /etc/tnr-vgpu/client.key
+
 # Later tests share this boot.
 cp ld.so.cache /etc/
 rm -r /etc/tnr-vgpu /run/systemd

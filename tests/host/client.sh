@@ -20,6 +20,10 @@ refuses() {
 	exits_with "$1" "${@:3}" &>said && matches "$2" "$(<said)"
 }
 
+fails_on_full_disk() {
+	exits_with 1 "$@" 2>said >/dev/full && matches 'cannot write the output' "$(<said)"
+}
+
 start_server() {
 	PATH=$SERVER_PATH LD_LIBRARY_PATH=$SERVER_LIBRARIES sim_start
 }
@@ -99,6 +103,9 @@ start_keyed_server() {
 check "the sample is valid" prints '^server = gpu-host.example:7468$' "$CLI" --check-config "$SAMPLE"
 check "the forwarder reads it alike" same "$("$CLI" check-config "$SAMPLE")" \
 	"$("$TNR_BIN/tnr-forwarder" --check-config "$SAMPLE")"
+check "settings that were not printed are a failure" fails_on_full_disk "$CLI" check-config "$SAMPLE"
+check "for the forwarder too" fails_on_full_disk "$TNR_BIN/tnr-forwarder" --check-config "$SAMPLE"
+check "and for gpud" fails_on_full_disk "$TNR_BIN/tnr-gpud-sim" --check-config /dev/null
 check "a missing file is named" refuses 1 'cannot read nowhere' "$CLI" check-config nowhere
 check "another command's option is refused" refuses 2 '^Usage: tnr-vgpu cdi' "$CLI" cdi --json
 check "a stray argument is refused" refuses 2 "no use for 'now'" "$CLI" status now

@@ -122,7 +122,7 @@ static int read_bytes(const char *text, size_t size)
 	memset(output, 0, sizeof(output));
 	error = tnr_config_read(sections, &settings, path);
 	if (!error)
-		tnr_config_print(sections, &settings, stderr);
+		ck_assert(tnr_config_print(sections, &settings, stderr));
 	tnr_config_free(sections, &settings);
 	unlink(path);
 	ck_assert_int_gt(pread(log, output, sizeof(output) - 1, 0), 0);
@@ -180,6 +180,29 @@ START_TEST(what_is_printed_reads_back_the_same)
 }
 END_TEST
 
+/* A flag can give these. Each would read back as something else, or not at all. */
+static const char *const unwritable[] = {
+	"a ;b", "a ", " a", "a\ndebug = yes", "a\rb", "a\xc2\xa0z", WORDY,
+};
+
+START_TEST(a_value_that_no_file_can_hold_is_named)
+{
+	struct settings settings = { .title = (char *)unwritable[_i] };
+	FILE *out = fopen("/dev/null", "we");
+	int log = memfd_create("log", 0);
+
+	dup2(log, STDERR_FILENO);
+	ck_assert(!tnr_config_print(sections, &settings, out));
+	memset(output, 0, sizeof(output));
+	ck_assert_int_gt(pread(log, output, sizeof(output) - 1, 0), 0);
+	ck_assert_ptr_nonnull(
+		strstr(output, "cannot hold this value of title"));
+	ck_assert_str_eq(strchr(output, '\n'), "\n");
+	fclose(out);
+	close(log);
+}
+END_TEST
+
 START_TEST(utf16_is_refused)
 {
 	ck_assert_int_lt(read_bytes("\xff\xfe[\0m\0", 6), 0);
@@ -201,6 +224,8 @@ int main(void)
 	tcase_add_test(cases, a_relative_path_starts_at_the_file);
 	tcase_add_loop_test(cases, what_is_printed_reads_back_the_same, 0,
 			    ARRAY_SIZE(awkward));
+	tcase_add_loop_test(cases, a_value_that_no_file_can_hold_is_named, 0,
+			    ARRAY_SIZE(unwritable));
 	tcase_add_test(cases, utf16_is_refused);
 	suite_add_tcase(suite, cases);
 
