@@ -132,6 +132,9 @@ void tnr_apply_held_submit(struct tnr_worker *worker)
 	usermode = tnr_map_get(&worker->usermodes, submit->usermode);
 	put = find_put(worker, submit);
 
+	while (!tnr_dwell_may_ring(&worker->dwell, tnr_now()))
+		__builtin_ia32_pause();
+
 	/* Rings are write-combined: only a fence keeps these stores in order. */
 	__builtin_ia32_sfence();
 	*put = submit->put.value;

@@ -4,6 +4,8 @@
 /* What comes so soon after a send was on its way before, and has waited. */
 #define AFTERMATH (4 * TNR_US)
 #define LONGEST_DWELL (10 * TNR_US)
+/* If a second doorbell rings sooner, the GPU takes twice as long over both. */
+#define RING_SPACING (2 * TNR_US)
 #define STEP (TNR_US / 2)
 /* The times settle where one look in this many comes too early. */
 #define TOLERANCE 16
@@ -20,6 +22,11 @@ static void judge(struct tnr_dwell *dwell, uint64_t now)
 	else
 		*time -= tnr_min(*time, STEP / TOLERANCE);
 	dwell->unjudged = false;
+}
+
+bool tnr_dwell_may_ring(const struct tnr_dwell *dwell, uint64_t now)
+{
+	return dwell->rings != 1 || now >= dwell->rung_at + RING_SPACING;
 }
 
 void tnr_dwell_rung(struct tnr_dwell *dwell, uint64_t now)

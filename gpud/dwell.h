@@ -22,6 +22,8 @@ struct tnr_dwell {
 	bool unjudged;
 };
 
+/* Only the second doorbell after a change may have to wait, and not for long. */
+bool tnr_dwell_may_ring(const struct tnr_dwell *dwell, uint64_t now);
 void tnr_dwell_rung(struct tnr_dwell *dwell, uint64_t now);
 /* Returns false if it is time to look, which is never put off for long. */
 bool tnr_dwell_holds(struct tnr_dwell *dwell, uint64_t now);

@@ -75,6 +75,21 @@ START_TEST(doorbells_without_end_do_not_stop_the_looking)
 }
 END_TEST
 
+START_TEST(only_the_second_doorbell_waits_and_only_briefly)
+{
+	ck_assert(tnr_dwell_may_ring(&dwell, now));
+	tnr_dwell_rung(&dwell, now);
+	ck_assert(!tnr_dwell_may_ring(&dwell, now + TNR_US));
+	now += SEND;
+	for (int i = 0; i < ROUNDS; i++) {
+		ck_assert(tnr_dwell_may_ring(&dwell, now));
+		tnr_dwell_rung(&dwell, now);
+	}
+	tnr_dwell_found(&dwell, now);
+	ck_assert(tnr_dwell_may_ring(&dwell, now));
+}
+END_TEST
+
 int main(void)
 {
 	TCase *tests = tcase_create("dwell");
@@ -82,5 +97,6 @@ int main(void)
 	tcase_add_test(tests, two_close_writes_come_to_share_a_send);
 	tcase_add_test(tests, a_pause_that_serves_nothing_is_unlearned);
 	tcase_add_test(tests, doorbells_without_end_do_not_stop_the_looking);
+	tcase_add_test(tests, only_the_second_doorbell_waits_and_only_briefly);
 	return unit_run("dwell", tests);
 }
