@@ -91,6 +91,8 @@ static int take_change(struct tnr_run run, uint32_t type,
 	if (run.wire->count > TNR_MAX_FRAME_PAGES)
 		return -EPROTO;
 	session->active = true;
+	if (run.region->counters)
+		session->gpu_busy_at = session->now;
 	/* Nobody reads a copy buffer before its semaphore has moved. */
 	if (run.region->staging && type == TNR_FRAME_PATCH)
 		return tnr_merge_frame(run, type, frame);

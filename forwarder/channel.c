@@ -331,7 +331,7 @@ void tnr_channel_submit(struct tnr_session *session)
 		channel->peek_pause = FIRST_PEEK_PAUSE;
 		check_filling(channel);
 		session->stats.submits++;
-		session->launched_at = session->now;
+		session->gpu_busy_at = session->now;
 		session->grace.until = 0;
 		session->active = true;
 

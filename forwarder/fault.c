@@ -21,7 +21,7 @@ static const uint32_t window_pages[] = { 1, 4, 16, 64, 128, LONGEST_WINDOW };
 /* So that gpud prepares one window while others are on the wire. */
 #define WINDOWS_AHEAD 3
 #define SHORT_ROUND_TRIP (200 * TNR_US)
-#define LAUNCHING_TIME (5 * TNR_MS)
+#define GPU_BUSY_TIME (5 * TNR_MS)
 #define PUSHBUFFER_STEP_PAGES 64
 #define LONG_RUN_TERM (100 * TNR_MS)
 #define FIRST_GRACE (25 * TNR_US)
@@ -209,6 +209,7 @@ static void drop_behind(struct tnr_region *region, struct window window)
 /*
  * A fetch queues behind the windows already written, so its answer paces the
  * writer. Launches wait in that queue too, and a short link needs less of it.
+ * A cipher is slower than we are, so under TLS that queue is always full.
  */
 static int windows_ahead(const struct tnr_session *session,
 			 struct window window, bool write)
@@ -216,8 +217,8 @@ static int windows_ahead(const struct tnr_session *session,
 	if (window.order < LAST_ORDER)
 		return 1;
 	if (write && session->round_trip < SHORT_ROUND_TRIP &&
-	    session->now < session->launched_at + LAUNCHING_TIME)
-		return WINDOWS_AHEAD - 1;
+	    session->now < session->gpu_busy_at + GPU_BUSY_TIME)
+		return session->link.tls ? 1 : WINDOWS_AHEAD - 1;
 	return WINDOWS_AHEAD;
 }
 

@@ -6,6 +6,7 @@
 #ifndef TNR_SESSION_H
 #define TNR_SESSION_H
 
+#include "forwarder/pairing.h"
 #include "forwarder/port.h"
 #include "lib/abi/plan.h"
 #include "lib/delta.h"
@@ -47,8 +48,10 @@ struct tnr_session {
 	bool active;
 	bool stopping, failed;
 	struct tnr_stats stats;
-	/* The last launch; and the quickest call, which tells the link's delay. */
-	uint64_t launched_at, round_trip;
+	/* When the GPU last got work, or finished some. */
+	uint64_t gpu_busy_at;
+	/* The quickest call, which tells the link's delay. */
+	uint64_t round_trip;
 
 	/* One counter names files, regions and calls on the wire. */
 	uint32_t last_id;
@@ -64,6 +67,7 @@ struct tnr_session {
 	struct tnr_map uploads;
 	struct tnr_staging staging;
 	struct tnr_delta last_commands;
+	struct tnr_pairing pairing;
 	/*
 	 * A thread has been found writing a long run while others launch. And when
 	 * the last release gave a writer a window, or 0 if it has faulted since.

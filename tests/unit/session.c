@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The rules of the forwarder's core whose races are too narrow to provoke. */
 #include "forwarder/object.h"
+#include "lib/tls.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
@@ -214,14 +215,19 @@ static bool allow(struct tnr_port *port tnr_unused,
 }
 
 static const struct {
-	bool write;
+	bool write, secure, gpu_progresses;
 	uint64_t round_trip, since_launch;
 	size_t windows;
 } read_aheads[] = {
-	{ true, 20 * TNR_US, 0, 2 },
-	{ false, 20 * TNR_US, 0, 3 },
-	{ true, TNR_MS, 0, 3 },
-	{ true, 20 * TNR_US, 100 * TNR_MS, 3 },
+	{ .write = true, .windows = 2 },
+	{ .write = true, .secure = true, .windows = 1 },
+	{ .write = false, .secure = true, .windows = 3 },
+	{ .write = true, .round_trip = TNR_MS, .windows = 3 },
+	{ .write = true, .since_launch = 100 * TNR_MS, .windows = 3 },
+	{ .write = true,
+	  .since_launch = 100 * TNR_MS,
+	  .gpu_progresses = true,
+	  .windows = 2 },
 };
 
 START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
@@ -229,12 +235,17 @@ START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
 	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[6 * WINDOW][TNR_PAGE_SIZE];
 	static struct tnr_memory memory = { bytes[0], ARRAY_SIZE(bytes), NULL };
 	static const struct tnr_port_ops ops = { .protect = allow };
+	static const struct tnr_key key;
 	struct tnr_region *region = tnr_region_new(&session, &memory, 0);
 	size_t fetching = 0;
 
 	session.port->ops = &ops;
 	session.round_trip = read_aheads[_i].round_trip;
-	session.launched_at = session.now - read_aheads[_i].since_launch;
+	session.gpu_busy_at = session.now - read_aheads[_i].since_launch;
+	if (read_aheads[_i].gpu_progresses)
+		receive_patch(COUNTERS, sizeof(uint32_t));
+	if (read_aheads[_i].secure)
+		session.link.tls = tnr_tls_create(TNR_TLS_CLIENT, &key);
 	region->live = true;
 	region->states[WINDOW - 1].granted = TNR_ACCESS_WRITE;
 	region->states[WINDOW].window_order = UINT8_MAX;
