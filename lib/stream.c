@@ -9,6 +9,8 @@
 #define KEPT_QUEUE_CAPACITY (2UL << 20)
 /* What the cipher may still hold of the last step. */
 #define RECORD_SIZE (16UL << 10)
+/* Each of the pump's stages waits for a whole slice from the one before. */
+#define PUMPED_SLICE (64UL << 10)
 
 /* Replaces what @spent holds by the oldest frames, if there are any. */
 static void take_frames(struct tnr_link *link, struct tnr_buffer *spent)
@@ -37,7 +39,8 @@ static void seal_slice(struct tnr_link *link)
 		take_frames(link, &link->sealing);
 		link->sealed = 0;
 	}
-	size = tnr_min(link->sealing.size - link->sealed, TNR_STREAM_STEP);
+	size = tnr_min(link->sealing.size - link->sealed,
+		       link->pumping ? PUMPED_SLICE : TNR_STREAM_STEP);
 	if (!size)
 		return;
 	tnr_link_fail(link,
