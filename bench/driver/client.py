@@ -65,12 +65,11 @@ class Client:
         with suppress(BrokenPipeError):
             self.process.stdin.write(b"\n")
 
-    def collect(self, slowness: float = 1) -> Sample:
-        patience = self.patience * slowness
+    def collect(self) -> Sample:
         try:
-            fields = self.samples.get(timeout=patience)
+            fields = self.samples.get(timeout=self.patience)
         except Empty:
-            raise self._failure(f"no sample in {patience:g} s") from None
+            raise self._failure(f"no sample in {self.patience:g} s") from None
         if not fields:
             raise self._failure("it ended early")
         self.operations += int(fields[1])

@@ -34,15 +34,12 @@ class Trial:
         pass
 
     def warm_up(self) -> None:
-        self.sample_at_once(self.clients)
+        Trial.measure(self)
 
     def measure(self) -> Readings:
-        return self.sample_at_once(self.clients)
-
-    def sample_at_once(self, clients: list[Client]) -> Readings:
-        for client in clients:
+        for client in self.clients:
             client.ask()
-        samples = [client.collect() for client in clients]
+        samples = [client.collect() for client in self.clients]
         self.answers += [s.answer for s in samples if s.answer is not None]
         return {VALUE: sum(sample.value for sample in samples)}
 
@@ -73,19 +70,7 @@ class Trial:
 
 class Model(Trial):
     def await_start(self) -> None:
-        # The processes of all models and subjects share the CPUs for their imports.
-        for client in self.clients:
-            client.collect(slowness=4)
-
-
-class CpuBoundModel(Model):
-    """Processes take turns, since each has its own luck with addresses and caches."""
-
-    processes = 5
-
-    def measure(self) -> Readings:
-        self.clients.append(self.clients.pop(0))
-        return self.sample_at_once(self.clients[:1])
+        self.clients[0].collect()
 
 
 class EightClients(Trial):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from .trials import (
     BlockedCpu,
-    CpuBoundModel,
     EightClients,
     FreshProcess,
     IdleCpu,
@@ -55,7 +54,7 @@ WORKLOADS = (
     Workload("eight_clients", "resources", "steps/s", EightClients, most_repeats=3),
     Workload("memory", "resources", "MiB", Memory, most_repeats=1),
     Workload("resnet", "models", "ms", Model, tolerance=TRAINING),
-    Workload("resnet_loader", "models", "ms", Model, weight=3, tolerance=TRAINING),
+    Workload("resnet_loader", "models", "ms", Model, weight=6, tolerance=TRAINING),
     Workload("gpt2_train", "models", "ms", Model, tolerance=TRAINING),
-    Workload("gpt2_generate", "models", "ms", CpuBoundModel, weight=5),
+    Workload("gpt2_generate", "models", "ms", Model, weight=10),
 )
