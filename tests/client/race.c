@@ -2,6 +2,7 @@
 #include "tests/client/race.h"
 
 #define CHANGES 100
+#define CACHE_LINE 64
 #define LONGEST_PAUSE_US 100
 /* Spinning finds races on idle cores, and napping on busy ones. */
 #define SPIN_BETWEEN_NAPS (20 * TNR_US)
@@ -34,6 +35,9 @@ struct race race_prepare(const struct race_layout *layout)
 		break;
 	case FLAG_AFTER:
 		race.flag = buffer.bytes + ROUND_UP(end, 8);
+		break;
+	case FLAG_LINE_AFTER:
+		race.flag = buffer.bytes + ROUND_UP(end, CACHE_LINE);
 		break;
 	case FLAG_AMID:
 		race.flag = race.data + 10 * race.stride - 8;

@@ -16,6 +16,7 @@
 enum flag_place {
 	FLAG_BEFORE, /* in the data's first page */
 	FLAG_AFTER, /* in its last page */
+	FLAG_LINE_AFTER, /* in a cache line of its own there */
 	FLAG_AMID, /* in the gap after its tenth element */
 	FLAG_PAGE_BEFORE,
 	FLAG_PAGE_AFTER,

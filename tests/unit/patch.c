@@ -150,6 +150,31 @@ START_TEST(of_scattered_words_the_outer_ones_land_last)
 }
 END_TEST
 
+#define ARRAY_WORDS 26
+#define FLAG_AT ROUND_UP(ARRAY_WORDS * sizeof(uint64_t), TNR_LINE_SIZE)
+
+static void merge_before_flag(uint8_t *live, const uint8_t *line, uint64_t mask)
+{
+	ASSERT(!target[FLAG_AT]);
+	tnr_merge_atomic(live, line, mask);
+}
+
+/* The batch before may have caught the writer anywhere, and left a lone word. */
+START_TEST(a_flag_in_the_line_above_lands_after_any_rest_of_its_data)
+{
+	struct tnr_page_ops spy = *tnr_page;
+
+	spy.merge = merge_before_flag;
+	tnr_page = &spy;
+	for (size_t word = _i; word < ARRAY_WORDS; word++)
+		source[word * sizeof(uint64_t)] = 1;
+	source[FLAG_AT] = 1;
+	start_landing(false);
+	tnr_landing_finish(&landing);
+	ck_assert_mem_eq(target, source, SIZE);
+}
+END_TEST
+
 int main(void)
 {
 	TCase *tests = tcase_create("patch");
@@ -160,5 +185,9 @@ int main(void)
 	tcase_add_test(tests, edges_and_words_wait_for_the_end);
 	tcase_add_test(tests, a_word_lands_after_data_that_lies_behind_it);
 	tcase_add_test(tests, of_scattered_words_the_outer_ones_land_last);
+	tcase_add_loop_test(
+		tests,
+		a_flag_in_the_line_above_lands_after_any_rest_of_its_data, 0,
+		ARRAY_WORDS);
 	return unit_run("patch", tests);
 }

@@ -109,12 +109,15 @@ enum {
 	HEAP_LONG_WORDS
 };
 
-/* Pinned in place, the heap is read and written while the CPU can see it. */
+/*
+ * Pinned in place, the heap is read and written while the CPU can see it. To
+ * such a reader, and to the GPU, a flag comes last only from a line of its own.
+ */
 static const struct race_layout layouts[] = {
 	[WORDS] = { BUFFER_PINNED, 250, 4, 12, FLAG_AFTER, 0 },
 	[LONG_WORDS] = { BUFFER_PINNED, 250, 8, 8, FLAG_AFTER, 0 },
-	[HEAP_WORDS] = { BUFFER_HEAP, 250, 4, 4, FLAG_AFTER, 0 },
-	[HEAP_LONG_WORDS] = { BUFFER_HEAP, 250, 8, 8, FLAG_AFTER, 0 },
+	[HEAP_WORDS] = { BUFFER_HEAP, 250, 4, 4, FLAG_LINE_AFTER, 0 },
+	[HEAP_LONG_WORDS] = { BUFFER_HEAP, 250, 8, 8, FLAG_LINE_AFTER, 0 },
 };
 
 static void gpu_stores(int layout)
@@ -122,9 +125,12 @@ static void gpu_stores(int layout)
 	race_gpu_to_cpu(&layouts[layout]);
 }
 
-static void cpu_stores(int layout)
+static void cpu_stores(int index)
 {
-	race_cpu_to_gpu(&layouts[layout]);
+	struct race_layout layout = layouts[index];
+
+	layout.place = FLAG_LINE_AFTER;
+	race_cpu_to_gpu(&layout);
 }
 
 const struct test_case test_cases[] = {
