@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "tests/client/race.h"
+#include "lib/page.h"
 
 #define CHANGES 100
-#define CACHE_LINE 64
 #define LONGEST_PAUSE_US 100
 /* Spinning finds races on idle cores, and napping on busy ones. */
 #define SPIN_BETWEEN_NAPS (20 * TNR_US)
@@ -37,7 +37,7 @@ struct race race_prepare(const struct race_layout *layout)
 		race.flag = buffer.bytes + ROUND_UP(end, 8);
 		break;
 	case FLAG_LINE_AFTER:
-		race.flag = buffer.bytes + ROUND_UP(end, CACHE_LINE);
+		race.flag = buffer.bytes + ROUND_UP(end, TNR_LINE_SIZE);
 		break;
 	case FLAG_AMID:
 		race.flag = race.data + 10 * race.stride - 8;
