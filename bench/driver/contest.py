@@ -2,8 +2,9 @@
 """Measures one workload on all subjects, interleaved so that drift hits all alike."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from .client import ClientFailed
 from .report import Row
@@ -30,19 +31,35 @@ class Contest:
     def await_start(self) -> None:
         self._at_once(lambda trial: trial.await_start(), len(self.rows))
 
-    def run(self, repeats: int) -> list[Row]:
+    def run(self, repeats: int) -> Iterator[list[Row]]:
+        """Yields the rows once. A run that is stopped yields its whole turns first."""
         trials = list(self.rows)
+        checked: list[Row] = []
         self._at_once(lambda trial: trial.warm_up(), WARM_UPS_AT_ONCE)
-        for turn in range(self.workload.samples(repeats)):
-            first = turn % len(trials)
-            for trial in trials[first:] + trials[:first]:
-                self._attempt(trial, self._measure)
-        self._at_once(lambda trial: trial.finish(), len(trials))
+        try:
+            for turn in range(self.workload.samples(repeats)):
+                first = turn % len(trials)
+                for trial in trials[first:] + trials[:first]:
+                    self._attempt(trial, self._measure)
+                checked = self._checked_rows()
+            self._at_once(lambda trial: trial.finish(), len(trials))
+        except SystemExit:
+            if checked:
+                yield checked
+            raise
+        yield self._checked_rows()
 
-        for trial, row in self.rows.items():
-            row.counts = dict(trial.counts)
-            row.error = row.error or self._wrong_answer(trial, trials[0])
-        return list(self.rows.values())
+    def _checked_rows(self) -> list[Row]:
+        reference = next(iter(self.rows))
+        return [
+            replace(
+                row,
+                samples={name: list(values) for name, values in row.samples.items()},
+                counts=dict(trial.counts),
+                error=row.error or self._wrong_answer(trial, reference),
+            )
+            for trial, row in self.rows.items()
+        ]
 
     def _attempt(self, trial: Trial, action: Callable[[Trial], None]) -> None:
         """A subject that fails drops out, and the others go on."""

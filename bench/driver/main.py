@@ -121,13 +121,14 @@ def measure(
     models = [workload for workload in workloads if workload.group == "models"]
     for workload in workloads:
         if workload not in models:
-            yield start_contest(workload, subjects, options, stack).run(options.repeats)
+            contest = start_contest(workload, subjects, options, stack)
+            yield from contest.run(options.repeats)
     # Their slow imports overlap each other, but no measurement.
     contests = [start_contest(model, subjects, options, stack) for model in models]
     for contest in contests:
         contest.await_start()
     for contest in contests:
-        yield contest.run(options.repeats)
+        yield from contest.run(options.repeats)
 
 
 def measure_in_guest(
