@@ -6,7 +6,11 @@ import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from .pairs import Difference, difference
 from .trials import VALUE
+
+# Subjects that differ from another by less than either's samples spread.
+BASELINES = {"tls": "ours", "module": "preload"}
 
 
 @dataclass
@@ -28,7 +32,27 @@ def number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def print_row(row: Row, reference: Row) -> None:
+def over_baseline(row: Row, rows: list[Row]) -> Difference | None:
+    for other in rows:
+        if (
+            (other.workload, other.subject, other.added_microseconds)
+            == (row.workload, BASELINES.get(row.subject), row.added_microseconds)
+            and not (row.error or other.error)
+            and VALUE in row.samples
+        ):
+            return difference(row.samples[VALUE], other.samples[VALUE])
+    return None
+
+
+def print_difference(row: Row, added: Difference) -> None:
+    line = f"      over {BASELINES[row.subject]}, by turns: {added.median:+.3g}"
+    if added.interval:
+        line += " (95%: {:+.3g} to {:+.3g})".format(*added.interval)
+    print(line)
+
+
+def print_row(row: Row, rows: list[Row]) -> None:
+    reference = rows[0]
     delay = f" +{row.added_microseconds} us" if row.added_microseconds else ""
     label = f"  {row.subject}{delay}"
     if row.error:
@@ -42,6 +66,8 @@ def print_row(row: Row, reference: Row) -> None:
         if name == VALUE and row is not reference and reference.medians().get(VALUE):
             line += f" {median / reference.medians()[VALUE]:.2f} x {reference.subject}"
         print(line.rstrip())
+    if added := over_baseline(row, rows):
+        print_difference(row, added)
     counts = dict(row.counts)
     operations = counts.pop("operations", 0)
     if counts and operations:
@@ -60,10 +86,16 @@ class Report:
         """Takes one workload's rows. The first is the reference."""
         print(f"{rows[0].workload} ({rows[0].unit})")
         for row in rows:
-            print_row(row, rows[0])
+            print_row(row, rows)
         print(end="", flush=True)
 
         self.rows += rows
         if self.path:
-            entries = [{**asdict(row), "medians": row.medians()} for row in self.rows]
+            entries = [self._entry(row) for row in self.rows]
             self.path.write_text(json.dumps({**self.facts, "rows": entries}, indent=1))
+
+    def _entry(self, row: Row) -> dict[str, object]:
+        entry: dict[str, object] = {**asdict(row), "medians": row.medians()}
+        if added := over_baseline(row, self.rows):
+            entry["over_baseline"] = asdict(added)
+        return entry

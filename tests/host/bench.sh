@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# The benchmark reports every sample that it has checked, and no other.
+# The benchmark reports every sample that it has checked, and no other, and
+# compares close subjects turn by turn.
 . "$(dirname "$0")/../lib.sh"
 
 # reports STATUS ROWS ANSWERS ANSWERS
@@ -26,3 +27,24 @@ check "a stopped run drops a sample that nothing has checked" \
 check "a stopped run still fails a wrong answer" \
 	reports 3 '[1.0, 2.0]; answered 9.0, but a 1.0' 0,1,2,3 0,9,2,stop
 check "a run stopped in its first turn has no rows" reports 3 '' 0,1 0,stop
+
+# compares DIFFERENCES ROW...
+compares() {
+	same "$1" "$(python3 -B "$TEST_TOP/tests/host/bench_pairs.py" "${@:2}")"
+}
+
+check "drift that hits both subjects cancels out" \
+	compares 'over ours, by turns: +3.5 (95%: +1 to +6); (3.5, [1.0, 6.0])' \
+	ours=10,90,30,70,50,20 tls=16,91,35,72,54,23
+check "25 turns give the 8th and the 18th difference, as in the sign test's table" \
+	compares 'over ours, by turns: +13 (95%: +8 to +18); (13.0, [8.0, 18.0])' \
+	"ours=$(seq -s, 25)" "tls=$(seq -s, 2 2 50)"
+check "five turns give no interval" \
+	compares 'over preload, by turns: -1; (-1.0, None)' \
+	preload=2,3,4,5,6 module=1,2,3,4,5
+check "the baseline has the same delay" \
+	compares 'over ours, by turns: +2; (2.0, None)' \
+	native=1 ours+300=305 ours=5 tls=7
+check "no baseline, no difference" compares '' native=1 ours+300=305 tls=7
+check "a failed baseline gives no difference" compares '' ours=1,fail tls=2,3
+check "a failed subject gives no difference" compares '' ours=1,2 tls=2,fail
