@@ -9,7 +9,7 @@ from pathlib import Path
 from .pairs import Difference, difference
 from .trials import VALUE
 
-# Subjects that differ from another by less than either's samples spread.
+# Subjects that can differ from another by less than their samples spread.
 BASELINES = {"tls": "ours", "module": "preload"}
 
 

@@ -30,7 +30,10 @@ check "a run stopped in its first turn has no rows" reports 3 '' 0,1 0,stop
 
 # compares DIFFERENCES ROW...
 compares() {
-	same "$1" "$(python3 -B "$TEST_TOP/tests/host/bench_pairs.py" "${@:2}")"
+	local found
+
+	found=$(python3 -B "$TEST_TOP/tests/host/bench_pairs.py" "${@:2}") &&
+		same "$1" "$found"
 }
 
 check "drift that hits both subjects cancels out" \
