@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from runner.build import build_programs
@@ -19,7 +19,7 @@ from runner.layout import IN_GUEST, PROGRAMS, find_nvidia_tools
 
 from .contest import Contest
 from .report import Report, Row
-from .subjects import Servers, Subject, guest_subjects
+from .subjects import Servers, Subject, guest_subjects, set_aside_cpus
 from .workloads import WORKLOADS, Workload
 
 BENCH = Path(__file__).resolve().parents[1]
@@ -52,6 +52,7 @@ def parse_options() -> argparse.Namespace:
     add("--peer-port", type=int, help="loopback port of the peer's running server")
     add("--peer-pid", type=int, help="that server, to count its CPU time and memory")
     add("--peer-only", type=words, metavar="A,B", help="its workloads or groups")
+    add("--client-cpus", type=int, help="hold every client, native too, to so many")
     add("--in-guest", action="store_true", help="module against preload, in a guest")
     add("--guest-cpus", type=int, default=4, help="in that guest")
     add("--time-scale", type=float, default=1, help="multiplies each time limit")
@@ -67,6 +68,12 @@ def parse_options() -> argparse.Namespace:
         parser.error("--peer needs --peer-port")
     if options.tls and options.in_guest:
         parser.error("--tls does not go with --in-guest")
+    if options.client_cpus is not None:
+        cpus = len(os.sched_getaffinity(0))
+        if options.in_guest:
+            parser.error("--in-guest takes --guest-cpus, not --client-cpus")
+        if not 0 < options.client_cpus < cpus:
+            parser.error(f"--client-cpus must leave each side one of the {cpus} CPUs")
     return options
 
 
@@ -149,13 +156,14 @@ def measure_in_guest(
 def host_subjects(
     servers: Servers, groups: set[str], options: argparse.Namespace
 ) -> list[Subject]:
+    held = set_aside_cpus(options.client_cpus) if options.client_cpus else []
     subjects = servers.tcp() if "tcp" in groups else []
     if groups != {"tcp"}:
         subjects += [Subject("native"), *servers.ours()]
         subjects += [servers.tls()] if options.tls else []
     if options.peer:
         subjects += servers.peer(options.peer, options.peer_port, options.peer_pid)
-    return subjects
+    return [replace(subject, prefix=held + subject.prefix) for subject in subjects]
 
 
 def run(
@@ -170,6 +178,8 @@ def run(
 
     groups = {workload.group for workload in workloads}
     facts: dict[str, object] = {"cores": len(os.sched_getaffinity(0)), **sizes}
+    if cpus := options.guest_cpus if options.in_guest else options.client_cpus:
+        facts["client cores"] = cpus
     if groups & {"micro", "resources"}:
         build_programs([BENCH / "micro.cu"], options.programs)
     if groups != {"tcp"}:

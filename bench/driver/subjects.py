@@ -27,6 +27,16 @@ def preload_prefix(server: str, *options: str) -> list[str]:
     return [str(BIN / "tnr-vgpu"), "run", "--server", server, *options, "--"]
 
 
+def set_aside_cpus(count: int) -> list[str]:
+    """
+    Returns a prefix that holds a client to so many CPUs. Servers that start
+    afterwards stay off those, as they would on another machine.
+    """
+    cpus = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cpus[count:])
+    return ["taskset", "--cpu-list", ",".join(map(str, cpus[:count]))]
+
+
 def guest_subjects() -> list[Subject]:
     return [
         Subject("preload", preload_prefix(os.environ["TNR_SERVER"])),

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# The benchmark reports every sample that it has checked, and no other, and
-# compares close subjects turn by turn.
+# The benchmark reports every sample that it has checked, and no other, compares
+# close subjects turn by turn, and measures under the conditions that it names.
 . "$(dirname "$0")/../lib.sh"
 
 # reports STATUS ROWS ANSWERS ANSWERS
@@ -51,3 +51,41 @@ check "the baseline has the same delay" \
 check "no baseline, no difference" compares '' native=1 ours+300=305 tls=7
 check "a failed baseline gives no difference" compares '' ours=1,fail tls=2,3
 check "a failed subject gives no difference" compares '' ours=1,2 tls=2,fail
+
+# The benchmark's TCP programs need no GPU. This one first notes its CPUs.
+cat >"$TEST_TMP/tnr-tcp-limit" <<EOF
+#!/bin/sh
+[ "\$1" = serve ] && role=server || role=client
+sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status >"$TEST_TMP/cpus.\$role"
+exec "$TNR_BIN/tnr-tcp-limit" "\$@"
+EOF
+chmod +x "$TEST_TMP/tnr-tcp-limit"
+read -r first second < <(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2])')
+
+# bench_on CPUS OPTION...
+bench_on() {
+	BUILD=$TEST_TMP TMPDIR=$TEST_TMP taskset --cpu-list "$1" python3 -B "$TEST_TOP/bench/run" \
+		--delays 0 --repeats 1 "${@:2}" 2>&1
+}
+
+parts_cpus() {
+	prints 'client cores: 1' bench_on "$first,$second" tcp_round_trip --client-cpus 1 &&
+		same "$first" "$(<"$TEST_TMP/cpus.client")" && same "$second" "$(<"$TEST_TMP/cpus.server")"
+}
+
+# refuses REGEX OPTION...
+refuses() {
+	local output status=0
+
+	output=$(bench_on "$first" "${@:2}") || status=$?
+	same 2 "$status" && matches "$1" "$output"
+}
+
+if [[ $second ]]; then
+	check "a held client and its server share no CPU" parts_cpus
+else
+	ok "a held client and its server share no CPU # SKIP: needs two CPUs"
+fi
+check "a client cannot take every CPU" refuses 'leave each side' --client-cpus 1
+check "a client needs a CPU" refuses 'leave each side' --client-cpus 0
+check "a guest has its own option for CPUs" refuses 'guest-cpus' --in-guest --client-cpus 1
