@@ -5,10 +5,14 @@
  */
 #include "pattern.h"
 
+#include <sys/resource.h>
+
 #define SAMPLE_TIME (100 * MILLISECOND)
 /* Each copy starts further into the random data, so that no page repeats. */
 #define SHIFT_WORDS 1040
 #define SHIFTS 256
+/* libcuda's pushbuffer has 56 MiB, and a launch writes about 1.5 KiB. */
+#define LAUNCHES_PER_LAP 50000
 
 static size_t setting(const char *name)
 {
@@ -112,6 +116,45 @@ static void launch_sync(void)
 {
 	while (asked())
 		sample_launch_sync();
+}
+
+/* Of this thread alone: the preload port has its own in the process. */
+static long page_faults(void)
+{
+	struct rusage usage;
+
+	SYSTEM(getrusage(RUSAGE_THREAD, &usage));
+	return usage.ru_minflt + usage.ru_majflt;
+}
+
+static long faults_in_syncs(size_t launches)
+{
+	uint32_t *counter = zeroed_counter();
+	long before = page_faults(), faults;
+
+	for (size_t i = 0; i < launches; i++) {
+		LAUNCH_ONE(count, 0, counter);
+		CUDA(cudaDeviceSynchronize());
+	}
+	faults = page_faults() - before;
+	expect_count(counter, launches);
+	return faults;
+}
+
+/*
+ * The loop is steady once it has touched all of the pushbuffer, and has earned
+ * back the leases that ran out while the other clients were measured.
+ */
+static void launch_sync_faults(void)
+{
+	size_t launches = setting("BENCH_LAUNCHES");
+
+	for (size_t i = 0; i < LAUNCHES_PER_LAP; i++)
+		LAUNCH_ONE(nothing, 0);
+	while (asked()) {
+		faults_in_syncs(launches);
+		report(faults_in_syncs(launches), 2 * launches);
+	}
 }
 
 static void launch_read(void)
@@ -335,5 +378,5 @@ static void eight_clients(void)
 
 MAIN(CASE(context), CASE(launch), CASE(launch_sync), CASE(launch_read),
      CASE(pageable_up), CASE(pageable_down), CASE(pinned_up), CASE(pinned_down),
-     CASE(launch_sync_pinned), CASE(memory), CASE(idle), CASE(blocked),
-     CASE(eight_clients))
+     CASE(launch_sync_pinned), CASE(launch_sync_faults), CASE(memory),
+     CASE(idle), CASE(blocked), CASE(eight_clients))

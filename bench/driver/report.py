@@ -20,7 +20,7 @@ class Row:
     subject: str
     added_microseconds: int
     samples: dict[str, list[float]] = field(default_factory=dict)
-    # Over the client's whole life, so start-up and warm-up are included.
+    # Start-up and warm-up are included, except in a Steady trial's.
     counts: dict[str, int] = field(default_factory=dict)
     error: str = ""
 

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from . import usage
-from .client import Client, parse_counts
+from .client import Client, ClientFailed, parse_counts
 from .subjects import Subject
 
 # Values by host, or the one VALUE.
@@ -28,7 +28,12 @@ class Trial:
         if subject.forwarder_pid:
             self.forwarder_log = open(os.environ["TNR_FORWARDER_LOG"])
             self.forwarder_log.read()
-        self.clients = [Client(self.command, patience) for _ in range(self.processes)]
+        self.unlogged = 0
+        self.clients = [self.start_client() for _ in range(self.processes)]
+
+    def start_client(self) -> Client:
+        self.unlogged += 1
+        return Client(self.command, self.patience)
 
     def await_start(self) -> None:
         pass
@@ -48,10 +53,20 @@ class Trial:
             client.dismiss()
         for client in self.clients:
             self.counts += client.finish()
-        if self.forwarder_log:
-            # The forwarder logs a process's counts just after its exit.
-            time.sleep(0.5)
-            self.counts += parse_counts(self.forwarder_log.readlines())
+        self._add_logged_counts()
+
+    def _add_logged_counts(self) -> None:
+        """The forwarder logs a process's counts some time after its exit."""
+        deadline = time.monotonic() + self.patience
+        while self.forwarder_log and self.unlogged:
+            line = self.forwarder_log.readline()
+            if counts := parse_counts([line]):
+                self.counts += counts
+                self.unlogged -= 1
+            elif time.monotonic() > deadline:
+                raise ClientFailed("the forwarder logged no counts")
+            elif not line:
+                time.sleep(0.05)
 
     def kill(self) -> None:
         for client in self.clients:
@@ -84,13 +99,28 @@ class FreshProcess(Trial):
         pass
 
     def measure(self) -> Readings:
-        self.clients = [Client(self.command, self.patience)]
+        self.clients = [self.start_client()]
         readings = super().measure()
         self.counts += self.clients[0].finish()
         self.clients = []
         # A server frees the context afterwards, which would slow the next one.
         time.sleep(0.2)
         return readings
+
+
+class Steady(Trial):
+    """Its counts leave out those of another process, which only warms up."""
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        super().finish()
+        self.start_up, self.counts = self.counts, Counter()
+        self.clients = [self.start_client()]
+        super().warm_up()
+
+    def finish(self) -> None:
+        super().finish()
+        self.counts.subtract(self.start_up)
 
 
 class IdleCpu(Trial):

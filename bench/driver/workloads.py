@@ -10,6 +10,7 @@ from .trials import (
     IdleCpu,
     Memory,
     Model,
+    Steady,
     Trial,
 )
 
@@ -49,6 +50,7 @@ WORKLOADS = (
     Workload("pinned_up", "micro", "GB/s"),
     Workload("pinned_down", "micro", "GB/s"),
     Workload("launch_sync_pinned", "resources", "us"),
+    Workload("launch_sync_faults", "resources", "page faults", Steady),
     Workload("idle", "resources", "% of a core", IdleCpu, most_repeats=2),
     Workload("blocked", "resources", "% of a core", BlockedCpu, most_repeats=2),
     Workload("eight_clients", "resources", "steps/s", EightClients, most_repeats=3),

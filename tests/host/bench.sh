@@ -52,6 +52,25 @@ check "no baseline, no difference" compares '' native=1 ours+300=305 tls=7
 check "a failed baseline gives no difference" compares '' ours=1,fail tls=2,3
 check "a failed subject gives no difference" compares '' ours=1,2 tls=2,fail
 
+# counts COUNTS TRIAL SOURCE
+counts() {
+	local found
+
+	found=$(python3 -B "$TEST_TOP/tests/host/bench_counts.py" "$2" "$3") &&
+		same "$1" "$found"
+}
+
+check "counts include start-up and the warm-up" \
+	counts 'calls=100 faults=28 operations=40' Trial client
+check "steady counts leave those out, and show a zero" \
+	counts 'calls=0 faults=21 operations=30' Steady client
+check "so they do through a forwarder that logs late" \
+	counts 'calls=0 faults=21 operations=30' Steady forwarder
+check "the counts of each fresh process are awaited" \
+	counts 'calls=300 faults=21 operations=30' FreshProcess forwarder
+check "missing counts fail the row, and never pass for zero" \
+	counts 'the forwarder logged no counts' Steady nobody
+
 # The benchmark's TCP programs need no GPU. This one first notes its CPUs.
 cat >"$TEST_TMP/tnr-tcp-limit" <<EOF
 #!/bin/sh
