@@ -2,8 +2,8 @@
 /*
  * How long to lease a page. Nothing shows whether a leased page is in use, but
  * a fault soon after its lease ended shows that it was. Each such fault makes
- * the next lease four times as long, so a page in steady use soon stops
- * faulting, and even the slowest thread gets its access in the end.
+ * the next lease four times as long, so a page in steady use soon faults
+ * rarely, and even the slowest thread gets its access in the end.
  */
 #include "forwarder/region.h"
 
