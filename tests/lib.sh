@@ -79,6 +79,11 @@ exits_with() {
 	same "status $expected" "status $status"
 }
 
+# complains STATUS REGEX COMMAND...: a line of its standard error matches too.
+complains() {
+	exits_with "$1" "${@:3}" 2>"$TEST_TMP/said" && matches "$2" "$(<"$TEST_TMP/said")"
+}
+
 # wait_until SECONDS COMMAND...: try COMMAND until it succeeds.
 wait_until() {
 	local deadline=$((SECONDS + $1))

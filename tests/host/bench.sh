@@ -28,12 +28,17 @@ check "a stopped run still fails a wrong answer" \
 	reports 3 '[1.0, 2.0]; answered 9.0, but a 1.0' 0,1,2,3 0,9,2,stop
 check "a run stopped in its first turn has no rows" reports 3 '' 0,1 0,stop
 
-# compares DIFFERENCES ROW...
-compares() {
+# helper_prints HELPER TEXT ARG...: it succeeds, and prints exactly TEXT.
+helper_prints() {
 	local found
 
-	found=$(python3 -B "$TEST_TOP/tests/host/bench_pairs.py" "${@:2}") &&
-		same "$1" "$found"
+	found=$(python3 -B "$TEST_TOP/tests/host/$1" "${@:3}") &&
+		same "$2" "$found"
+}
+
+# compares DIFFERENCES ROW...
+compares() {
+	helper_prints bench_pairs.py "$@"
 }
 
 check "drift that hits both subjects cancels out" \
@@ -54,10 +59,7 @@ check "a failed subject gives no difference" compares '' ours=1,2 tls=2,fail
 
 # counts COUNTS TRIAL SOURCE
 counts() {
-	local found
-
-	found=$(python3 -B "$TEST_TOP/tests/host/bench_counts.py" "$2" "$3") &&
-		same "$1" "$found"
+	helper_prints bench_counts.py "$@"
 }
 
 check "counts include start-up and the warm-up" \
@@ -84,7 +86,7 @@ read -r first second < <(python3 -c 'import os; print(*sorted(os.sched_getaffini
 # bench_on CPUS OPTION...
 bench_on() {
 	BUILD=$TEST_TMP TMPDIR=$TEST_TMP taskset --cpu-list "$1" python3 -B "$TEST_TOP/bench/run" \
-		--delays 0 --repeats 1 "${@:2}" 2>&1
+		--delays 0 --repeats 1 "${@:2}"
 }
 
 parts_cpus() {
@@ -94,10 +96,7 @@ parts_cpus() {
 
 # refuses REGEX OPTION...
 refuses() {
-	local output status=0
-
-	output=$(bench_on "$first" "${@:2}") || status=$?
-	same 2 "$status" && matches "$1" "$output"
+	complains 2 "$1" bench_on "$first" "${@:2}"
 }
 
 if [[ $second ]]; then

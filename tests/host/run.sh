@@ -13,16 +13,11 @@ run() {
 	"$CLI" run -- "$@"
 }
 
-# refuses STATUS REGEX COMMAND...
-refuses() {
-	exits_with "$1" "${@:3}" 2>"$TEST_TMP/said" && matches "$2" "$(<"$TEST_TMP/said")"
-}
-
 finds_installed_library() {
 	local prefix=$TEST_TMP/usr
 
 	install -D "$CLI" "$prefix/bin/tnr-vgpu"
-	refuses 125 'is neither in' "$prefix/bin/tnr-vgpu" run true || return
+	complains 125 'is neither in' "$prefix/bin/tnr-vgpu" run true || return
 	install -D "$LIBRARY" "$prefix/lib/tnr-vgpu/libtnr-preload.so"
 	prints "^$prefix/lib/tnr-vgpu/" "$prefix/bin/tnr-vgpu" run printenv LD_PRELOAD
 }
@@ -73,7 +68,7 @@ fi
 
 keeps_faulthandler() {
 	ulimit -c 0
-	TNR_FAULTS=signal refuses 139 'Fatal Python error: Segmentation fault' run python3 -c '
+	TNR_FAULTS=signal complains 139 'Fatal Python error: Segmentation fault' run python3 -c '
 import ctypes, faulthandler, os
 os.open("/dev/nvidiactl", os.O_RDWR)
 faulthandler.enable()
@@ -83,13 +78,13 @@ ctypes.string_at(0)'
 unset TNR_SERVER
 check "help lists the commands" prints '^  run  ' "$CLI" help
 check "help describes one" prints '^Usage: tnr-vgpu run ' "$CLI" run --help
-check "an unknown command is refused" refuses 2 'not a command' "$CLI" walk
-check "a server must be named" refuses 2 TNR_SERVER run true
-check "a malformed server is refused" refuses 125 'the port must' "$CLI" run --server 127.0.0.1:x true
+check "an unknown command is refused" complains 2 'not a command' "$CLI" walk
+check "a server must be named" complains 2 TNR_SERVER run true
+check "a malformed server is refused" complains 125 'the port must' "$CLI" run --server 127.0.0.1:x true
 
 sim_start || exit
-check "a program must be named" refuses 2 'name a program' run
-check "a missing program is named" refuses 127 no-such-program run no-such-program
+check "a program must be named" complains 2 'name a program' run
+check "a missing program is named" complains 127 no-such-program run no-such-program
 check "the exit status is the program's" exits_with 7 run sh -c 'exit 7'
 check "--server beats TNR_SERVER" prints "^$TNR_SERVER\$" \
 	env TNR_SERVER=127.0.0.1:x "$CLI" run --server "$TNR_SERVER" printenv TNR_SERVER
@@ -109,8 +104,8 @@ check "Python's faulthandler sees a real fault" keeps_faulthandler
 check "a local driver is left alone" unshare --user --map-root-user --mount "$0" --in-namespace
 
 sim_stop TERM
-check "an unreachable server is named at once" refuses 125 "cannot connect to $TNR_SERVER" run true
+check "an unreachable server is named at once" complains 125 "cannot connect to $TNR_SERVER" run true
 check "a program that needs no GPU never connects" same '' \
 	"$(LD_PRELOAD=$LIBRARY sh -c 'ls / /proc/devices >/dev/null' 2>&1)"
-check "without its server a program finds no node" refuses 1 'cannot connect' \
+check "without its server a program finds no node" complains 1 'cannot connect' \
 	env LD_PRELOAD="$LIBRARY" cat /dev/nvidiactl
