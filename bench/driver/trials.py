@@ -56,17 +56,23 @@ class Trial:
         self._add_logged_counts()
 
     def _add_logged_counts(self) -> None:
-        """The forwarder logs a process's counts some time after its exit."""
+        """
+        A child of the forwarder serves each session, and logs its counts as it
+        ends. libcuda makes two sessions, since it closes its first files.
+        """
+        forwarder = self.subject.forwarder_pid
         deadline = time.monotonic() + self.patience
-        while self.forwarder_log and self.unlogged:
-            line = self.forwarder_log.readline()
-            if counts := parse_counts([line]):
-                self.counts += counts
-                self.unlogged -= 1
-            elif time.monotonic() > deadline:
-                raise ClientFailed("the forwarder logged no counts")
-            elif not line:
-                time.sleep(0.05)
+        while forwarder and self.forwarder_log:
+            serving = usage.members([forwarder]) - {forwarder}
+            for line in self.forwarder_log.readlines():
+                if counts := parse_counts([line]):
+                    self.counts += counts
+                    self.unlogged = max(self.unlogged - 1, 0)
+            if not serving and not self.unlogged:
+                return
+            if time.monotonic() > deadline:
+                raise ClientFailed("the forwarder's counts did not come")
+            time.sleep(0.05)
 
     def kill(self) -> None:
         for client in self.clients:

@@ -66,12 +66,12 @@ check "counts include start-up and the warm-up" \
 	counts 'calls=100 faults=28 operations=40' Trial client
 check "steady counts leave those out, and show a zero" \
 	counts 'calls=0 faults=21 operations=30' Steady client
-check "so they do through a forwarder that logs late" \
+check "so they do through a forwarder that logs two sessions, one late" \
 	counts 'calls=0 faults=21 operations=30' Steady forwarder
 check "the counts of each fresh process are awaited" \
 	counts 'calls=300 faults=21 operations=30' FreshProcess forwarder
 check "missing counts fail the row, and never pass for zero" \
-	counts 'the forwarder logged no counts' Steady nobody
+	counts "the forwarder's counts did not come" Steady nobody
 
 # The benchmark's TCP programs need no GPU. This one first notes its CPUs.
 cat >"$TEST_TMP/tnr-tcp-limit" <<EOF
