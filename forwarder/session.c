@@ -140,8 +140,32 @@ static void sleep_for(struct tnr_session *session, uint64_t timeout)
 	     !tnr_channel_poll(session))) {
 		tnr_loop_run(session->loop, timeout);
 		session->stats.wakeups++;
+	} else {
+		/* A launch may be waiting for a writer, whose fault comes here. */
+		tnr_loop_run(session->loop, 0);
 	}
 	set_asleep(session, false);
+}
+
+/* A thread that calls or faults must not be kept waiting for the launches. */
+static bool stand_back(struct tnr_session *session)
+{
+	const struct tnr_stats *stats = &session->stats;
+	const struct tnr_stats *before = &session->last_turn;
+	bool only_launched = stats->submits != before->submits &&
+			     stats->calls == before->calls &&
+			     stats->faults == before->faults;
+	uint64_t time = tnr_pace_stand_back(&session->pace, session->now,
+					    only_launched);
+
+	session->last_turn = *stats;
+	if (!time)
+		return false;
+	tnr_link_flush(&session->link);
+	nanosleep(&(struct timespec){ .tv_nsec = (long)time }, NULL);
+	session->stats.wakeups++;
+	tnr_loop_run(session->loop, 0);
+	return true;
 }
 
 static void run_one_turn(struct tnr_session *session)
@@ -172,6 +196,8 @@ static void run_one_turn(struct tnr_session *session)
 		session->pace.active_at = session->now = tnr_now();
 		session->active = false;
 	}
+	if (stand_back(session))
+		return;
 	/* Until the doorbells are trapped, only polling finds a launch. */
 	polling |= session->channels.count &&
 		   !tnr_pace_at_rest(&session->pace, session->now);

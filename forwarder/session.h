@@ -48,6 +48,8 @@ struct tnr_session {
 	bool active;
 	bool stopping, failed;
 	struct tnr_stats stats;
+	/* What @stats held at the end of the last turn. */
+	struct tnr_stats last_turn;
 	/* When the GPU last got work, or finished some. */
 	uint64_t gpu_busy_at;
 	/* The quickest call, which tells the link's delay. */

@@ -9,6 +9,16 @@
 #define NAP_SHARE 64
 #define SHORTEST_NAP (20 * TNR_US)
 #define LONGEST_NAP (20 * TNR_MS)
+/* Less than any time slice, and more than most threads run after a wake-up. */
+#define LONG_YIELD (500 * TNR_US)
+/* One long yield may be chance, while each new try costs a time slice. */
+#define FIRST_SHARED_TERM TNR_MS
+#define LAST_SHARED_TERM (256 * TNR_MS)
+#define SHARED_TERM_GROWTH 16
+#define SHARED_AGAIN_SOON (10 * TNR_MS)
+/* Each wake-up on a shared CPU is at the other thread's cost. */
+#define SHARED_NAP_SHARE 4
+#define LONGEST_STAND_BACK (2 * TNR_MS)
 #define SLOW_POLL_PERIOD (100 * TNR_US)
 /* A microsecond or two. */
 #define PAUSES_PER_YIELD 40
@@ -54,6 +64,8 @@ uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
 {
 	uint64_t idle = idle_time(pace, now);
 
+	if (now < pace->shared_until && idle < SPIN_TIME)
+		return tnr_max(idle / SHARED_NAP_SHARE, SHORTEST_NAP);
 	if (idle < (pace->crowded ? CROWDED_SPIN_TIME : SPIN_TIME))
 		return 0;
 	if (!polling)
@@ -66,12 +78,29 @@ bool tnr_pace_at_rest(const struct tnr_pace *pace, uint64_t now)
 	return idle_time(pace, now) >= SPIN_TIME;
 }
 
-void tnr_pace_relax(const struct tnr_pace *pace)
+void tnr_pace_yielded(struct tnr_pace *pace, uint64_t start, uint64_t end)
 {
-	if (pace->crowded)
-		sched_yield();
+	if (end - start < LONG_YIELD)
+		return;
+	if (pace->shared_term && start < pace->shared_until + SHARED_AGAIN_SOON)
+		pace->shared_term =
+			tnr_min(SHARED_TERM_GROWTH * pace->shared_term,
+				LAST_SHARED_TERM);
 	else
+		pace->shared_term = FIRST_SHARED_TERM;
+	pace->shared_until = end + pace->shared_term;
+}
+
+void tnr_pace_relax(struct tnr_pace *pace)
+{
+	uint64_t start = pace->crowded ? tnr_now() : 0;
+
+	if (!pace->crowded || start < pace->shared_until) {
 		__builtin_ia32_pause();
+		return;
+	}
+	sched_yield();
+	tnr_pace_yielded(pace, start, tnr_now());
 }
 
 void tnr_pace_yield(void)
@@ -79,6 +108,17 @@ void tnr_pace_yield(void)
 	for (int i = 0; i < PAUSES_PER_YIELD; i++)
 		__builtin_ia32_pause();
 	sched_yield();
+}
+
+uint64_t tnr_pace_stand_back(struct tnr_pace *pace, uint64_t now, bool launched)
+{
+	/* An application that waits for a result launches nothing meanwhile. */
+	if (!launched || now >= pace->shared_until) {
+		pace->stream_at = 0;
+		return 0;
+	}
+	pace->stream_at = pace->stream_at ?: now;
+	return tnr_min((now - pace->stream_at) / 2, LONGEST_STAND_BACK);
 }
 
 void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start)

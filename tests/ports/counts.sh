@@ -111,6 +111,16 @@ short_pauses() {
 	more_steps dawdle 20 "$LAUNCHES" && at_most faults $((LAUNCHES / 2))
 }
 
+# A session that only yielded would sit out a time slice, and rest, at each launch.
+shared_cpu() (
+	local cpus
+
+	cpus=$(taskset --cpu-list --pid "$BASHPID")
+	cpus=${cpus##* }
+	taskset --cpu-list --pid "${cpus%%[,-]*}" "$BASHPID" >/dev/null &&
+		more_steps spin 20 "$LAUNCHES" && at_most rests $((LAUNCHES / 2))
+)
+
 # steady CASE BYTES: with that much coming back for each launch.
 #
 # Through the module, every netlink message belongs to a call or a fault. Each
@@ -159,6 +169,9 @@ check "round trips up to a first launch" in_some_try start_up
 check "launches wait for nothing" in_some_try launches
 check "a launch wakes a sleeping session" in_some_try doorbell_wakes
 check "short pauses between launches take no fault" in_some_try short_pauses
+# The module's session is another process, whose yields often keep the CPU.
+[[ $TNR_PORT == module ]] ||
+	check "a session keeps up on a CPU where the application spins" in_some_try shared_cpu
 check "launch and sync takes no fetch and no fault" in_some_try steady sync 200
 check "launch and read back takes no fetch and no fault" in_some_try steady read-back 320
 check "an upload travels once" in_some_try copy upload bytes_sent bytes_received

@@ -72,6 +72,19 @@ static void launch_and_wait(int reads_back)
 		  at_doorbell, page_faults() - start - at_doorbell);
 }
 
+/* As libcuda waits: unlike channel_finish(), it never gives up its CPU. */
+static void launch_and_spin(int variant tnr_unused)
+{
+	struct channel *channel = channel_open_first();
+
+	for (unsigned int left = case_scale(); left; left--) {
+		push_empty(channel);
+		channel_submit(channel);
+		while (!channel_is_idle(channel))
+			__builtin_ia32_pause();
+	}
+}
+
 static void upload(int variant tnr_unused)
 {
 	struct channel *channel = channel_open_first();
@@ -117,6 +130,7 @@ const struct test_case test_cases[] = {
 	{ "dawdle", launch, SHORT_PAUSE_US },
 	{ "sync", launch_and_wait, false },
 	{ "read-back", launch_and_wait, true },
+	{ "spin", launch_and_spin, 0 },
 	{ "upload", upload, 0 },
 	{ "download", download, 0 },
 	{ "refetch", refetch, 0 },
