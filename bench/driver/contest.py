@@ -24,6 +24,7 @@ class Contest:
                 workload.unit,
                 trial.subject.name,
                 trial.subject.added_microseconds,
+                processes=trial.shifts,
             )
             for trial in trials
         }
@@ -34,11 +35,13 @@ class Contest:
     def run(self, repeats: int) -> Iterator[list[Row]]:
         """Yields the rows once. A run that is stopped yields its whole turns first."""
         trials = list(self.rows)
+        shifts = trials[0].shifts
         checked: list[Row] = []
         self._at_once(lambda trial: trial.warm_up(), WARM_UPS_AT_ONCE)
         try:
-            for turn in range(self.workload.samples(repeats)):
-                first = turn % len(trials)
+            for turn in range(self.workload.samples(repeats) * shifts):
+                # Within each shift too, the subjects take turns to go first.
+                first = sum(divmod(turn, shifts)) % len(trials)
                 for trial in trials[first:] + trials[:first]:
                     self._attempt(trial, self._measure)
                 checked = self._checked_rows()

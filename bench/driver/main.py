@@ -46,6 +46,7 @@ def parse_options() -> argparse.Namespace:
     add("workloads", nargs="*", help="workloads or groups; none means all")
     add("--delays", type=numbers, default="0,300,1000", help="added round trips, in us")
     add("--repeats", type=int, default=5, help="samples; more of noisy workloads")
+    add("--processes", type=int, default=1, help="for each subject, in rotation")
     add("--json", type=Path, help="file to rewrite after each workload")
     add("--tls", action="store_true", help="also ours with a key, with no delay")
     add("--peer", metavar="PREFIX", help="command prefix, in which {port} is replaced")
@@ -64,6 +65,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := {*options.workloads, *(options.peer_only or ())} - set(names):
         parser.error(f"no workload or group is named {unknown.pop()}")
+    if options.repeats < 1 or options.processes < 1:
+        parser.error("--repeats and --processes must be at least 1")
     if options.peer and not options.peer_port:
         parser.error("--peer needs --peer-port")
     if options.tls and options.in_guest:
@@ -110,11 +113,13 @@ def start_contest(
     program = programs.get(workload.group, [str(options.programs.resolve() / "micro")])
     slow = options.in_guest or workload.group in ("models", "resources")
     patience = (90 if slow else 15) * options.time_scale
+    shifts = options.processes if workload.takes_shifts else 1
+    command = [*program, workload.name]
 
     trials = []
     for subject in subjects:
         if takes_part(subject, workload, options):
-            trials.append(workload.trial(subject, [*program, workload.name], patience))
+            trials.append(workload.trial(subject, command, patience, shifts))
             stack.callback(trials[-1].kill)
     return Contest(workload, trials)
 

@@ -12,7 +12,7 @@ TAIL = 0.025
 @dataclass(frozen=True)
 class Difference:
     median: float
-    # Holds the true median with 95% confidence. Under six turns give none.
+    # Holds the true median with 95% confidence. Under six pairs give none.
     interval: tuple[float, float] | None
 
 
@@ -25,8 +25,14 @@ def _end_rank(count: int) -> int:
     return rank
 
 
-def difference(samples: list[float], baseline: list[float]) -> Difference:
-    steps = sorted(a - b for a, b in zip(samples, baseline, strict=True))
+def difference(
+    samples: list[float], baseline: list[float], processes: int
+) -> Difference:
+    steps = [a - b for a, b in zip(samples, baseline, strict=True)]
+    # One process can be slower than the next for life, so each pair counts once.
+    if 1 < processes < len(steps):
+        steps = [statistics.median(steps[i::processes]) for i in range(processes)]
+    steps.sort()
     rank = _end_rank(len(steps))
     interval = (steps[rank - 1], steps[-rank]) if rank else None
     return Difference(statistics.median(steps), interval)

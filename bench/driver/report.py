@@ -23,6 +23,8 @@ class Row:
     # Start-up and warm-up are included, except in a Steady trial's.
     counts: dict[str, int] = field(default_factory=dict)
     error: str = ""
+    # So many took the samples, in rotation.
+    processes: int = 1
 
     def medians(self) -> dict[str, float]:
         return {name: statistics.median(v) for name, v in self.samples.items()}
@@ -40,12 +42,13 @@ def over_baseline(row: Row, rows: list[Row]) -> Difference | None:
             and not (row.error or other.error)
             and VALUE in row.samples
         ):
-            return difference(row.samples[VALUE], other.samples[VALUE])
+            return difference(row.samples[VALUE], other.samples[VALUE], row.processes)
     return None
 
 
 def print_difference(row: Row, added: Difference) -> None:
-    line = f"      over {BASELINES[row.subject]}, by turns: {added.median:+.3g}"
+    pairs = "turns" if row.processes == 1 else "processes"
+    line = f"      over {BASELINES[row.subject]}, by {pairs}: {added.median:+.3g}"
     if added.interval:
         line += " (95%: {:+.3g} to {:+.3g})".format(*added.interval)
     print(line)

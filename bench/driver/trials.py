@@ -19,8 +19,12 @@ class Trial:
 
     processes = 1
 
-    def __init__(self, subject: Subject, command: list[str], patience: float) -> None:
+    def __init__(
+        self, subject: Subject, command: list[str], patience: float, shifts: int = 1
+    ) -> None:
+        """Each shift has its own processes, and they take samples in rotation."""
         self.subject, self.patience = subject, patience
+        self.shifts, self.next_shift = shifts, 0
         self.command = subject.prefix + command
         self.answers: list[float] = []
         self.counts: Counter[str] = Counter()
@@ -29,7 +33,7 @@ class Trial:
             self.forwarder_log = open(os.environ["TNR_FORWARDER_LOG"])
             self.forwarder_log.read()
         self.unlogged = 0
-        self.clients = [self.start_client() for _ in range(self.processes)]
+        self.clients = [self.start_client() for _ in range(self.processes * shifts)]
 
     def start_client(self) -> Client:
         self.unlogged += 1
@@ -39,12 +43,15 @@ class Trial:
         pass
 
     def warm_up(self) -> None:
-        Trial.measure(self)
+        for _ in range(self.shifts):
+            Trial.measure(self)
 
     def measure(self) -> Readings:
-        for client in self.clients:
+        clients = self.clients[self.next_shift :: self.shifts]
+        self.next_shift = (self.next_shift + 1) % self.shifts
+        for client in clients:
             client.ask()
-        samples = [client.collect() for client in self.clients]
+        samples = [client.collect() for client in clients]
         self.answers += [s.answer for s in samples if s.answer is not None]
         return {VALUE: sum(sample.value for sample in samples)}
 
@@ -91,7 +98,8 @@ class Trial:
 
 class Model(Trial):
     def await_start(self) -> None:
-        self.clients[0].collect()
+        for client in self.clients:
+            client.collect()
 
 
 class EightClients(Trial):

@@ -31,6 +31,10 @@ class Workload:
     def feels_delay(self) -> bool:
         return self.group != "resources"
 
+    @property
+    def takes_shifts(self) -> bool:
+        return self.group in ("micro", "models") and self.trial is not FreshProcess
+
     def samples(self, repeats: int) -> int:
         return min(repeats, self.most_repeats or repeats) * self.weight
 

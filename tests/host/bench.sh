@@ -27,6 +27,8 @@ check "a stopped run drops a sample that nothing has checked" \
 check "a stopped run still fails a wrong answer" \
 	reports 3 '[1.0, 2.0]; answered 9.0, but a 1.0' 0,1,2,3 0,9,2,stop
 check "a run stopped in its first turn has no rows" reports 3 '' 0,1 0,stop
+PROCESSES=2 check "processes warm up, and then take samples in rotation" \
+	reports 0 '[1.0, 1.0, 2.0, 2.0, 3.0, 3.0]; answered 9.0, but a 3.0' 0,1,2,3 0,1,2,9
 
 # helper_prints HELPER TEXT ARG...: it succeeds, and prints exactly TEXT.
 helper_prints() {
@@ -53,6 +55,11 @@ check "five turns give no interval" \
 check "the baseline has the same delay" \
 	compares 'over ours, by turns: +2; (2.0, None)' \
 	native=1 ours+300=305 ours=5 tls=7
+PROCESSES=3 check "each pair of processes counts once, so three give no interval" \
+	compares 'over ours, by processes: +2; (2.0, None)' \
+	ours=0,0,0,0,0,0,0,0,0 tls=1,2,9,1,2,9,8,8,9
+PROCESSES=6 check "a run stopped in its first rotation compares what it has" \
+	compares 'over ours, by processes: +2; (2.0, None)' ours=0,0,0 tls=1,2,9
 check "no baseline, no difference" compares '' native=1 ours+300=305 tls=7
 check "a failed baseline gives no difference" compares '' ours=1,fail tls=2,3
 check "a failed subject gives no difference" compares '' ours=1,2 tls=2,fail
@@ -106,4 +113,6 @@ else
 fi
 check "a client cannot take every CPU" refuses 'leave each side' --client-cpus 1
 check "a client needs a CPU" refuses 'leave each side' --client-cpus 0
+check "a run needs a sample" refuses 'at least 1' --repeats 0
+check "a run needs a process" refuses 'at least 1' --processes 0
 check "a guest has its own option for CPUs" refuses 'guest-cpus' --in-guest --client-cpus 1

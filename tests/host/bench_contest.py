@@ -4,10 +4,12 @@
 
 Each argument is a subject's answers, the warm-up's first, such as 0,1,2,3.
 At "stop" it sends this program the signal of the benchmark's deadline.
+Each subject has $PROCESSES processes, which all answer alike.
 Prints each subject's samples or error, as the benchmark's JSON file has them.
 """
 
 import json
+import os
 import signal
 import sys
 import tempfile
@@ -36,8 +38,9 @@ read -r _ || exit 0
 """
 
 signal.signal(signal.SIGALRM, lambda *_: sys.exit(3))
+processes = int(os.environ.get("PROCESSES", "1"))
 trials = [
-    Trial(Subject(name), ["sh", "-c", CLIENT, "sh", answers], 60)
+    Trial(Subject(name), ["sh", "-c", CLIENT, "sh", answers], 60, processes)
     for name, answers in zip("ab", sys.argv[1:], strict=True)
 ]
 with tempfile.NamedTemporaryFile() as figures:

@@ -3,11 +3,13 @@
 """Reports one workload of the benchmark from given samples.
 
 Each argument is a row, such as ours+300=1,2,3. A sample "fail" fails its row.
+The samples come from $PROCESSES processes, in rotation.
 Prints each difference that the report shows, and then each in its JSON file.
 """
 
 import io
 import json
+import os
 import sys
 import tempfile
 from contextlib import redirect_stdout
@@ -24,12 +26,14 @@ def parse_row(text):
     subject, _, delay = label.partition("+")
     values = [float(word) for word in samples.split(",") if word != "fail"]
     error = "failed" if "fail" in samples else ""
-    return Row("work", "us", subject, int(delay or 0), {"value": values}, error=error)
+    row = Row("work", "us", subject, int(delay or 0), {"value": values}, error=error)
+    row.processes = int(os.environ.get("PROCESSES", "1"))
+    return row
 
 
 with tempfile.NamedTemporaryFile() as figures, redirect_stdout(io.StringIO()) as table:
     Report(Path(figures.name), {}).add([parse_row(text) for text in sys.argv[1:]])
     rows = json.load(figures)["rows"]
-lines = [line.strip() for line in table.getvalue().splitlines() if "by turns" in line]
+lines = [line.strip() for line in table.getvalue().splitlines() if ", by " in line]
 stored = [row["over_baseline"] for row in rows if "over_baseline" in row]
 print(*lines, *(tuple(entry.values()) for entry in stored), sep="; ")
