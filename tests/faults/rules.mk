@@ -4,9 +4,9 @@ test-programs: $(addprefix $(BUILD)/tests/,fault-relay faults soak)
 
 soak: deps
 	@$(SUBMAKE) all $(BUILD)/tests/soak
-	@for port in preload module; do \
-		echo "# $$port"; \
-		BUILD=$(BUILD) TNR_BIN=$(abspath $(BUILD)) tests/faults/soak.sh $$port || exit; \
+	@for run in 'preload plain' 'preload tls' 'module plain' 'module tls'; do \
+		echo "# $$run"; \
+		BUILD=$(BUILD) TNR_BIN=$(abspath $(BUILD)) tests/faults/soak.sh $$run || exit; \
 	done
 
 $(BUILD)/tests/fault-relay: $(BUILD)/obj/tests/faults/relay.o $(BUILD)/obj/bench/loopback.o
