@@ -2,6 +2,12 @@
 # shellcheck shell=bash
 # Runs a gpud, real or simulated, in the background on a loopback port.
 
+# gpud_expect_key CLIENT KEY CONFIG: writes CONFIG, and has gpud_start read it.
+gpud_expect_key() {
+	GPUD_CONFIG=$3
+	printf '[client %s]\nkey-file = %s\n' "$1" "$(realpath "$2")" >"$GPUD_CONFIG"
+}
+
 # gpud_start PROGRAM LOG [PORT]: sets GPUD_PID and, once it listens, GPUD_PORT.
 # It reads $GPUD_CONFIG if that is set, and never this host's configuration.
 gpud_start() {

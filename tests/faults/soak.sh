@@ -19,8 +19,7 @@ plain) unset TNR_KEY_FILE ;;
 tls)
 	export TNR_KEY_FILE=$TEST_TMP/client.key
 	"$TNR_BIN/tnr-vgpu" keygen "$TNR_KEY_FILE" || exit
-	GPUD_CONFIG=$TEST_TMP/gpud.conf
-	printf '%s\n' '[client soak]' "key-file = $TNR_KEY_FILE" >"$GPUD_CONFIG"
+	gpud_expect_key soak "$TNR_KEY_FILE" "$TEST_TMP/gpud.conf"
 	;;
 *) usage ;;
 esac

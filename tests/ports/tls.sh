@@ -4,7 +4,6 @@
 . "$(dirname "$0")/../lib.sh"
 
 KEY=$TEST_TMP/client.key
-GPUD_CONFIG=$TEST_TMP/gpud.conf
 
 attached() {
 	if [[ $TNR_PORT == preload ]]; then
@@ -15,7 +14,7 @@ attached() {
 }
 
 "$TNR_BIN/tnr-vgpu" keygen "$KEY" || exit
-printf '%s\n' '[client test]' "key-file = $KEY" >"$GPUD_CONFIG"
+gpud_expect_key test "$KEY" "$TEST_TMP/gpud.conf"
 # So that bulk data goes through the pump.
 export TNR_HELPERS=1
 sim_start || exit
