@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 
 obj-m := tnr_vgpu.o
-tnr_vgpu-y := $(addprefix kmod/,access.o account.o adopt.o call.o claim.o \
-	control.o errand.o file.o forwarder.o main.o mapping.o memory.o \
-	netlink.o node.o outbox.o pin.o proc.o session.o view.o will.o)
+tnr_vgpu-y := $(addprefix kmod/,access.o account.o call.o caller_op.o \
+	control.o file.o forwarder.o loss_write.o main.o mapping.o memory.o \
+	netlink.o node.o outbox.o pin.o proc.o registration.o remap.o session.o \
+	view.o)
 
 ccflags-y := -I$(src) -I$(obj) -include $(src)/kmod/compat.h
 

@@ -12,7 +12,9 @@ TNR_LDFLAGS := -pthread -Wl,--as-needed -Wl,-z,relro,-z,now
 TNR_LIBS := -luring -lseccomp -lssl -lcrypto -linih
 
 # $(call objects,FOLDER): the object file of each C file in FOLDER.
+# $(call all_objects,FOLDER): the same, with the folders in it.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1)/*.c)))
+all_objects = $(call objects,$(1)) $(call objects,$(1)/*) $(call objects,$(1)/*/*)
 LINK = $(CC) $(CFLAGS) $(TNR_LDFLAGS) $(LDFLAGS) -o $@ $^
 
 .PHONY: all clean
@@ -27,4 +29,4 @@ $(BUILD)/obj/%.o: %.c
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

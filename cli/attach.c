@@ -5,9 +5,9 @@
 #include "cli/server.h"
 #include "cli/system.h"
 #include "lib/abi/abi.h"
-#include "lib/driver_files.h"
-#include "lib/key.h"
-#include "lib/log.h"
+#include "lib/abi/driver_files.h"
+#include "lib/link/key.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -9,7 +9,7 @@
 #include "cli/options.h"
 #include "cli/store.h"
 #include "cli/system.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <jansson.h>

@@ -2,7 +2,7 @@
 #include "cli/download.h"
 #include "cli/store.h"
 #include "cli/system.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <fcntl.h>
 #include <openssl/evp.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/forwarder.h"
-#include "lib/buffer.h"
-#include "lib/log.h"
+#include "lib/base/buffer.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <stdlib.h>

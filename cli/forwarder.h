@@ -3,8 +3,8 @@
 #ifndef TNR_CLI_FORWARDER_H
 #define TNR_CLI_FORWARDER_H
 
-#include "lib/client_config.h"
-#include "lib/machine.h"
+#include "lib/config/client.h"
+#include "lib/abi/machine.h"
 #include "uapi/tnr_report.h"
 
 #define TNR_FORWARDER_UNIT "tnr-forwarder.service"

@@ -3,7 +3,7 @@
 #ifndef TNR_CLI_GPUS_H
 #define TNR_CLI_GPUS_H
 
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 
 /* The texts are printable ASCII, and empty if the driver does not give them. */
 struct tnr_gpu {

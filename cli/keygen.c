@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/command.h"
-#include "lib/key.h"
-#include "lib/log.h"
+#include "lib/link/key.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/options.h"
-#include "lib/log.h"
-#include "lib/version.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
 
 #include <stdlib.h>
 

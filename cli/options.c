@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "cli/options.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <getopt.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #define TNR_CLI_OPTIONS_H
 
 #include "cli/command.h"
-#include "lib/client_config.h"
+#include "lib/config/client.h"
 
 enum tnr_option {
 	TNR_OPTION_SERVER,

@@ -3,7 +3,7 @@
 #include "cli/options.h"
 #include "cli/server.h"
 #include "cli/store.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/server.h"
-#include "lib/driver_files.h"
-#include "lib/log.h"
+#include "lib/abi/driver_files.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <netinet/in.h>

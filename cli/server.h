@@ -3,8 +3,8 @@
 #ifndef TNR_CLI_SERVER_H
 #define TNR_CLI_SERVER_H
 
-#include "lib/client_config.h"
-#include "lib/dial.h"
+#include "lib/config/client.h"
+#include "lib/link/dial.h"
 #include "uapi/tnr_host.h"
 
 struct tnr_server {

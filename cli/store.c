@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/store.h"
 #include "cli/system.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <dirent.h>
 #include <errno.h>

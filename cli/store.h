@@ -8,7 +8,7 @@
 #ifndef TNR_CLI_STORE_H
 #define TNR_CLI_STORE_H
 
-#include "lib/driver_files.h"
+#include "lib/abi/driver_files.h"
 
 #define TNR_SYSTEM_STORE "/usr/local/lib/tnr-vgpu/driver"
 #define TNR_SYSTEM_COPY TNR_SYSTEM_STORE "/current"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "cli/system.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

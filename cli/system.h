@@ -3,7 +3,7 @@
 #ifndef TNR_CLI_SYSTEM_H
 #define TNR_CLI_SYSTEM_H
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 #include <stdlib.h>
 #include <sys/types.h>

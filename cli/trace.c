@@ -2,7 +2,7 @@
 #include "cli/forwarder.h"
 #include "cli/options.h"
 #include "cli/system.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <unistd.h>

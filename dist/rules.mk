@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 SYSTEMDDIR ?= $(PREFIX)/lib/systemd/system
 UDEVDIR ?= $(PREFIX)/lib/udev/rules.d
 
-VERSION := $(shell sed -n 's/.*TNR_VERSION "\(.*\)"/\1/p' lib/version.h)
+VERSION := $(shell sed -n 's/.*TNR_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 PARTS := client dkms gpud
 DKMS_SOURCES = $(PREFIX)/src/tnr-vgpu-$(VERSION)
 MAN = $(PREFIX)/share/man

@@ -16,8 +16,8 @@
 #ifndef TNR_PORT_H
 #define TNR_PORT_H
 
-#include "lib/loop.h"
-#include "lib/machine.h"
+#include "lib/io/loop.h"
+#include "lib/abi/machine.h"
 
 struct tnr_session;
 

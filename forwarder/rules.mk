@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 # The core, which each port links.
-$(BUILD)/libtnr-forwarder.a: $(call objects,forwarder)
+$(BUILD)/libtnr-forwarder.a: $(call all_objects,forwarder/core) \
+		$(call objects,forwarder/libcuda)
 	rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
-#include "gpud/driver.h"
-#include "gpud/listener.h"
-#include "gpud/worker.h"
-#include "lib/log.h"
-#include "lib/version.h"
+#include "gpud/driver/driver.h"
+#include "gpud/listener/listener.h"
+#include "gpud/worker/worker.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #ifndef TNR_POLICY_H
 #define TNR_POLICY_H
 
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 
 struct tnr_policy {
 	/* Empty for a client without a key. All those count as one. */

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 # All of gpud but the driver behind driver.h.
-$(BUILD)/libtnr-gpud.a: $(filter-out %/nvidia.o,$(call objects,gpud))
+$(BUILD)/libtnr-gpud.a: $(filter-out %/nvidia.o,$(call all_objects,gpud))
 	rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^
 
 all: $(BUILD)/tnr-gpud
-$(BUILD)/tnr-gpud: $(BUILD)/obj/gpud/nvidia.o $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
+$(BUILD)/tnr-gpud: $(BUILD)/obj/gpud/driver/nvidia.o $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
 	$(LINK) $(TNR_LIBS)

@@ -3,7 +3,7 @@
 #ifndef TNR_SETUP_H
 #define TNR_SETUP_H
 
-#include "lib/key.h"
+#include "lib/link/key.h"
 
 #include <signal.h>
 

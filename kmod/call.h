@@ -2,7 +2,7 @@
 #ifndef TNR_CALL_H
 #define TNR_CALL_H
 
-#include "errand.h"
+#include "caller_op.h"
 #include "file.h"
 
 /* For application threads, which wait. An open sets the passport in @name. */

@@ -12,7 +12,7 @@
 #include "file.h"
 #include "forwarder.h"
 #include "view.h"
-#include "will.h"
+#include "loss_write.h"
 
 struct control {
 	/* Stored with release, so that it vouches for the session. */

@@ -6,10 +6,10 @@
 #include <linux/sched/mm.h>
 
 #include "access.h"
-#include "adopt.h"
+#include "remap.h"
 #include "memory.h"
 #include "pin.h"
-#include "will.h"
+#include "loss_write.h"
 
 struct page *tnr_memory_page(struct tnr_memory *memory, unsigned long index,
 			     gfp_t gfp)

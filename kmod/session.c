@@ -12,7 +12,7 @@
 #include "file.h"
 #include "memory.h"
 #include "session.h"
-#include "will.h"
+#include "loss_write.h"
 
 /* Guards the three below. */
 static DEFINE_MUTEX(sessions_lock);

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-$(BUILD)/libtnr.a: $(call objects,lib) $(call objects,lib/abi)
+$(BUILD)/libtnr.a: $(call all_objects,lib)
 	rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^
 
 # page.c picks among these when the program starts.
-$(BUILD)/obj/lib/page_avx2.o: TNR_CFLAGS += -mavx2
-$(BUILD)/obj/lib/page_avx512.o: TNR_CFLAGS += -mavx512bw
+$(BUILD)/obj/lib/pages/page_avx2.o: TNR_CFLAGS += -mavx2
+$(BUILD)/obj/lib/pages/page_avx512.o: TNR_CFLAGS += -mavx512bw
 # Without it a prefetch for writing is one for reading. Older CPUs ignore it.
-$(BUILD)/obj/lib/patch.o: TNR_CFLAGS += -mprfchw
+$(BUILD)/obj/lib/pages/patch.o: TNR_CFLAGS += -mprfchw
 # clang does not inline a 16-byte compare-and-swap for a target attribute alone.
-$(BUILD)/obj/lib/page.o: TNR_CFLAGS += -mcx16
+$(BUILD)/obj/lib/pages/page.o: TNR_CFLAGS += -mcx16

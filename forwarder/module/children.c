@@ -8,9 +8,9 @@
 
 #include "forwarder/module/children.h"
 #include "forwarder/module/process.h"
-#include "forwarder/module/roster.h"
+#include "forwarder/module/sessions.h"
 #include "forwarder/module/trace.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 struct child {
 	uint64_t session;

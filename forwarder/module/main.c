@@ -13,15 +13,15 @@
 #include <unistd.h>
 
 #include "forwarder/module/children.h"
-#include "forwarder/module/mirror.h"
+#include "forwarder/module/node_sync.h"
 #include "forwarder/module/privilege.h"
 #include "forwarder/module/report.h"
-#include "forwarder/module/roster.h"
+#include "forwarder/module/sessions.h"
 #include "forwarder/module/settings.h"
 #include "forwarder/module/socket.h"
 #include "forwarder/module/trace.h"
-#include "lib/log.h"
-#include "lib/notify.h"
+#include "lib/base/log.h"
+#include "lib/io/notify.h"
 
 /* Time for the GPU host to free what the processes had. */
 #define STOP_TIME (5 * TNR_SECOND)

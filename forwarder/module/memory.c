@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "forwarder/module/memory.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 _Static_assert(TNR_WILL_SIZE == TNR_NL_WILL_SIZE, "wills are passed on whole");
 

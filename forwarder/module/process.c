@@ -9,7 +9,7 @@
 #include "forwarder/module/memory.h"
 #include "forwarder/module/process.h"
 #include "forwarder/module/trace.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 static void fail(struct tnr_port *port)
 {

@@ -3,10 +3,10 @@
 #ifndef TNR_MODULE_PROCESS_H
 #define TNR_MODULE_PROCESS_H
 
-#include "forwarder/module/roster.h"
+#include "forwarder/module/sessions.h"
 #include "forwarder/module/socket.h"
 #include "forwarder/port.h"
-#include "lib/map.h"
+#include "lib/base/map.h"
 
 struct tnr_process {
 	struct tnr_port port;

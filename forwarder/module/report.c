@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "forwarder/module/report.h"
-#include "forwarder/module/roster.h"
+#include "forwarder/module/sessions.h"
 #include "forwarder/module/trace.h"
-#include "lib/log.h"
-#include "lib/metrics.h"
-#include "lib/net.h"
+#include "lib/base/log.h"
+#include "lib/io/metrics.h"
+#include "lib/io/net.h"
 
 #define PREFIX "tnr_forwarder_"
 

@@ -3,7 +3,7 @@
 #ifndef TNR_MODULE_REPORT_H
 #define TNR_MODULE_REPORT_H
 
-#include "lib/loop.h"
+#include "lib/io/loop.h"
 
 /*
  * Only for the forwarder that the module has accepted, since it takes the

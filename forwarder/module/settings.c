@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "forwarder/module/settings.h"
-#include "lib/log.h"
-#include "lib/version.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
 
 #define EXIT_USAGE 2
 

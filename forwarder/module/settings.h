@@ -3,7 +3,7 @@
 #ifndef TNR_MODULE_SETTINGS_H
 #define TNR_MODULE_SETTINGS_H
 
-#include "lib/client_config.h"
+#include "lib/config/client.h"
 
 /* Returns only if there is a forwarder to run, with a server in @config. */
 void tnr_settings_read(struct tnr_client_config *config, int argc, char **argv);

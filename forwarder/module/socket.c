@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 #include "forwarder/module/socket.h"
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #define CREDITS 64
 #define MAX_ERRNO 4095

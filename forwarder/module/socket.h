@@ -5,7 +5,7 @@
 
 #include <netlink/attr.h>
 
-#include "lib/loop.h"
+#include "lib/io/loop.h"
 #include "uapi/tnr_netlink.h"
 
 struct tnr_socket;

@@ -3,7 +3,7 @@
 #ifndef TNR_MODULE_TRACE_H
 #define TNR_MODULE_TRACE_H
 
-#include "lib/loop.h"
+#include "lib/io/loop.h"
 
 /* For the main thread. Starting returns 0 or a negative errno. */
 int tnr_trace_start(struct tnr_loop *loop);

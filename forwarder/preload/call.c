@@ -5,7 +5,7 @@
  * which a failure may free under it. Both copy through the dialogue's own.
  */
 #include "forwarder/preload/call.h"
-#include "forwarder/preload/claim.h"
+#include "forwarder/preload/memory/registration.h"
 #include "forwarder/preload/file.h"
 #include "forwarder/preload/service.h"
 #include "forwarder/preload/user.h"

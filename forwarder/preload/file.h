@@ -4,7 +4,7 @@
 #define TNR_PRELOAD_FILE_H
 
 #include "forwarder/preload/descriptor.h"
-#include "forwarder/preload/memory.h"
+#include "forwarder/preload/memory/memory.h"
 
 struct tnr_file {
 	LIST_ENTRY(tnr_file) link;

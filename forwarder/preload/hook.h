@@ -7,8 +7,8 @@
 #ifndef TNR_PRELOAD_HOOK_H
 #define TNR_PRELOAD_HOOK_H
 
-#include "lib/thread.h"
-#include "lib/util.h"
+#include "lib/base/thread.h"
+#include "lib/base/util.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -6,7 +6,7 @@
 #ifndef TNR_PRELOAD_LINES_H
 #define TNR_PRELOAD_LINES_H
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 struct tnr_lines {
 	int fd;

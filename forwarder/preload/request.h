@@ -8,7 +8,7 @@
 #define TNR_PRELOAD_REQUEST_H
 
 #include "forwarder/preload/hook.h"
-#include "lib/loop.h"
+#include "lib/io/loop.h"
 
 struct tnr_request {
 	/* Runs on the session thread, which completes it then or later. */

@@ -7,6 +7,6 @@ LINK_PRELOAD = $(LINK) -shared -Wl,-z,defs,-z,nodelete,--exclude-libs,ALL \
 
 all: $(BUILD)/libtnr-preload.so
 
-$(BUILD)/libtnr-preload.so: $(call objects,forwarder/preload) \
+$(BUILD)/libtnr-preload.so: $(call all_objects,forwarder/preload) \
 		$(BUILD)/libtnr-forwarder.a $(BUILD)/libtnr.a
 	$(LINK_PRELOAD)

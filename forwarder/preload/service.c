@@ -6,11 +6,11 @@
  */
 #include "forwarder/preload/service.h"
 #include "forwarder/preload/call.h"
-#include "forwarder/preload/claim.h"
+#include "forwarder/preload/memory/registration.h"
 #include "forwarder/preload/file.h"
-#include "forwarder/preload/guard.h"
-#include "forwarder/preload/pin.h"
-#include "lib/log.h"
+#include "forwarder/preload/memory/guard.h"
+#include "forwarder/preload/memory/pin.h"
+#include "lib/base/log.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -6,7 +6,7 @@
 #ifndef TNR_PRELOAD_TREE_H
 #define TNR_PRELOAD_TREE_H
 
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 
 #include <sys/stat.h>
 

@@ -5,7 +5,7 @@
  * that has been made read-only in between.
  */
 #include "forwarder/preload/user.h"
-#include "forwarder/preload/mapping.h"
+#include "forwarder/preload/memory/mapping.h"
 
 #include <sys/mman.h>
 

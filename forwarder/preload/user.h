@@ -3,7 +3,7 @@
 #ifndef TNR_PRELOAD_USER_H
 #define TNR_PRELOAD_USER_H
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 /* These return 0 or -EFAULT. They may wait for the session thread. */
 int tnr_user_read(void *to, uint64_t address, size_t size);

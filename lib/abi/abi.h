@@ -6,7 +6,7 @@
 #ifndef TNR_ABI_H
 #define TNR_ABI_H
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 enum tnr_abi_table {
 	TNR_ABI_ESCAPE, /* by _IOC_NR() */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "lib/abi/plan.h"
 #include "lib/abi/nvidia.h"
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -10,7 +10,7 @@
 #define TNR_PLAN_H
 
 #include "lib/abi/abi.h"
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 
 #define TNR_MAX_PIECES (2 * TNR_MAX_FIELDS + 3)
 /* Of a pointer, a plan notes only whether it is NULL. */

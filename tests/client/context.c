@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 #include "tests/client/client.h"
 
 #define FIRST_HANDLE 0x5c000000

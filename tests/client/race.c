@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "tests/client/race.h"
-#include "lib/page.h"
+#include "lib/pages/page.h"
 
 #define CHANGES 100
 #define LONGEST_PAUSE_US 100

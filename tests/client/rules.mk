@@ -9,5 +9,3 @@ $(CLIENT_PROGRAMS): $(BUILD)/tests/client-%: $(BUILD)/obj/tests/client/programs/
 		$(call objects,tests/client) $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
 	$(LINK)
-
--include $(wildcard $(BUILD)/obj/tests/client/programs/*.d)

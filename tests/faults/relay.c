@@ -7,7 +7,7 @@
  */
 #include "tests/faults/relay.h"
 #include "bench/loopback.h"
-#include "lib/util.h"
+#include "lib/base/util.h"
 #include "uapi/tnr_wire.h"
 
 #include <err.h>

@@ -3,7 +3,7 @@
 #ifndef FUZZ_CLOCK_H
 #define FUZZ_CLOCK_H
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 void clock_reset(void);
 void clock_advance(uint32_t microseconds);

@@ -3,7 +3,7 @@
  * Fuzzes the reader of configuration files, with a table that has every type.
  * What it accepts must print as a file that gives the same settings again.
  */
-#include "lib/config.h"
+#include "lib/config/config.h"
 #include "tests/fuzz/require.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  * application does. The port here checks all that the core asks of it.
  */
 #include "tests/fuzz/core.h"
-#include "forwarder/region.h"
+#include "forwarder/core/memory/region.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A context with a channel and each kind of memory, which is then put to use. */
 #include "lib/abi/abi.h"
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 #include "tests/fuzz/core.h"
 #include "tests/sim/interface.h"
 

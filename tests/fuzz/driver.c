@@ -5,7 +5,7 @@
  * scripts/check-abi holds them against NVIDIA's source.
  */
 #include "tests/fuzz/driver.h"
-#include "gpud/driver.h"
+#include "gpud/driver/driver.h"
 #include "lib/abi/nvidia.h"
 #include "tests/fuzz/holdings.h"
 #include "tests/fuzz/require.h"

@@ -6,7 +6,7 @@
 #ifndef FUZZ_HOLDINGS_H
 #define FUZZ_HOLDINGS_H
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 void holdings_start(void);
 void holdings_free_all(void);

@@ -27,7 +27,7 @@ LINK_FUZZER = $(LINK) -fsanitize=fuzzer $(TNR_LIBS) \
 	$$(nm $(filter %.o,$^) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
 
 # Counting the comparisons of each page would take most of the time.
-$(BUILD)/obj/lib/page%o: TNR_CFLAGS += $(if $(findstring fuzzer,$(CFLAGS)),\
+$(BUILD)/obj/lib/pages/page%o: TNR_CFLAGS += $(if $(findstring fuzzer,$(CFLAGS)),\
 	-fsanitize-coverage-ignorelist=tests/fuzz/uncounted)
 
 $(BUILD)/fuzz-config: $(call fuzz_objects,config) $(BUILD)/libtnr.a
@@ -39,7 +39,7 @@ $(BUILD)/fuzz-core: $(call fuzz_objects,core core_seeds script seed wire) \
 
 $(call fuzz_objects,netlink): TNR_CPPFLAGS += $(LIBNL_CFLAGS)
 $(BUILD)/fuzz-netlink: $(call fuzz_objects,netlink script seed wire) \
-		$(patsubst %,$(BUILD)/obj/forwarder/module/%.o,call memory process roster socket trace) \
+		$(patsubst %,$(BUILD)/obj/forwarder/module/%.o,call memory process sessions socket trace) \
 		$(BUILD)/libtnr-forwarder.a $(BUILD)/libtnr.a
 	$(LINK_FUZZER) $(LIBNL_LIBS)
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "tests/fuzz/script.h"
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 #include "tests/fuzz/clock.h"
 
 #include <stdlib.h>

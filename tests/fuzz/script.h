@@ -7,7 +7,7 @@
 #ifndef FUZZ_SCRIPT_H
 #define FUZZ_SCRIPT_H
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "tests/fuzz/require.h"
 
 /* The types below this are those of the wire. */

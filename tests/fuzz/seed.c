@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Seeds are made by code, so that they follow the protocol and the tables. */
-#include "lib/machine.h"
-#include "lib/patch.h"
+#include "lib/abi/machine.h"
+#include "lib/pages/patch.h"
 #include "tests/fuzz/script.h"
 
 #include <err.h>

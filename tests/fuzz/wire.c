@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "tests/fuzz/wire.h"
-#include "lib/dial.h"
+#include "lib/link/dial.h"
 #include "tests/fuzz/clock.h"
 
 #include <errno.h>

@@ -6,7 +6,7 @@
 #ifndef FUZZ_WIRE_H
 #define FUZZ_WIRE_H
 
-#include "lib/link.h"
+#include "lib/link/link.h"
 #include "tests/fuzz/script.h"
 
 /*

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Fuzzes what a client sends to its worker, down to the driver. */
 #include "tests/fuzz/worker.h"
-#include "gpud/worker.h"
+#include "gpud/worker/worker.h"
 #include "tests/fuzz/driver.h"
 #include "tests/fuzz/holdings.h"
 

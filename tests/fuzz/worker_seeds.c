@@ -3,7 +3,7 @@
 #include "lib/abi/nvidia.h"
 #include "lib/abi/plan.h"
 #include "lib/abi/profile.h"
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 #include "tests/fuzz/driver.h"
 #include "tests/fuzz/worker.h"
 

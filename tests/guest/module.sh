@@ -33,7 +33,7 @@ check "nodes are published" nodes_are_published
 check "texts are published, but not bad ones" texts_are_published
 run_cases calls
 run_cases memory memory
-run_cases claims
+run_cases registration
 run_cases misuse
 
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "lib/map.h"
+#include "lib/base/map.h"
 #include "tests/guest/puppet.h"
 
 struct job {

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-MODULE_TESTS := $(addprefix $(BUILD)/tests/module-,calls claims memory misuse)
+MODULE_TESTS := $(addprefix $(BUILD)/tests/module-,calls memory misuse registration)
 
 .PHONY: test-programs
 test-programs: $(MODULE_TESTS) $(BUILD)/tests/puppet/tnr-forwarder

@@ -5,7 +5,7 @@ PUPPET_TESTS := $(BUILD)/tests/preload-files $(BUILD)/tests/preload-memory
 .PHONY: test-programs
 test-programs: $(BUILD)/tests/libtnr-puppet.so $(PUPPET_TESTS)
 
-$(BUILD)/tests/libtnr-puppet.so: $(call objects,forwarder/preload) \
+$(BUILD)/tests/libtnr-puppet.so: $(call all_objects,forwarder/preload) \
 		$(BUILD)/obj/tests/host/preload/puppet.o $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
 	$(LINK_PRELOAD)
@@ -15,12 +15,8 @@ $(PUPPET_TESTS): $(BUILD)/tests/preload-%: $(BUILD)/obj/tests/host/preload/%.o \
 	@mkdir -p $(@D)
 	$(LINK) -ldl
 
--include $(wildcard $(BUILD)/obj/tests/host/preload/*.d)
-
 test-programs: $(BUILD)/tests/sandbox-probes
 $(BUILD)/tests/sandbox-probes: $(BUILD)/obj/tests/host/sandbox/probes.o \
 		$(BUILD)/obj/tests/client/case.o $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
 	$(LINK) $(TNR_LIBS)
-
--include $(wildcard $(BUILD)/obj/tests/host/sandbox/*.d)

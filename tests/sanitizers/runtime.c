@@ -3,7 +3,7 @@
  * Linked into each program that has a sanitizer. The settings are here, since
  * neither files nor the environment reach a worker in its sandbox, or a guest.
  */
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 #include <sys/personality.h>
 #include <sys/resource.h>

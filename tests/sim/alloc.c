@@ -2,7 +2,7 @@
 /* How an object of each class is made. */
 #include <unistd.h>
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
 /* What the driver leaves in an event's parameters: one of its own pointers. */

@@ -9,7 +9,7 @@
  */
 #include <stdatomic.h>
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
 #define MAX_CHANNELS 256

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* RM_CONTROL, and the controls that act on objects. */
-#include "lib/log.h"
+#include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
 static uint32_t get_token(struct sim_control *control)

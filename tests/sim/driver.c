@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The entry points of gpud/driver.h that a worker calls, and its mappings. */
+/* The entry points of gpud/driver/driver.h that a worker calls, and its mappings. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "gpud/driver.h"
-#include "lib/log.h"
+#include "gpud/driver/driver.h"
+#include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
 struct mapping {

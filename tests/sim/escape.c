@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
 #define VERSION_REPLY_AT 4

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "gpud/driver.h"
+#include "gpud/driver/driver.h"
 #include "tests/sim/sim.h"
 
 /* A worker has its link before it opens any file. */

@@ -9,7 +9,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
 /* Tells a worker which inherited descriptor holds struct sim_host. */

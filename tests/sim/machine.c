@@ -12,8 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gpud/driver.h"
-#include "lib/log.h"
+#include "gpud/driver/driver.h"
+#include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
 #define DEFAULT_VERSION "535.309.01"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A stand-in for NVIDIA's driver and GPU, behind gpud/driver.h.
+ * A stand-in for NVIDIA's driver and GPU, behind gpud/driver/driver.h.
  *
  * What the kernel would keep for the whole host (files, objects, memory) lies
  * in shared memory, which every worker maps. What belongs to one process (GPU
@@ -20,7 +20,7 @@
 #include <sys/types.h>
 
 #include "lib/abi/abi.h"
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 #include "tests/sim/interface.h"
 
 #define SIM_MAX_FILES 8192

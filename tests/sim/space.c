@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "gpud/driver.h"
+#include "gpud/driver/driver.h"
 #include "tests/sim/sim.h"
 
 #define PAGEMAP_PRESENT (1ULL << 63)

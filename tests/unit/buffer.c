@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "tests/unit/unit.h"
 
 START_TEST(blobs_come_back_as_they_went_in)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Configuration files, as people and their editors write them. */
-#include "lib/config.h"
+#include "lib/config/config.h"
 
 #include <check.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "lib/delta.h"
+#include "lib/pages/delta.h"
 #include "tests/unit/unit.h"
 
 static struct tnr_delta sender, receiver, commands;

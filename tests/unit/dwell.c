@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The worker's turns are played on a clock of the test's own. */
-#include "gpud/dwell.h"
+#include "gpud/worker/dwell.h"
 #include "tests/unit/unit.h"
 
 #define TURN (TNR_US / 4)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Only parses: no name is looked up, and no socket made. */
-#include "lib/net.h"
+#include "lib/io/net.h"
 #include "tests/unit/unit.h"
 
 static const struct {

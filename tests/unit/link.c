@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Framing, back pressure and the heartbeat of a plain link. */
-#include "lib/link.h"
+#include "lib/link/link.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

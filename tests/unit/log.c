@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "lib/log.h"
+#include "lib/base/log.h"
 #include "tests/unit/unit.h"
 
 #include <sys/mman.h>

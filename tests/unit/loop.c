@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Each test runs twice: as this host allows, and with io_uring forbidden. */
-#include "lib/loop.h"
+#include "lib/io/loop.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What gpud says of its host becomes files on the client's, as root. */
-#include "lib/machine.h"
-#include "lib/buffer.h"
+#include "lib/abi/machine.h"
+#include "lib/base/buffer.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "lib/map.h"
+#include "lib/base/map.h"
 #include "tests/unit/unit.h"
 
 #define KEYS 86

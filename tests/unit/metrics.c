@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* What a peer or a broken worker can put into the metrics. */
-#include "lib/metrics.h"
+#include "lib/io/metrics.h"
 #include "gpud/counters.h"
-#include "lib/net.h"
+#include "lib/io/net.h"
 #include "tests/unit/unit.h"
 
 #include <sys/resource.h>

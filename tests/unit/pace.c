@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A polling thread's turns are played on a clock of the test's own. */
-#include "lib/pace.h"
+#include "lib/io/pace.h"
 #include "tests/unit/unit.h"
 
 #define SLICE (4 * TNR_MS)

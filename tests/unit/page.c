@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Each set of page operations that this CPU can run, against plain loops. */
-#include "lib/page.h"
+#include "lib/pages/page.h"
 #include "tests/unit/unit.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "forwarder/pairing.h"
+#include "forwarder/core/memory/pairing.h"
 #include "tests/unit/unit.h"
 
 #define ROUNDS 900

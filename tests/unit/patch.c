@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Patches on the wire, and the order in which a batch of them lands. */
-#include "lib/patch.h"
+#include "lib/pages/patch.h"
 #include "tests/unit/unit.h"
 
 #define PAGES 3

@@ -12,4 +12,4 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtnr-forwarder.a \
 		-Wl,--end-group $(TNR_LIBS) $(shell $(PKG_CONFIG) --libs check)
 
 # It never calls the driver, but what it tests refers to one.
-$(BUILD)/tests/unit/publish: $(BUILD)/obj/gpud/nvidia.o
+$(BUILD)/tests/unit/worker_send: $(BUILD)/obj/gpud/driver/nvidia.o

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The rules of the forwarder's core whose races are too narrow to provoke. */
-#include "forwarder/object.h"
-#include "lib/tls.h"
+#include "forwarder/core/rm/object.h"
+#include "lib/link/tls.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* TLS between two ends in one process: by itself, and under a link. */
-#include "lib/tls.h"
-#include "lib/link.h"
+#include "lib/link/tls.h"
+#include "lib/link/link.h"
 
 #include <check.h>
 #include <errno.h>

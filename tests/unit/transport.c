@@ -3,8 +3,8 @@
  * Whoever moves a link's bytes, and however often that changes, the same frames
  * arrive. Each test runs plain and with TLS, with and without the pump.
  */
-#include "lib/link.h"
-#include "lib/tls.h"
+#include "lib/link/link.h"
+#include "lib/link/tls.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

@@ -6,7 +6,7 @@
 #include <check.h>
 #include <stdlib.h>
 
-#include "lib/util.h"
+#include "lib/base/util.h"
 
 /* Check's own assertions make a system call each, which a long loop feels. */
 #define ASSERT(condition)                                       \

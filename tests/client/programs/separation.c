@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/machine.h"
+#include "lib/abi/machine.h"
 #include "tests/client/client.h"
 
 #define LIMIT (64 * MIB)

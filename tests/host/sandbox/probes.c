@@ -4,9 +4,9 @@
  * stand in for device nodes: node0 is allowed, node1 is denied, and node2 is
  * open only to its group.
  */
-#include "gpud/driver.h"
-#include "gpud/sandbox.h"
-#include "lib/loop_backend.h"
+#include "gpud/driver/driver.h"
+#include "gpud/worker/sandbox.h"
+#include "lib/io/loop_backend.h"
 #include "tests/client/case.h"
 
 #include <errno.h>

@@ -1,0 +1,494 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Opens and ioctls. Only the calling thread can reach its memory and its
+ * descriptors, and the session may not wait for it; so a call advances one
+ * errand at a time until all that the plan names is at hand, and is then sent.
+ */
+#include "forwarder/core/rm/object.h"
+#include "lib/abi/nvidia.h"
+#include "lib/base/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* libcuda's pool of IPC events: semaphores that have one writer each. */
+#define IPC_EVENT_FILE "cuda.shm."
+
+enum awaited {
+	AWAIT_ERRAND,
+	AWAIT_OPEN,
+	AWAIT_BORROW,
+	AWAIT_IOCTL,
+};
+
+struct named_fd {
+	uint8_t *place;
+	uint32_t fd, file;
+};
+
+struct pending {
+	struct tnr_session *session;
+	struct tnr_call *call;
+	uint32_t tag;
+	uint64_t started;
+	enum awaited awaited;
+	/* The file that is being opened or borrowed, and its id on the wire. */
+	struct tnr_file_name opening;
+	uint32_t opening_id;
+
+	struct tnr_exchange exchange;
+	/* By the tables. It is sent all the same, for gpud to answer and log. */
+	bool refused;
+	bool claimed;
+	/* Pieces that are read; and of the last, the next field to look at. */
+	unsigned int loaded;
+	const struct tnr_field *field;
+	/* From the application alone, so that gpud cannot steer a write. */
+	uint64_t addresses[TNR_MAX_PIECES];
+	struct named_fd fds[2 * TNR_MAX_FIELDS];
+	unsigned int fd_count;
+};
+
+static struct pending *new_pending(struct tnr_session *session,
+				   struct tnr_call *call)
+{
+	struct pending *pending = tnr_zalloc(sizeof(*pending));
+
+	pending->session = session;
+	pending->call = call;
+	pending->tag = tnr_session_new_id(session);
+	call->owner = pending;
+	tnr_map_put(&session->calls, pending->tag, pending);
+	session->active = true;
+	session->grace.until = 0;
+	pending->started = session->now = tnr_now();
+	return pending;
+}
+
+static void finish(struct pending *pending, int result,
+		   const struct tnr_write *writes, unsigned int count)
+{
+	struct tnr_session *session = pending->session;
+
+	tnr_map_remove(&session->calls, pending->tag);
+	session->port->ops->finish(session->port, pending->call, result, writes,
+				   count);
+	if (pending->exchange.registered)
+		tnr_claim_put(pending->exchange.registered);
+	tnr_plan_free(&pending->exchange.plan);
+	tnr_riders_free(&pending->exchange.riders);
+	free(pending);
+}
+
+/* Fails the call as the driver would, without sending it. */
+static void finish_with_status(struct pending *pending, uint32_t status)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_write write = { pending->addresses[0] + plan->status_at,
+				   &status, sizeof(status) };
+
+	if (plan->status_at == TNR_NO_STATUS)
+		finish(pending, -EINVAL, NULL, 0);
+	else
+		finish(pending, 0, &write, 1);
+}
+
+static void send_open(struct pending *pending, const struct tnr_file_name *name,
+		      enum awaited awaited)
+{
+	struct tnr_session *session = pending->session;
+	struct tnr_wire_open open = { .tag = pending->tag,
+				      .file = tnr_session_new_id(session),
+				      .node = name->node };
+
+	if (awaited == AWAIT_BORROW)
+		memcpy(&open.passport, &name->passport, sizeof(open.passport));
+	pending->opening = *name;
+	pending->opening_id = open.file;
+	pending->awaited = awaited;
+	session->stats.calls++;
+	tnr_link_send(&session->link,
+		      awaited == AWAIT_BORROW ? TNR_FRAME_BORROW :
+						TNR_FRAME_OPEN,
+		      &open, sizeof(open));
+}
+
+/* The file's id on the wire; or 0, with the call waiting to borrow it. */
+static uint32_t reach_file(struct pending *pending,
+			   const struct tnr_file_name *name)
+{
+	uint32_t id = tnr_remote_find(pending->session, name->id);
+
+	if (!id)
+		send_open(pending, name, AWAIT_BORROW);
+	return id;
+}
+
+static void send_errand(struct pending *pending, struct tnr_errand errand)
+{
+	struct tnr_port *port = pending->session->port;
+
+	pending->awaited = AWAIT_ERRAND;
+	pending->call->errand = errand;
+	port->ops->errand(port, pending->call);
+}
+
+static void piece_loaded(struct pending *pending)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	unsigned int index = pending->loaded++;
+
+	pending->field = plan->pieces[index].fields;
+	if (tnr_plan_expand(plan, index))
+		pending->refused = true;
+}
+
+/* Returns false if the call must wait for an errand. */
+static bool load_piece(struct pending *pending)
+{
+	const struct tnr_plan *plan = &pending->exchange.plan;
+	const struct tnr_piece *piece = &plan->pieces[pending->loaded];
+	uint64_t address = pending->call->argument;
+
+	if (pending->loaded)
+		address = tnr_get64(plan->pieces[piece->parent].data,
+				    piece->pointer_at);
+	pending->addresses[pending->loaded] = address;
+
+	if (!piece->size) {
+		piece_loaded(pending);
+		return true;
+	}
+	send_errand(pending, (struct tnr_errand){ .kind = TNR_ERRAND_READ,
+						  .address = address,
+						  .size = piece->size,
+						  .data = piece->data });
+	return false;
+}
+
+/* Returns false if the call must wait, to learn what a descriptor is. */
+static bool name_fds(struct pending *pending)
+{
+	const struct tnr_plan *plan = &pending->exchange.plan;
+
+	while (pending->field && pending->field->kind != TNR_FIELD_END) {
+		const struct tnr_field *field = pending->field++;
+		struct named_fd *named = &pending->fds[pending->fd_count];
+
+		if (field->kind != TNR_FIELD_FD)
+			continue;
+		pending->fd_count++;
+		named->place =
+			plan->pieces[pending->loaded - 1].data + field->at;
+		named->fd = tnr_get32(named->place, 0);
+		if ((int32_t)named->fd < 0)
+			continue;
+		send_errand(pending,
+			    (struct tnr_errand){ .kind = TNR_ERRAND_NAME_FD,
+						 .fd = (int)named->fd });
+		return false;
+	}
+	return true;
+}
+
+static void send_ioctl(struct pending *pending)
+{
+	struct tnr_session *session = pending->session;
+	struct tnr_exchange *exchange = &pending->exchange;
+	const struct tnr_riders *riders = &exchange->riders;
+
+	/* The driver may read any shared memory, or wait for queued work. */
+	tnr_release(session);
+	tnr_riders_free(&session->answers);
+	if (!pending->refused)
+		tnr_riders_choose(session, exchange, pending->call->file.node);
+
+	for (unsigned int i = 0; i < pending->fd_count; i++)
+		tnr_put32(pending->fds[i].place, 0, pending->fds[i].file);
+	tnr_link_begin(&session->link, TNR_FRAME_IOCTL, &exchange->wire,
+		       sizeof(exchange->wire));
+	tnr_plan_put(&session->link.out, &exchange->plan, pending->loaded);
+	for (unsigned int i = 0; i < riders->count; i++)
+		tnr_plan_put(&session->link.out, &riders->plans[i],
+			     riders->plans[i].count);
+	tnr_link_end(&session->link);
+	for (unsigned int i = 0; i < pending->fd_count; i++)
+		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
+
+	pending->awaited = AWAIT_IOCTL;
+	session->stats.calls++;
+}
+
+static void claim_memory(struct pending *pending,
+			 const struct nv_rm_alloc_memory *alloc)
+{
+	struct tnr_errand errand = {
+		.kind = TNR_ERRAND_CLAIM,
+		.address = alloc->memory,
+		.size = (alloc->limit / TNR_PAGE_SIZE + 1) * TNR_PAGE_SIZE,
+		.claim.read_only = alloc->flags & NV_ALLOC_MEMORY_READ_ONLY,
+		.claim.shareable = IPC_EVENT_FILE,
+	};
+
+	pending->claimed = true;
+	if (errand.address % TNR_PAGE_SIZE)
+		finish_with_status(pending, NV_ERR_NOT_SUPPORTED);
+	else if (errand.address + errand.size <= errand.address)
+		finish_with_status(pending, NV_ERR_INVALID_ADDRESS);
+	else
+		send_errand(pending, errand);
+}
+
+static void trace(const struct pending *pending, int result)
+{
+	const struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_port *port = pending->session->port;
+	bool wanted = port->ops->tracing && port->ops->tracing(port);
+	char name[160], line[256];
+
+	if (!wanted && !tnr_log_verbose)
+		return;
+	tnr_plan_describe(plan, name, sizeof(name));
+	snprintf(line, sizeof(line), "%s = %d, status %#x, %llu us", name,
+		 result, tnr_plan_status(plan),
+		 (tnr_now() - pending->started) / TNR_US);
+	if (wanted)
+		port->ops->trace(port, line);
+	else
+		tnr_log("%s", line);
+}
+
+/* Ends an ioctl whose plan holds the answer, in the pieces that @changed names. */
+static void conclude(struct pending *pending, int result, unsigned int changed)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	struct tnr_write writes[TNR_MAX_PIECES];
+	uint32_t status = tnr_plan_status(plan);
+	unsigned int count = 0;
+
+	if (!pending->refused)
+		tnr_object_after(pending->session, &pending->exchange,
+				 !result && !status);
+	changed |= status != tnr_plan_status(plan);
+
+	trace(pending, result);
+	for (unsigned int i = 0; i < pending->loaded; i++)
+		if (changed >> i & 1)
+			writes[count++] =
+				(struct tnr_write){ pending->addresses[i],
+						    plan->pieces[i].data,
+						    plan->pieces[i].size };
+	finish(pending, result, writes, count);
+}
+
+static void advance(struct pending *pending)
+{
+	struct tnr_exchange *exchange = &pending->exchange;
+	struct tnr_plan *plan = &exchange->plan;
+	const struct nv_rm_alloc_memory *alloc;
+	unsigned int answered = 0;
+	uint32_t status = NV_OK;
+
+	exchange->wire.file = reach_file(pending, &pending->call->file);
+	if (!exchange->wire.file)
+		return;
+
+	for (;;) {
+		if (!name_fds(pending))
+			return;
+		if (pending->refused || pending->loaded == plan->count)
+			break;
+		if (!load_piece(pending))
+			return;
+	}
+
+	alloc = tnr_plan_registers(plan);
+	if (alloc && !pending->claimed) {
+		claim_memory(pending, alloc);
+		return;
+	}
+	if (!pending->refused) {
+		status = tnr_object_before(pending->session, exchange);
+		answered = tnr_riders_answer(pending->session, exchange);
+	}
+	if (status)
+		finish_with_status(pending, status);
+	else if (answered)
+		conclude(pending, 0, answered);
+	else
+		send_ioctl(pending);
+}
+
+static void finish_open(struct pending *pending, uint32_t id)
+{
+	struct tnr_session *session = pending->session;
+	struct tnr_file_name *name = &pending->call->file;
+	struct tnr_wire_passport passport = { .file = tnr_remote_add(
+						      session, name, id) };
+
+	memcpy(passport.cookie, session->welcome.cookie,
+	       sizeof(passport.cookie));
+	memcpy(&name->passport, &passport, sizeof(passport));
+	tnr_remote_order_spare(session, name->node);
+	finish(pending, 0, NULL, 0);
+}
+
+void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
+{
+	struct pending *pending = new_pending(session, call);
+	uint32_t spare = tnr_remote_take_spare(session, call->file.node);
+
+	if (spare)
+		finish_open(pending, spare);
+	else
+		send_open(pending, &call->file, AWAIT_OPEN);
+}
+
+void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
+{
+	struct pending *pending = new_pending(session, call);
+	struct tnr_plan *plan = &pending->exchange.plan;
+
+	pending->exchange.wire.tag = pending->tag;
+	pending->exchange.wire.request = call->request;
+	pending->addresses[0] = call->argument;
+	pending->refused = tnr_plan_start(plan, session->abi, call->file.node,
+					  call->request);
+	if (!pending->refused && call->head &&
+	    call->head_size >= plan->pieces[0].size) {
+		memcpy(plan->pieces[0].data, call->head, plan->pieces[0].size);
+		piece_loaded(pending);
+	}
+	advance(pending);
+}
+
+static void fd_named(struct pending *pending, int error)
+{
+	const struct tnr_file_name *name = &pending->call->errand.file;
+	struct named_fd *named = &pending->fds[pending->fd_count - 1];
+
+	/* The driver gets no file for what is not ours, and decides itself. */
+	if (!error) {
+		pending->exchange.mapping_file = *name;
+		named->file = reach_file(pending, name);
+		if (!named->file)
+			return;
+	}
+	advance(pending);
+}
+
+static void memory_claimed(struct pending *pending, int error)
+{
+	const struct tnr_errand *errand = &pending->call->errand;
+	uint32_t status = NV_ERR_NO_MEMORY;
+
+	if (error == -EBUSY) {
+		tnr_log("cannot register %lu bytes at %#lx: that memory is shared with the GPU already, and cannot be twice",
+			errand->size, errand->address);
+		status = NV_ERR_NOT_SUPPORTED;
+	} else if (error == -EFAULT) {
+		status = NV_ERR_INVALID_ADDRESS;
+	} else if (!error) {
+		status = tnr_claim_accept(pending->session, &pending->exchange,
+					  &errand->claim);
+	}
+
+	if (status)
+		finish_with_status(pending, status);
+	else
+		advance(pending);
+}
+
+void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
+			int error)
+{
+	struct pending *pending = call->owner;
+
+	session->active = true;
+	if (error == -EINTR) {
+		finish(pending, error, NULL, 0);
+	} else if (call->errand.kind == TNR_ERRAND_NAME_FD) {
+		fd_named(pending, error);
+	} else if (call->errand.kind == TNR_ERRAND_CLAIM) {
+		memory_claimed(pending, error);
+	} else if (!error) {
+		piece_loaded(pending);
+		advance(pending);
+	} else if (pending->loaded) {
+		finish_with_status(pending, NV_ERR_INVALID_ADDRESS);
+	} else {
+		finish(pending, -EFAULT, NULL, 0);
+	}
+}
+
+static void borrowed(struct pending *pending)
+{
+	uint32_t id = tnr_remote_add(pending->session, &pending->opening,
+				     pending->opening_id);
+
+	if (pending->fd_count &&
+	    pending->exchange.mapping_file.id == pending->opening.id)
+		pending->fds[pending->fd_count - 1].file = id;
+	advance(pending);
+}
+
+/* Takes the reply's pieces into the plan. Sets a bit for each that changed. */
+static int read_pieces(struct pending *pending, struct tnr_reader *frame,
+		       unsigned int *changed)
+{
+	if (!tnr_plan_get(frame, &pending->exchange.plan, pending->loaded,
+			  changed))
+		return -EPROTO;
+	for (unsigned int i = 0; i < pending->fd_count; i++)
+		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
+	return 0;
+}
+
+static int ioctl_done(struct pending *pending, int result,
+		      struct tnr_reader *frame)
+{
+	unsigned int changed = 0;
+
+	if (read_pieces(pending, frame, &changed) ||
+	    tnr_riders_read(pending->session, &pending->exchange.riders, frame))
+		return -EPROTO;
+	conclude(pending, result, changed);
+	return 0;
+}
+
+int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
+{
+	const struct tnr_wire_reply *reply =
+		tnr_reader_get(frame, struct tnr_wire_reply);
+	struct pending *pending;
+
+	/* The numbers above it would make the kernel restart the call. */
+	if (!reply || reply->error > EHWPOISON)
+		return -EPROTO;
+	pending = tnr_map_get(&session->calls, reply->tag);
+	if (!pending)
+		return tnr_remote_spare_opened(session, reply);
+	if (pending->awaited == AWAIT_ERRAND)
+		return -EPROTO;
+
+	session->active = true;
+	session->round_trip =
+		tnr_min(session->round_trip, tnr_now() - pending->started);
+	if (pending->awaited == AWAIT_IOCTL)
+		return ioctl_done(pending, -(int)reply->error, frame);
+	if (reply->error)
+		finish(pending, -(int)reply->error, NULL, 0);
+	else if (pending->awaited == AWAIT_OPEN)
+		finish_open(pending, pending->opening_id);
+	else
+		borrowed(pending);
+	return 0;
+}
+
+void tnr_call_abort_all(struct tnr_session *session)
+{
+	for (size_t i = session->calls.count; i--;)
+		finish(session->calls.entries[i].value, -EIO, NULL, 0);
+	tnr_map_free(&session->calls);
+}

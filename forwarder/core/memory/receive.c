@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What the GPU wrote reaches the application, a whole batch at once.
+ *
+ * A batch does not say which of its changes are flags for which. So the pages
+ * that it changes are hidden from the application until all are done. Two
+ * exceptions keep a loop of launches and waits free of faults. One change needs
+ * no hiding if it is a single store that comes after the others. And libcuda's
+ * progress counters come last of all, in plain sight: nothing else depends on
+ * them, and one that lags for the few stores between can only make finished
+ * work look unfinished.
+ */
+#include "forwarder/core/rm/object.h"
+
+#include <errno.h>
+
+/* The frame follows. */
+struct held_frame {
+	uint32_t type, size;
+};
+
+/* Sets @run->region to NULL if the frame crossed that region's end. */
+static int peek_run(struct tnr_session *session, struct tnr_reader frame,
+		    struct tnr_run *run)
+{
+	run->wire = tnr_reader_get(&frame, struct tnr_wire_pages);
+	if (!run->wire)
+		return -EPROTO;
+	run->region = tnr_map_get(&session->regions, run->wire->region);
+	if (run->region &&
+	    !tnr_fits(run->wire->first, run->wire->count, run->region->pages))
+		return -EPROTO;
+	return 0;
+}
+
+static void hide(struct tnr_run run)
+{
+	struct tnr_page_state *states = run.region->states + run.wire->first;
+	struct tnr_session *session = run.region->session;
+	bool visible = false;
+
+	for (uint32_t i = 0; i < run.wire->count; i++) {
+		states[i].hidden = !states[i].direct;
+		visible |= states[i].access != TNR_ACCESS_NONE;
+	}
+	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
+	tnr_buffer_put(&session->hidden_runs, run.wire, sizeof(*run.wire));
+	session->stats.hides += visible;
+}
+
+static void reveal_all(struct tnr_session *session)
+{
+	const struct tnr_wire_pages *runs = (void *)session->hidden_runs.data;
+	size_t count = session->hidden_runs.size / sizeof(*runs);
+
+	for (size_t i = 0; i < count; i++) {
+		struct tnr_region *region =
+			tnr_map_get(&session->regions, runs[i].region);
+		uint32_t first = runs[i].first, end = first + runs[i].count;
+
+		/* Frames are small. The port does better with whole ranges. */
+		while (i + 1 < count && runs[i + 1].region == runs[i].region &&
+		       runs[i + 1].first == end)
+			end += runs[++i].count;
+		if (!region)
+			continue;
+		for (uint32_t page = first; page < end; page++)
+			region->states[page].hidden = false;
+		tnr_region_enforce(region, first, end - first);
+	}
+	session->hidden_runs.size = 0;
+}
+
+static bool is_single_store(uint32_t type, struct tnr_reader frame)
+{
+	const struct tnr_wire_pages *wire =
+		tnr_reader_get(&frame, struct tnr_wire_pages);
+	struct tnr_changes changes;
+
+	return type == TNR_FRAME_PATCH && wire && wire->count == 1 &&
+	       tnr_changes_decode(&frame, &changes) &&
+	       tnr_changes_are_one_store(&changes);
+}
+
+static int take_change(struct tnr_run run, uint32_t type,
+		       struct tnr_reader *frame)
+{
+	struct tnr_session *session = run.region->session;
+	struct held_frame held = { type, frame->left };
+
+	if (run.wire->count > TNR_MAX_FRAME_PAGES)
+		return -EPROTO;
+	session->active = true;
+	if (run.region->counters)
+		session->gpu_busy_at = session->now;
+	/* Nobody reads a copy buffer before its semaphore has moved. */
+	if (run.region->staging && type == TNR_FRAME_PATCH)
+		return tnr_merge_frame(run, type, frame);
+	/*
+	 * Semaphores stay readable if the link is lost, so they must never hold
+	 * a part of a batch. Pinned pages cannot be hidden, and a release must
+	 * not find them and their twins apart.
+	 */
+	if (run.region->flags & (TNR_REGION_FLAGS | TNR_REGION_PINNED) ||
+	    is_single_store(type, *frame)) {
+		if (frame->left % 8)
+			return -EPROTO;
+		tnr_buffer_put(&session->held_frames, &held, sizeof(held));
+		tnr_buffer_put(&session->held_frames, frame->next, frame->left);
+		return 0;
+	}
+	hide(run);
+	return tnr_merge_frame(run, type, frame);
+}
+
+struct held {
+	uint32_t type;
+	struct tnr_reader frame;
+	struct tnr_run run;
+};
+
+static bool next_held(struct tnr_session *session, struct tnr_reader *all,
+		      struct held *held)
+{
+	const struct held_frame *header;
+
+	while ((header = tnr_reader_get(all, struct held_frame))) {
+		held->type = header->type;
+		held->frame.left = header->size;
+		held->frame.next = tnr_reader_take(all, header->size);
+		if (!peek_run(session, held->frame, &held->run) &&
+		    held->run.region)
+			return true;
+	}
+	return false;
+}
+
+#define for_each_held(held, session)                                  \
+	for (struct tnr_reader all = { (session)->held_frames.data,   \
+				       (session)->held_frames.size }; \
+	     next_held(session, &all, &(held));)
+
+/* The order in which the held frames land. */
+enum stage {
+	STAGE_PINNED,
+	STAGE_HIDDEN,
+	STAGE_SINGLE,
+	STAGE_COUNTERS,
+};
+
+/* The held frame that may land in plain sight, after those that may not. */
+static const uint8_t *choose_single(struct tnr_session *session)
+{
+	bool any_pinned = false, is_flag = false;
+	const uint8_t *single = NULL;
+	struct held held;
+
+	for_each_held(held, session) {
+		const struct tnr_region *region = held.run.region;
+
+		if (tnr_region_is_pinned(region)) {
+			any_pinned = true;
+		} else if (!region->counters &&
+			   is_single_store(held.type, held.frame) &&
+			   region->states[held.run.wire->first].access) {
+			single = held.frame.next;
+			is_flag = region->flags & TNR_REGION_FLAGS;
+		}
+	}
+	/* A flag in pinned memory would come ahead of that data. */
+	return any_pinned && !is_flag ? NULL : single;
+}
+
+static enum stage stage_of(const struct held *held, const uint8_t *single)
+{
+	if (tnr_region_is_pinned(held->run.region))
+		return STAGE_PINNED;
+	if (held->run.region->counters && held->type == TNR_FRAME_PATCH)
+		return STAGE_COUNTERS;
+	return held->frame.next == single ? STAGE_SINGLE : STAGE_HIDDEN;
+}
+
+static int apply_held(struct tnr_session *session)
+{
+	const uint8_t *single = choose_single(session);
+	struct held held;
+	int error = 0;
+
+	for_each_held(held, session)
+		if (stage_of(&held, single) == STAGE_HIDDEN)
+			hide(held.run);
+
+	for (enum stage stage = 0; stage <= STAGE_COUNTERS; stage++) {
+		for_each_held(held, session)
+			if (stage_of(&held, single) == stage)
+				error |= tnr_merge_frame(held.run, held.type,
+							 &held.frame);
+		tnr_landing_finish(&session->landing);
+	}
+	tnr_buffer_reset(&session->held_frames);
+	return error;
+}
+
+static int commit(struct tnr_session *session, struct tnr_reader *frame)
+{
+	const struct tnr_wire_commit *wire =
+		tnr_reader_get(frame, struct tnr_wire_commit);
+
+	if (!wire || apply_held(session))
+		return -EPROTO;
+	reveal_all(session);
+	tnr_unacked_trim(session, wire->ack);
+	session->stats.batches_in++;
+	/* Before a later frame can take the pages away again. */
+	tnr_fault_serve(session);
+	return 0;
+}
+
+static void withdraw(struct tnr_run run, enum tnr_content content)
+{
+	struct tnr_page_state *states = run.region->states + run.wire->first;
+	struct tnr_session *session = run.region->session;
+
+	tnr_fault_await_grace(run.region, run.wire->first, run.wire->count);
+	for (struct tnr_page_state *state = states;
+	     state < states + run.wire->count; state++) {
+		if (state->direct ||
+		    (content == TNR_STALE && state->content != TNR_VALID))
+			continue;
+		state->content = content;
+		state->granted = content == TNR_LOST ? TNR_ACCESS_LOST :
+						       TNR_ACCESS_NONE;
+		state->window_order = 0;
+		tnr_heat_end(&state->read_heat, session->now);
+		if (state->watch)
+			tnr_dirty_close(session, state->watch);
+	}
+	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
+}
+
+static int store_word(struct tnr_session *session, struct tnr_reader *frame)
+{
+	const struct tnr_wire_word *word =
+		tnr_reader_get(frame, struct tnr_wire_word);
+	struct tnr_region *region;
+
+	if (!word)
+		return -EPROTO;
+	region = tnr_map_get(&session->regions, word->region);
+	if (!region)
+		return 0;
+	if (word->offset % sizeof(word->value) ||
+	    word->offset >= region->pages * TNR_PAGE_SIZE)
+		return -EPROTO;
+
+	if (region->states[word->offset / TNR_PAGE_SIZE].direct)
+		*(volatile uint32_t *)(region->memory->view + word->offset) =
+			word->value;
+	tnr_channel_got_word(region, word->offset);
+	return 0;
+}
+
+int tnr_acquire_frame(struct tnr_session *session, uint32_t type,
+		      struct tnr_reader *frame)
+{
+	struct tnr_run run;
+
+	if (type == TNR_FRAME_COMMIT)
+		return commit(session, frame);
+	if (type == TNR_FRAME_WORD)
+		return store_word(session, frame);
+	if (peek_run(session, *frame, &run))
+		return -EPROTO;
+
+	switch (type) {
+	case TNR_FRAME_PATCH:
+	case TNR_FRAME_CONTENT:
+		return run.region ? take_change(run, type, frame) : 0;
+	case TNR_FRAME_STALE:
+	case TNR_FRAME_LOST:
+		if (run.region && tnr_region_is_pinned(run.region))
+			return -EPROTO;
+		if (run.region)
+			withdraw(run,
+				 type == TNR_FRAME_LOST ? TNR_LOST : TNR_STALE);
+		return 0;
+	default:
+		return -EPROTO;
+	}
+}

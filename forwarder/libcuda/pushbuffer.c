@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A pushbuffer is never compared with a twin: the ring entries name all the
+ * bytes of it that the GPU reads. With TNR_AUDIT=1 that claim is checked.
+ */
+#include "forwarder/core/rm/object.h"
+#include "lib/base/log.h"
+
+#include <stdlib.h>
+
+#define MAX_WRITE_SIZE (1UL << 20)
+/* Less is no launch, and would only spoil the copy of the last. */
+#define MIN_REWRITE_SIZE 256
+#define MAX_AUDITED_GAP (64UL << 10)
+
+void tnr_send_direct(struct tnr_region *region, uint64_t offset, uint64_t size)
+{
+	struct tnr_link *link = &region->session->link;
+
+	while (size) {
+		struct tnr_wire_write write = { region->id,
+						tnr_min(size, MAX_WRITE_SIZE),
+						offset };
+
+		tnr_link_begin(link, TNR_FRAME_WRITE, &write, sizeof(write));
+		tnr_buffer_put(&link->out, region->memory->view + offset,
+			       write.size);
+		tnr_link_end(link);
+		offset += write.size;
+		size -= write.size;
+	}
+}
+
+static void send_commands(struct tnr_region *region, uint64_t offset,
+			  uint64_t size)
+{
+	struct tnr_wire_write write = { region->id, size, offset };
+	struct tnr_session *session = region->session;
+
+	if (size < MIN_REWRITE_SIZE || size > TNR_MAX_REWRITE_SIZE) {
+		tnr_send_direct(region, offset, size);
+		return;
+	}
+	tnr_link_begin(&session->link, TNR_FRAME_REWRITE, &write,
+		       sizeof(write));
+	tnr_delta_encode(&session->last_commands, &session->link.out,
+			 (const uint32_t *)(region->memory->view + offset),
+			 size / sizeof(uint32_t));
+	tnr_link_end(&session->link);
+}
+
+void tnr_pushbuffer_adopt(struct tnr_region *region)
+{
+	size_t size = region->pages * TNR_PAGE_SIZE;
+
+	region->one_way = true;
+	if (region->session->audit)
+		region->sent_copy =
+			memcpy(tnr_zalloc(size), region->memory->view, size);
+	tnr_region_make_direct(region, 0, region->pages);
+	tnr_region_keep_on_loss(region);
+}
+
+static size_t audit(struct tnr_region *region, uint64_t start, uint64_t end)
+{
+	const uint8_t *view = region->memory->view;
+	size_t unsent = 0, first = 0;
+
+	if (!memcmp(view + start, region->sent_copy + start, end - start))
+		return 0;
+	for (uint64_t at = start; at < end; at++)
+		if (view[at] != region->sent_copy[at] && !unsent++)
+			first = at;
+	tnr_log("audit: FAILED: %zu pushbuffer bytes from %#zx on changed, and no ring entry named them",
+		unsent, first);
+	return unsent;
+}
+
+void tnr_pushbuffer_send(struct tnr_region *region, uint64_t offset,
+			 uint64_t size, uint64_t resume)
+{
+	send_commands(region, offset, size);
+	if (!region->sent_copy)
+		return;
+	/* The last look cannot see what a later lap has written over. */
+	if (resume && resume < offset && offset - resume <= MAX_AUDITED_GAP)
+		audit(region, resume, offset);
+	memcpy(region->sent_copy + offset, region->memory->view + offset, size);
+}
+
+void tnr_pushbuffer_end(struct tnr_region *region)
+{
+	if (!region->sent_copy)
+		return;
+	if (!audit(region, 0, region->pages * TNR_PAGE_SIZE))
+		tnr_log("audit: ring entries named every pushbuffer byte that changed");
+	free(region->sent_copy);
+}

@@ -1,0 +1,283 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A session that gets no calls tells when the server is lost. It has a thread of
+ * its own because connecting can take seconds, which neither a new process nor
+ * a SIGTERM should have to wait for.
+ *
+ * The nodes are withdrawn only when connecting again has failed. Processes have
+ * links of their own, and may open a node at any time; the loss of this link
+ * alone must not disturb them.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "forwarder/module/node_sync.h"
+#include "forwarder/module/sessions.h"
+#include "forwarder/module/socket.h"
+#include "lib/base/log.h"
+#include "lib/io/notify.h"
+
+#define FIRST_PAUSE_MS 100
+#define LONGEST_PAUSE_MS 3000
+
+struct mirror {
+	struct tnr_port port;
+	const struct tnr_session_options *options;
+	struct tnr_session *session;
+	int stop_fd;
+	struct tnr_op stop;
+	bool is_published;
+	struct tnr_machine published;
+	struct tnr_socket socket;
+};
+
+static pthread_t thread;
+
+static void withdraw(struct mirror *mirror)
+{
+	tnr_socket_call(&mirror->socket,
+			tnr_socket_command(&mirror->socket, TNR_NL_CMD_WITHDRAW,
+					   0));
+	tnr_machine_clear(&mirror->published);
+	mirror->is_published = false;
+}
+
+static int publish_text(struct mirror *mirror, const struct tnr_text *text)
+{
+	struct nl_msg *command = tnr_socket_command(
+		&mirror->socket, TNR_NL_CMD_ADD_TEXT, text->size);
+
+	nla_put_string(command, TNR_NL_A_PATH, text->path);
+	nla_put(command, TNR_NL_A_DATA, text->size, text->data);
+	return tnr_socket_call(&mirror->socket, command);
+}
+
+static int publish_nodes(struct mirror *mirror,
+			 const struct tnr_machine *machine)
+{
+	struct nl_msg *command = tnr_socket_command(
+		&mirror->socket, TNR_NL_CMD_PUBLISH, TNR_MAX_GPUS);
+	uint8_t minors[TNR_MAX_GPUS];
+
+	for (unsigned int i = 0; i < machine->gpu_count; i++)
+		minors[i] = machine->minors[i];
+	nla_put(command, TNR_NL_A_DATA, machine->gpu_count, minors);
+	return tnr_socket_call(&mirror->socket, command);
+}
+
+/* devtmpfs keeps a file that is in a node's way, and says nothing. */
+static void check_node(const char *name)
+{
+	unsigned int major, minor;
+	struct stat status;
+	char path[64];
+	FILE *numbers;
+	int found;
+
+	snprintf(path, sizeof(path), "/sys/class/tnr_vgpu/%s/dev", name);
+	numbers = fopen(path, "re");
+	if (!numbers)
+		return;
+	found = fscanf(numbers, "%u:%u", &major, &minor);
+	fclose(numbers);
+
+	snprintf(path, sizeof(path), "/dev/%s", name);
+	if (found == 2 && !stat(path, &status) &&
+	    (!S_ISCHR(status.st_mode) ||
+	     status.st_rdev != makedev(major, minor)))
+		tnr_log("%s is not device %u:%u: remove it, and restart this program",
+			path, major, minor);
+}
+
+static void check_nodes(const struct tnr_machine *machine)
+{
+	char name[32];
+
+	check_node("nvidiactl");
+	check_node("nvidia-uvm");
+	for (unsigned int i = 0; i < machine->gpu_count; i++) {
+		snprintf(name, sizeof(name), "nvidia%u", machine->minors[i]);
+		check_node(name);
+	}
+}
+
+static bool looks_the_same(const struct tnr_machine *a,
+			   const struct tnr_machine *b)
+{
+	if (a->gpu_count != b->gpu_count || a->text_count != b->text_count ||
+	    memcmp(a->minors, b->minors, a->gpu_count * sizeof(a->minors[0])))
+		return false;
+
+	for (unsigned int i = 0; i < a->text_count; i++) {
+		const struct tnr_text *x = &a->texts[i], *y = &b->texts[i];
+
+		if (strcmp(x->path, y->path) || x->size != y->size ||
+		    memcmp(x->data, y->data, x->size))
+			return false;
+	}
+	return true;
+}
+
+static int publish(struct mirror *mirror, const struct tnr_machine *machine)
+{
+	struct tnr_machine *copy = &mirror->published;
+	int error;
+
+	if (mirror->is_published && looks_the_same(copy, machine))
+		return 0;
+
+	withdraw(mirror);
+	for (unsigned int i = 0; i < machine->text_count; i++) {
+		const struct tnr_text *text = &machine->texts[i];
+
+		error = publish_text(mirror, text);
+		if (error)
+			tnr_log("cannot publish /proc/driver/nvidia/%s: %s",
+				text->path, strerror(-error));
+		tnr_machine_add_text(copy, text->path, text->data, text->size);
+	}
+	error = publish_nodes(mirror, machine);
+	if (error) {
+		tnr_log("cannot publish the device nodes: %s",
+			strerror(-error));
+		withdraw(mirror);
+		return error;
+	}
+
+	copy->gpu_count = machine->gpu_count;
+	memcpy(copy->minors, machine->minors, sizeof(copy->minors));
+	mirror->is_published = true;
+	check_nodes(machine);
+	return 0;
+}
+
+static void handle_stop(struct tnr_op *op, int result tnr_unused)
+{
+	tnr_session_stop(container_of(op, struct mirror, stop)->session);
+}
+
+/* Ready even so, or a GPU host that is down would hold this machine's boot up. */
+static void announce_failure(const struct mirror *mirror, int error)
+{
+	tnr_roster_set_server(NULL, error);
+	tnr_notify("READY=1\nSTATUS=waiting for %s: %s",
+		   mirror->options->server, strerror(-error));
+}
+
+static void announce(const struct mirror *mirror,
+		     const struct tnr_machine *machine)
+{
+	char *text = tnr_format("attached to %s: %u GPU%s, driver %s",
+				mirror->options->server, machine->gpu_count,
+				machine->gpu_count == 1 ? "" : "s",
+				machine->driver_version);
+
+	tnr_roster_set_server(machine, 0);
+	tnr_notify("READY=1\nSTATUS=%s", text);
+	tnr_log("%s", text);
+	free(text);
+}
+
+/* Returns when the server cannot be reached, is lost, or the thread is to end. */
+static void watch(struct mirror *mirror, struct tnr_loop *loop)
+{
+	const struct tnr_machine *machine;
+	int error;
+
+	error = tnr_session_create(&mirror->session, loop, &mirror->port,
+				   mirror->options);
+	if (error) {
+		announce_failure(mirror, error);
+		withdraw(mirror);
+		return;
+	}
+
+	machine = tnr_session_machine(mirror->session);
+	error = publish(mirror, machine);
+	if (!error) {
+		announce(mirror, machine);
+		tnr_loop_poll(loop, &mirror->stop, mirror->stop_fd, POLLIN);
+		error = tnr_session_run(mirror->session);
+		if (mirror->stop.pending)
+			tnr_loop_cancel(loop, &mirror->stop);
+	}
+	if (error)
+		announce_failure(mirror, error);
+	tnr_session_destroy(mirror->session);
+}
+
+static void *mirror_main(void *argument)
+{
+	struct mirror *mirror = argument;
+	struct pollfd stop = { .fd = mirror->stop_fd, .events = POLLIN };
+	struct tnr_loop *loop = tnr_loop_create();
+	uint64_t start, pause_ms = 0;
+
+	if (!loop) {
+		tnr_log("cannot create a loop: %s", strerror(errno));
+		exit(EXIT_FAILURE);
+	}
+	pthread_setname_np(pthread_self(), "tnr-mirror");
+	tnr_log_skip_repeats();
+	do {
+		start = tnr_now();
+		watch(mirror, loop);
+		/* An attempt that took long needs no pause to pace the next. */
+		if (tnr_now() - start > LONGEST_PAUSE_MS * TNR_MS)
+			pause_ms = 0;
+		else
+			pause_ms = tnr_min(2 * pause_ms + FIRST_PAUSE_MS,
+					   LONGEST_PAUSE_MS);
+	} while (poll(&stop, 1, pause_ms) <= 0);
+
+	withdraw(mirror);
+	tnr_loop_destroy(loop);
+	tnr_socket_close(&mirror->socket);
+	free(mirror);
+	return NULL;
+}
+
+/* tnr_session_run() returns at once, which says the same. */
+static void ignore_failure(struct tnr_port *port tnr_unused)
+{
+}
+
+int tnr_mirror_start(const struct tnr_session_options *options, int control,
+		     int stop)
+{
+	static const struct tnr_port_ops ops = { .fail = ignore_failure };
+	struct mirror *mirror = tnr_zalloc(sizeof(*mirror));
+	int error;
+
+	mirror->port.ops = &ops;
+	mirror->options = options;
+	mirror->stop_fd = stop;
+	mirror->stop.done = handle_stop;
+	error = tnr_socket_open(&mirror->socket, control);
+	if (error)
+		goto free_mirror;
+	error = -pthread_create(&thread, NULL, mirror_main, mirror);
+	if (error)
+		goto close_socket;
+	return 0;
+
+close_socket:
+	tnr_socket_close(&mirror->socket);
+free_mirror:
+	free(mirror);
+	return error;
+}
+
+bool tnr_mirror_await(uint64_t deadline)
+{
+	const struct timespec limit = { deadline / TNR_SECOND,
+					deadline % TNR_SECOND };
+
+	return !pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &limit);
+}

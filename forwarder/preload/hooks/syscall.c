@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: MIT
+/* syscall(), for the calls that would otherwise get past a hook. */
+#include "forwarder/preload/hooks/async.h"
+#include "forwarder/preload/descriptor.h"
+#include "forwarder/preload/memory/memory.h"
+#include "forwarder/preload/tree.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static bool is_device(int fd)
+{
+	struct tnr_identity identity;
+
+	return tnr_descriptor_any_seen() &&
+	       tnr_descriptor_identify(fd, &identity);
+}
+
+/*
+ * Only calls that concern us go to their hooks: a library behind us may define
+ * mmap() by syscall().
+ */
+TNR_HOOK(long, syscall, long number, long a, long b, long c, long d, long e,
+	 long f)
+{
+	void *address = (void *)a;
+
+	switch (number) {
+	case SYS_open:
+		if (tnr_tree_covers(AT_FDCWD, address))
+			return open(address, b, c);
+		break;
+	case SYS_openat:
+		if (tnr_tree_covers(a, (char *)b))
+			return openat(a, (char *)b, c, d);
+		break;
+	case SYS_ioctl:
+		if (_IOC_TYPE(b) != _IOC_TYPE(FIOCLEX) && is_device(a))
+			return ioctl(a, b, c);
+		break;
+	case SYS_mmap:
+		if ((!(d & MAP_ANONYMOUS) && is_device(e)) ||
+		    ((d & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED &&
+		     tnr_mapping_touches(address, b, TNR_MAPPING_ANY) &&
+		     tnr_request_is_served()))
+			return (long)mmap(address, b, c, d, e, f);
+		break;
+	case SYS_munmap:
+		if (tnr_mapping_touches(address, b, TNR_MAPPING_ANY) &&
+		    tnr_request_is_served())
+			return munmap(address, b);
+		break;
+	case SYS_io_submit:
+		tnr_async_submitting(c, b);
+		break;
+	}
+	return TNR_NEXT(syscall)(number, a, b, c, d, e, f);
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: MIT
+#include "forwarder/preload/memory/registration.h"
+#include "forwarder/preload/lines.h"
+#include "forwarder/preload/memory/pin.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+static atomic_uint forks;
+
+unsigned int tnr_claim_forks(void)
+{
+	return forks;
+}
+
+void tnr_claim_note_fork(void)
+{
+	forks++;
+}
+
+static int claim_known(const struct tnr_mapping *mapping, uint64_t start,
+		       uint64_t end, struct tnr_claim *claim)
+{
+	struct tnr_pages *pages = mapping->pages;
+	uint64_t first = tnr_mapping_page(mapping, start);
+
+	for (uint64_t at = start; at < end; at = mapping->span.end) {
+		mapping = tnr_mapping_find(at, at + 1, TNR_MAPPING_OURS);
+		if (!mapping || mapping->pages != pages ||
+		    tnr_mapping_page(mapping, at) !=
+			    first + (at - start) / TNR_PAGE_SIZE)
+			return -EBUSY;
+	}
+	claim->kind = TNR_CLAIM_KNOWN;
+	claim->memory = &pages->memory;
+	claim->first_page = first;
+	return 0;
+}
+
+static bool any_resident(uint8_t *view, uint64_t pages)
+{
+	uint8_t resident[4096];
+	uint64_t count;
+
+	for (; pages; pages -= count, view += count * TNR_PAGE_SIZE) {
+		count = tnr_min(pages, sizeof(resident));
+		if (mincore(view, count * TNR_PAGE_SIZE, resident) ||
+		    tnr_run_length(resident, count, 0) < count)
+			return true;
+	}
+	return false;
+}
+
+static bool any_swapped(const uint8_t *view)
+{
+	unsigned long start, end, kilobytes = 1;
+	bool found = false;
+	struct sysinfo system;
+	struct tnr_lines smaps;
+	const char *line;
+
+	if (!sysinfo(&system) && system.freeswap == system.totalswap)
+		return false;
+
+	if (!tnr_lines_open(&smaps, "/proc/thread-self/smaps"))
+		return true;
+	while ((line = tnr_lines_next(&smaps))) {
+		if (sscanf(line, "%lx-%lx ", &start, &end) == 2)
+			found = start == (uintptr_t)view;
+		else if (found && sscanf(line, "Swap: %lu", &kilobytes) == 1)
+			break;
+	}
+	tnr_lines_close(&smaps);
+	return kilobytes;
+}
+
+/* The mapping stays as it is and gains a view, so nothing has to be copied. */
+static bool adopt(struct tnr_mapping *model, struct tnr_claim *claim)
+{
+	uint64_t size = tnr_mapping_size(model), count = size / TNR_PAGE_SIZE;
+	uint8_t *view = tnr_memory_make_view(tnr_mapping_base(model), size);
+
+	if (!view)
+		return false;
+
+	model->span.kind = TNR_MAPPING_GUARDED;
+	model->max_prot = PROT_READ | PROT_WRITE;
+	model->pages = tnr_memory_wrap(view, count, NULL);
+	if (tnr_memory_guard(model)) {
+		tnr_memory_free(model->pages);
+		return false;
+	}
+
+	claim->kind = TNR_CLAIM_ADOPTED;
+	claim->memory = &model->pages->memory;
+	/* Pages can now only move from memory to swap, hence this order. */
+	claim->has_content = any_resident(view, count) || any_swapped(view);
+	return true;
+}
+
+int tnr_claim(uint64_t address, uint64_t size, struct tnr_claim *claim)
+{
+	uint64_t start = address - address % TNR_PAGE_SIZE;
+	uint64_t end = ROUND_UP(address + size, TNR_PAGE_SIZE);
+	struct tnr_mapping *mapping, model;
+
+	if (!size || address + size < address || end <= start)
+		return -EFAULT;
+	if (tnr_mapping_find(start, end, TNR_MAPPING_ABANDONED))
+		return -EFAULT;
+	if (tnr_mapping_find(start, end, TNR_MAPPING_PINNED))
+		return -EBUSY;
+
+	mapping = tnr_mapping_find(start, end, TNR_MAPPING_OURS);
+	if (mapping)
+		return claim_known(mapping, start, end, claim);
+
+	while ((mapping =
+			tnr_mapping_find(start, end, TNR_MAPPING_ADOPTABLE))) {
+		model = *mapping;
+		tnr_mapping_remove(mapping);
+		if (model.span.start == start && model.span.end == end &&
+		    model.forks == forks && adopt(&model, claim))
+			return 0;
+	}
+	return tnr_pin_create(start, end, claim);
+}

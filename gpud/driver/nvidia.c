@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: MIT
+/* driver.h on NVIDIA's real driver. */
+#include "gpud/driver/driver.h"
+#include "lib/abi/nvidia.h"
+#include "lib/base/log.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define PROC "/proc/driver/nvidia"
+#define PAGEMAP_PRESENT (1ULL << 63)
+
+static int pagemap = -1;
+
+const int tnr_driver_system_calls[] = { -1 };
+
+bool tnr_driver_node_path(uint32_t node, char path[TNR_NODE_PATH_SIZE])
+{
+	if (node == TNR_NODE_CTL)
+		snprintf(path, TNR_NODE_PATH_SIZE, "/dev/nvidiactl");
+	else if (node == TNR_NODE_UVM)
+		snprintf(path, TNR_NODE_PATH_SIZE, "/dev/nvidia-uvm");
+	else
+		snprintf(path, TNR_NODE_PATH_SIZE, "/dev/nvidia%u", node);
+	return node <= TNR_NODE_LAST_GPU || node >= TNR_NODE_CTL;
+}
+
+static int check_node(uint32_t node)
+{
+	char path[TNR_NODE_PATH_SIZE];
+
+	tnr_driver_node_path(node, path);
+	if (!access(path, R_OK | W_OK))
+		return 0;
+	tnr_log("cannot use %s: %s", path, strerror(errno));
+	return -ENODEV;
+}
+
+/* Returns the text, which lasts until the next call, or NULL. */
+static const char *read_text(const char *name)
+{
+	static char text[TNR_MAX_TEXT_SIZE];
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), PROC "/%s", name);
+	file = fopen(path, "re");
+	if (!file)
+		return NULL;
+	text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
+	fclose(file);
+	return text;
+}
+
+static const char *mirror_text(struct tnr_machine *machine, const char *name)
+{
+	const char *text = read_text(name);
+
+	if (text)
+		tnr_machine_add_text(machine, name, text, strlen(text));
+	return text;
+}
+
+static void probe_gpu(struct tnr_machine *machine, const char *bus_id)
+{
+	static const char *const names[] = { "information", "registry",
+					     "power" };
+	static const char key[] = "Device Minor:";
+	char path[NAME_MAX + 32];
+	const char *text;
+	uint32_t minor;
+
+	snprintf(path, sizeof(path), "gpus/%s/information", bus_id);
+	text = read_text(path);
+	text = text ? strstr(text, key) : NULL;
+	if (!text || machine->gpu_count == TNR_MAX_GPUS)
+		return;
+	/* A container sees every GPU here, but has nodes for only some. */
+	minor = strtoul(text + strlen(key), NULL, 10);
+	if (minor > TNR_NODE_LAST_GPU || check_node(minor))
+		return;
+
+	machine->minors[machine->gpu_count++] = minor;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		snprintf(path, sizeof(path), "gpus/%s/%s", bus_id, names[i]);
+		mirror_text(machine, path);
+	}
+}
+
+/* The first word of the text that is made of digits and dots. */
+static void parse_version(struct tnr_machine *machine, const char *text)
+{
+	for (; *text; text++) {
+		size_t size = strspn(text + 1, "0123456789.");
+
+		if (*text == ' ' && size >= 5 && text[size + 1] == ' ') {
+			snprintf(machine->driver_version,
+				 sizeof(machine->driver_version), "%.*s",
+				 (int)size, text + 1);
+			return;
+		}
+	}
+}
+
+int tnr_driver_probe(struct tnr_machine *machine)
+{
+	const char *version = mirror_text(machine, "version");
+	struct dirent *entry;
+	DIR *gpus;
+
+	if (!version) {
+		tnr_log("no NVIDIA driver is loaded: " PROC
+			"/version is missing");
+		return -ENODEV;
+	}
+	parse_version(machine, version);
+	mirror_text(machine, "params");
+	mirror_text(machine, "registry");
+
+	gpus = opendir(PROC "/gpus");
+	while (gpus && (entry = readdir(gpus)))
+		if (entry->d_name[0] != '.')
+			probe_gpu(machine, entry->d_name);
+	if (gpus)
+		closedir(gpus);
+
+	if (!machine->gpu_count || check_node(TNR_NODE_CTL) ||
+	    check_node(TNR_NODE_UVM)) {
+		tnr_log("no GPU can be served; 'nvidia-modprobe -c 0 -u' or nvidia-smi creates missing nodes");
+		return -ENODEV;
+	}
+	return 0;
+}
+
+int tnr_driver_start(void)
+{
+	/* Without it, managed memory is never taken to be resident. */
+	pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	return 0;
+}
+
+int tnr_driver_open(uint32_t node)
+{
+	char path[TNR_NODE_PATH_SIZE];
+	int fd;
+
+	tnr_driver_node_path(node, path);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+void tnr_driver_close(int fd)
+{
+	close(fd);
+}
+
+int tnr_driver_ioctl(int fd, uint32_t request, void *argument)
+{
+	return ioctl(fd, request, argument) < 0 ? -errno : 0;
+}
+
+int tnr_driver_map(int fd, void **address, size_t size, bool writable)
+{
+	void *mapped = mmap(*address, size,
+			    PROT_READ | (writable ? PROT_WRITE : 0),
+			    MAP_SHARED | (*address ? MAP_FIXED_NOREPLACE : 0),
+			    fd, (off_t)*address);
+
+	if (mapped == MAP_FAILED)
+		return -errno;
+	*address = mapped;
+	return 0;
+}
+
+void tnr_driver_unmap(void *address, size_t size)
+{
+	munmap(address, size);
+}
+
+void tnr_driver_ring(void *usermode, uint32_t token)
+{
+	*(volatile uint32_t *)((char *)usermode + NV_USERMODE_DOORBELL) = token;
+	__builtin_ia32_sfence();
+}
+
+int tnr_driver_poll(int fd)
+{
+	struct pollfd wanted = { .fd = fd, .events = POLLIN };
+
+	if (poll(&wanted, 1, 0) <= 0)
+		return 0;
+	return wanted.revents & POLLIN ? POLLIN : POLLHUP;
+}
+
+void tnr_driver_resident(const void *address, size_t pages, bool *resident)
+{
+	size_t first = (uintptr_t)address / TNR_PAGE_SIZE;
+	uint64_t entries[512];
+
+	for (size_t done = 0, count; done < pages; done += count) {
+		count = tnr_min(pages - done, ARRAY_SIZE(entries));
+		memset(entries, 0, count * sizeof(*entries));
+		if (pread(pagemap, entries, count * sizeof(*entries),
+			  (off_t)((first + done) * sizeof(*entries))) < 0)
+			tnr_debug("cannot read the pagemap");
+		for (size_t i = 0; i < count; i++)
+			resident[done + i] = entries[i] & PAGEMAP_PRESENT;
+	}
+}

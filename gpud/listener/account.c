@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+#include "gpud/listener/account.h"
+#include "gpud/broker.h"
+#include "lib/base/log.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define GPU_TEXTS "gpus/"
+#define MINOR_LABEL "Device Minor:"
+
+static const struct tnr_client_settings keyless_settings = {
+	.name = "",
+	.max_processes = TNR_MAX_WORKERS,
+	.max_host_connections = TNR_MAX_WORKERS / 2,
+};
+
+/* Root is not enough: a container may lack the capability, or the id. */
+static bool can_become(uint32_t id)
+{
+	pid_t child = geteuid() ? -1 : fork();
+	int status;
+
+	if (!child)
+		_exit(setgroups(0, NULL) || setgid(id) || setuid(id));
+	return child > 0 && waitpid(child, &status, 0) == child && !status;
+}
+
+void tnr_accounts_init(struct tnr_accounts *accounts,
+		       const struct tnr_machine *machine, uint32_t first_uid)
+{
+	*accounts = (struct tnr_accounts){ .machine = machine,
+					   .separate = can_become(first_uid) };
+	TAILQ_INIT(&accounts->list);
+	if (!accounts->separate)
+		tnr_log("%s, so workers cannot have users of their own, and clients cannot be separated from each other",
+			geteuid() ? "not running as root" :
+				    "not allowed to switch to first-uid");
+}
+
+static struct tnr_account *find_account(struct tnr_accounts *accounts,
+					const char *name)
+{
+	struct tnr_account *account;
+
+	TAILQ_FOREACH(account, &accounts->list, entry)
+		if (!strcmp(account->policy.name, name))
+			break;
+	return account;
+}
+
+static bool has_gpu(const struct tnr_client_settings *client, uint32_t minor)
+{
+	for (size_t i = 0; i < client->gpus.count; i++)
+		if (client->gpus.values[i] == minor)
+			return true;
+	return !client->gpus.count;
+}
+
+static void set_policy(struct tnr_policy *policy,
+		       const struct tnr_client_settings *client,
+		       const struct tnr_machine *machine)
+{
+	snprintf(policy->name, sizeof(policy->name), "%s", client->name);
+	policy->max_processes = client->max_processes;
+	policy->max_gpu_bytes = client->max_gpu_memory;
+	policy->max_pinned_bytes = client->max_pinned_memory;
+
+	policy->denied_count = 0;
+	for (unsigned int i = 0; i < machine->gpu_count; i++)
+		if (!has_gpu(client, machine->minors[i]))
+			policy->denied_minors[policy->denied_count++] =
+				machine->minors[i];
+	for (size_t i = 0; i < client->gpus.count; i++)
+		if (!tnr_machine_has_node(machine, client->gpus.values[i]))
+			tnr_log("[client %s]: this host has no /dev/nvidia%lu",
+				client->name, client->gpus.values[i]);
+}
+
+/* A GPU's texts share a folder, and one of them states its minor. */
+static bool hides_text(const struct tnr_policy *policy,
+		       const struct tnr_machine *machine, const char *path)
+{
+	size_t folder_size;
+
+	if (strncmp(path, GPU_TEXTS, strlen(GPU_TEXTS)))
+		return false;
+	folder_size = strrchr(path, '/') + 1 - path;
+
+	for (unsigned int i = 0; i < machine->text_count; i++) {
+		const struct tnr_text *text = &machine->texts[i];
+		const char *line = strstr(text->data, MINOR_LABEL);
+
+		if (line && !strncmp(text->path, path, folder_size))
+			return tnr_policy_denies(
+				policy,
+				strtoul(line + strlen(MINOR_LABEL), NULL, 10));
+	}
+	return false;
+}
+
+static void encode_machine(struct tnr_account *account,
+			   const struct tnr_machine *whole)
+{
+	struct tnr_machine part = *whole;
+
+	part.gpu_count = part.text_count = 0;
+	for (unsigned int i = 0; i < whole->gpu_count; i++)
+		if (!tnr_policy_denies(&account->policy, whole->minors[i]))
+			part.minors[part.gpu_count++] = whole->minors[i];
+	for (unsigned int i = 0; i < whole->text_count; i++)
+		if (!hides_text(&account->policy, whole, whole->texts[i].path))
+			part.texts[part.text_count++] = whole->texts[i];
+
+	tnr_buffer_reset(&account->machine);
+	tnr_machine_encode(&part, &account->machine);
+}
+
+static void open_account(struct tnr_accounts *accounts,
+			 const struct tnr_client_settings *client)
+{
+	struct tnr_account *account = find_account(accounts, client->name);
+
+	if (!account) {
+		account = tnr_zalloc(sizeof(*account));
+		TAILQ_INSERT_TAIL(&accounts->list, account, entry);
+	}
+	account->settings = client;
+	set_policy(&account->policy, client, accounts->machine);
+	encode_machine(account, accounts->machine);
+}
+
+static bool is_free_for(const struct tnr_account *wanting,
+			struct tnr_accounts *accounts, uint32_t uid)
+{
+	struct tnr_account *account;
+
+	TAILQ_FOREACH(account, &accounts->list, entry)
+		if (account != wanting && account->policy.uid == uid)
+			return false;
+	return !getpwuid(uid) && !getgrgid(uid);
+}
+
+/* FNV-1a, so that a name gets the same id whatever its place in the file. */
+static uint32_t hash_name(const char *name)
+{
+	uint32_t hash = 2166136261U;
+
+	for (; *name; name++)
+		hash = (hash ^ (uint8_t)*name) * 16777619U;
+	return hash;
+}
+
+static uint32_t choose_uid(const struct tnr_account *account,
+			   struct tnr_accounts *accounts, uint32_t first_uid)
+{
+	uint32_t start = hash_name(account->policy.name) % TNR_UID_COUNT;
+	uint32_t uid = account->policy.uid;
+
+	if (uid - first_uid < TNR_UID_COUNT &&
+	    is_free_for(account, accounts, uid))
+		return uid;
+	for (uint32_t i = 0; i < TNR_UID_COUNT; i++) {
+		uid = first_uid + (start + i) % TNR_UID_COUNT;
+		if (is_free_for(account, accounts, uid))
+			return uid;
+	}
+	tnr_log("[client %s] is not served: no user id from %u on is free; change first-uid",
+		account->policy.name, first_uid);
+	return 0;
+}
+
+/* Users that the file names come first, so that the others keep clear of them. */
+static void assign_uids(struct tnr_accounts *accounts, uint32_t first_uid)
+{
+	struct tnr_account *account;
+
+	TAILQ_FOREACH(account, &accounts->list, entry)
+		if (account->settings && account->settings->uid)
+			account->policy.uid = account->settings->uid;
+	TAILQ_FOREACH(account, &accounts->list, entry) {
+		if (!account->settings || account->settings->uid)
+			continue;
+		account->policy.uid = choose_uid(account, accounts, first_uid);
+		if (!account->policy.uid)
+			account->settings = NULL;
+	}
+}
+
+static void revoke_all(struct tnr_accounts *accounts)
+{
+	struct tnr_account *account;
+
+	TAILQ_FOREACH(account, &accounts->list, entry)
+		account->settings = NULL;
+}
+
+void tnr_accounts_apply(struct tnr_accounts *accounts,
+			const struct tnr_settings *settings)
+{
+	const struct tnr_client_settings *clients = settings->clients.items;
+
+	revoke_all(accounts);
+	accounts->keyed |= settings->clients.count > 0;
+	/* A core dump would hold every key. */
+	if (accounts->keyed)
+		prctl(PR_SET_DUMPABLE, 0);
+	else
+		open_account(accounts, &keyless_settings);
+	for (size_t i = 0; i < settings->clients.count; i++)
+		open_account(accounts, &clients[i]);
+	if (accounts->separate)
+		assign_uids(accounts, settings->first_uid);
+	tnr_accounts_sweep(accounts);
+}
+
+void tnr_accounts_sweep(struct tnr_accounts *accounts)
+{
+	struct tnr_account *account, *next;
+
+	for (account = TAILQ_FIRST(&accounts->list); account; account = next) {
+		next = TAILQ_NEXT(account, entry);
+		if (account->settings || account->workers[TNR_SERVICE_GPU] ||
+		    account->workers[TNR_SERVICE_HOST])
+			continue;
+		TAILQ_REMOVE(&accounts->list, account, entry);
+		tnr_buffer_free(&account->machine);
+		free(account);
+	}
+}
+
+void tnr_accounts_free(struct tnr_accounts *accounts)
+{
+	revoke_all(accounts);
+	tnr_accounts_sweep(accounts);
+}
+
+struct tnr_account *tnr_account_keyless(struct tnr_accounts *accounts)
+{
+	struct tnr_account *account = find_account(accounts, "");
+
+	return account && account->settings ? account : NULL;
+}
+
+struct tnr_account *
+tnr_account_by_proof(struct tnr_accounts *accounts,
+		     const struct tnr_transcript *transcript,
+		     const struct tnr_proof *proof)
+{
+	struct tnr_account *account, *found = NULL;
+
+	/* No early exit, so that the time taken does not tell who it is. */
+	TAILQ_FOREACH(account, &accounts->list, entry)
+		if (account->settings && account->settings->key_file &&
+		    tnr_key_verify(&account->settings->key, transcript, proof))
+			found = account;
+	return found;
+}

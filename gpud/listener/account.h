@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * An account is what the listener knows of one client name. It lasts through
+ * reloads, and outlives its section of the file until its last worker is gone.
+ */
+#ifndef TNR_ACCOUNT_H
+#define TNR_ACCOUNT_H
+
+#include "gpud/counters.h"
+#include "gpud/policy.h"
+#include "gpud/listener/settings.h"
+#include "lib/base/buffer.h"
+
+#include <sys/queue.h>
+
+#define TNR_SERVICES (TNR_SERVICE_HOST + 1)
+
+/* Why a connection got no service. */
+enum tnr_rebuff {
+	TNR_REBUFF_ABORTED,
+	TNR_REBUFF_SILENT,
+	TNR_REBUFF_CROWDED,
+	TNR_REBUFF_GARBAGE,
+	TNR_REBUFF_VERSION,
+	TNR_REBUFF_NO_KEY,
+	TNR_REBUFF_WRONG_KEY,
+	/* From here on the client is known. */
+	TNR_REBUFF_TLS,
+	TNR_REBUFF_LIMIT,
+	TNR_REBUFF_UNAVAILABLE,
+	TNR_REBUFFS,
+};
+
+struct tnr_usage {
+	uint64_t bytes_sent, bytes_received;
+	struct tnr_counters counters;
+};
+
+struct tnr_account {
+	TAILQ_ENTRY(tnr_account) entry;
+	/* NULL once revoked. It changes with each reload. */
+	const struct tnr_client_settings *settings;
+	struct tnr_policy policy;
+	/* Encoded, and without the GPUs that the policy denies. */
+	struct tnr_buffer machine;
+
+	unsigned int workers[TNR_SERVICES];
+	uint64_t started[TNR_SERVICES], rebuffs[TNR_REBUFFS];
+	/* Of the workers that have ended. */
+	struct tnr_usage usage;
+};
+
+struct tnr_accounts {
+	TAILQ_HEAD(, tnr_account) list;
+	const struct tnr_machine *machine;
+	/* Never cleared: revoking the last key must not open the door to all. */
+	bool keyed;
+	/* Whether workers can be given users of their own. */
+	bool separate;
+};
+
+void tnr_accounts_init(struct tnr_accounts *accounts,
+		       const struct tnr_machine *machine, uint32_t first_uid);
+void tnr_accounts_free(struct tnr_accounts *accounts);
+
+/* The accounts refer to @settings until the next call. */
+void tnr_accounts_apply(struct tnr_accounts *accounts,
+			const struct tnr_settings *settings);
+/* Frees the revoked accounts that have no worker. */
+void tnr_accounts_sweep(struct tnr_accounts *accounts);
+
+/* These return NULL if no account may be used so. */
+struct tnr_account *tnr_account_keyless(struct tnr_accounts *accounts);
+struct tnr_account *
+tnr_account_by_proof(struct tnr_accounts *accounts,
+		     const struct tnr_transcript *transcript,
+		     const struct tnr_proof *proof);
+
+#endif

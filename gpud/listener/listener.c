@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: MIT
+#include "gpud/listener/listener.h"
+#include "gpud/setup.h"
+#include "lib/base/log.h"
+#include "lib/abi/machine.h"
+#include "lib/io/metrics.h"
+#include "lib/io/notify.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* How often deadlines are looked at, while there are any. */
+#define TICK (250 * TNR_MS)
+
+static void accept_peer(struct tnr_op *op, int events tnr_unused)
+{
+	struct tnr_listener *listener =
+		container_of(op, struct tnr_listener, accept);
+	struct sockaddr_storage address = { 0 };
+	socklen_t size = sizeof(address);
+	int fd;
+
+	fd = accept4(listener->socket, (struct sockaddr *)&address, &size,
+		     SOCK_CLOEXEC);
+	/* Out of descriptors: the main loop asks again in a while. */
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+		return;
+	tnr_loop_poll(listener->loop, op, listener->socket, POLLIN);
+	if (fd >= 0)
+		tnr_greeting_begin(listener, fd, &address);
+}
+
+static void settle_account(struct tnr_peer *peer, int status)
+{
+	struct tnr_account *account = peer->account;
+
+	if (WIFEXITED(status) && WEXITSTATUS(status) == TNR_EXIT_HANDSHAKE)
+		account->rebuffs[TNR_REBUFF_TLS]++;
+	tnr_usage_add(&account->usage, peer);
+	if (peer->counters)
+		tnr_counters_destroy(peer->counters);
+	account->workers[peer->hello.service]--;
+	tnr_accounts_sweep(&peer->listener->accounts);
+}
+
+/*
+ * The listener holds the connection open until now, so that a client that sees
+ * it close knows that the driver has freed all that the worker had.
+ */
+static void bury(struct tnr_peer *peer, int status)
+{
+	struct tnr_listener *listener = peer->listener;
+
+	if (WIFSIGNALED(status) && !listener->stopping)
+		tnr_log("%s: worker %d was ended by signal %d (%s)",
+			peer->address, peer->pid, WTERMSIG(status),
+			strsignal(WTERMSIG(status)));
+	tnr_registry_forget(peer);
+	TAILQ_REMOVE(&listener->working, peer, entry);
+	listener->working_count--;
+	settle_account(peer, status);
+	shutdown(peer->socket, SHUT_RDWR);
+	close(peer->socket);
+	close(peer->control);
+	tnr_key_wipe(&peer->key);
+	free(peer);
+}
+
+static void reap(struct tnr_listener *listener, pid_t pid, int status)
+{
+	struct tnr_peer *peer;
+
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		if (peer->pid == pid)
+			break;
+	if (peer)
+		bury(peer, status);
+}
+
+static unsigned int count_gpu_workers(const struct tnr_listener *listener)
+{
+	const struct tnr_peer *peer;
+	unsigned int count = 0;
+
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		count += peer->hello.service == TNR_SERVICE_GPU;
+	return count;
+}
+
+static bool is_draining(const struct tnr_listener *listener)
+{
+	return listener->socket < 0;
+}
+
+static void stop_accepting(struct tnr_listener *listener)
+{
+	if (is_draining(listener))
+		return;
+	tnr_notify("STOPPING=1");
+	tnr_loop_cancel(listener->loop, &listener->accept);
+	close(listener->socket);
+	listener->socket = -1;
+	tnr_greeting_end_all(listener);
+}
+
+/* Host connections are not waited for: a forwarder keeps one open for ever. */
+static void begin_drain(struct tnr_listener *listener)
+{
+	uint64_t seconds = listener->settings.drain_time;
+	unsigned int count = count_gpu_workers(listener);
+
+	stop_accepting(listener);
+	listener->drain_end = tnr_now() + seconds * TNR_SECOND;
+	if (!count || !seconds)
+		return;
+	tnr_log("stopping: waiting up to %lu s for %u process%s; signal again to stop now",
+		seconds, count, count == 1 ? "" : "es");
+	tnr_notify(
+		"STATUS=Waiting for clients to finish\nEXTEND_TIMEOUT_USEC=%llu",
+		(seconds + 10) * TNR_SECOND / TNR_US);
+}
+
+static void handle_signal(struct tnr_listener *listener, uint32_t number)
+{
+	if (number == SIGHUP)
+		tnr_reload(listener);
+	else if (number == SIGTERM && !is_draining(listener))
+		begin_drain(listener);
+	else if (number != SIGCHLD)
+		listener->stopping = true;
+}
+
+static void read_signals(struct tnr_op *op, int events tnr_unused)
+{
+	struct tnr_listener *listener =
+		container_of(op, struct tnr_listener, signal);
+	struct signalfd_siginfo info;
+	int status;
+	pid_t pid;
+
+	while (read(listener->signals, &info, sizeof(info)) > 0)
+		handle_signal(listener, info.ssi_signo);
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+		reap(listener, pid, status);
+	tnr_loop_poll(listener->loop, op, listener->signals, POLLIN);
+}
+
+static int open_signals(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	sigaddset(&set, SIGHUP);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static void announce(const struct tnr_listener *listener)
+{
+	const struct tnr_machine *machine = listener->accounts.machine;
+	size_t keys = listener->settings.clients.count;
+	char address[TNR_ENDPOINT_SIZE];
+
+	tnr_net_format_local(listener->socket, address);
+	tnr_log("%u GPU%s, driver %s, %zu key%s, listening on %s",
+		machine->gpu_count, machine->gpu_count == 1 ? "" : "s",
+		machine->driver_version, keys, keys == 1 ? "" : "s", address);
+	tnr_notify("READY=1\nSTATUS=Listening on %s", address);
+}
+
+/* Returns whether any dismissed worker is left. */
+static bool kill_overdue(struct tnr_listener *listener)
+{
+	uint64_t now = tnr_now();
+	struct tnr_peer *peer;
+	bool any = false;
+
+	TAILQ_FOREACH(peer, &listener->working, entry) {
+		any |= peer->deadline != TNR_FOREVER;
+		if (peer->deadline < now)
+			kill(peer->pid, SIGKILL);
+	}
+	return any;
+}
+
+static void serve_one_turn(struct tnr_listener *listener)
+{
+	bool hurried = kill_overdue(listener) || listener->greeting_count ||
+		       !listener->accept.pending;
+
+	if (!tnr_loop_run(listener->loop, hurried ? TICK : TNR_FOREVER) &&
+	    !listener->accept.pending && !is_draining(listener))
+		accept_peer(&listener->accept, 0);
+
+	tnr_greeting_expire(listener);
+	if (is_draining(listener) &&
+	    (!count_gpu_workers(listener) || tnr_now() >= listener->drain_end))
+		listener->stopping = true;
+}
+
+static int start(struct tnr_listener *listener,
+		 const struct tnr_machine *machine)
+{
+	const struct tnr_settings *settings = &listener->settings;
+
+	listener->loop = tnr_loop_create();
+	listener->signals = open_signals();
+	if (!listener->loop || listener->signals < 0) {
+		tnr_log("cannot start: %s", strerror(errno));
+		return -1;
+	}
+	if (settings->metrics) {
+		listener->metrics =
+			tnr_metrics_create(listener->loop, settings->metrics,
+					   tnr_listener_collect, listener);
+		if (!listener->metrics)
+			return -1;
+	}
+
+	TAILQ_INIT(&listener->greeting);
+	TAILQ_INIT(&listener->working);
+	tnr_accounts_init(&listener->accounts, machine, settings->first_uid);
+	tnr_accounts_apply(&listener->accounts, settings);
+	tnr_loop_poll(listener->loop, &listener->accept, listener->socket,
+		      POLLIN);
+	tnr_loop_poll(listener->loop, &listener->signal, listener->signals,
+		      POLLIN);
+	announce(listener);
+	return 0;
+}
+
+static void stop(struct tnr_listener *listener)
+{
+	unsigned int count = count_gpu_workers(listener);
+	struct tnr_peer *peer, *next;
+	int status = 0;
+
+	stop_accepting(listener);
+	tnr_loop_cancel(listener->loop, &listener->signal);
+	if (count)
+		tnr_log("stopping: ending %u process%s", count,
+			count == 1 ? "" : "es");
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		kill(peer->pid, SIGKILL);
+	for (peer = TAILQ_FIRST(&listener->working); peer; peer = next) {
+		next = TAILQ_NEXT(peer, entry);
+		waitpid(peer->pid, &status, 0);
+		bury(peer, status);
+	}
+
+	if (listener->metrics)
+		tnr_metrics_destroy(listener->metrics);
+	tnr_map_free(&listener->clients);
+	tnr_accounts_free(&listener->accounts);
+	tnr_settings_free(&listener->settings);
+	tnr_loop_destroy(listener->loop);
+}
+
+int tnr_listener_run(int socket, const struct tnr_machine *machine,
+		     const struct tnr_options *options,
+		     const struct tnr_settings *settings)
+{
+	struct tnr_listener listener = {
+		.options = *options,
+		.settings = *settings,
+		.socket = socket,
+		.accept.done = accept_peer,
+		.signal.done = read_signals,
+	};
+
+	if (start(&listener, machine))
+		return EXIT_FAILURE;
+	while (!listener.stopping)
+		serve_one_turn(&listener);
+	stop(&listener);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: MIT
+/* What gpud tells Prometheus. The client without a key has an empty name. */
+#include "lib/io/metrics.h"
+#include "gpud/listener/listener.h"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+
+/* One account, with its running workers counted in. */
+struct row {
+	const struct tnr_account *account;
+	const char *client;
+	struct tnr_usage usage;
+};
+
+static const char *const service_names[TNR_SERVICES] = {
+	[TNR_SERVICE_GPU] = "gpu",
+	[TNR_SERVICE_HOST] = "host",
+};
+
+static const char *const rebuff_names[TNR_REBUFFS] = {
+	[TNR_REBUFF_ABORTED] = "aborted",
+	[TNR_REBUFF_SILENT] = "silent",
+	[TNR_REBUFF_CROWDED] = "crowded",
+	[TNR_REBUFF_GARBAGE] = "garbage",
+	[TNR_REBUFF_VERSION] = "version",
+	[TNR_REBUFF_NO_KEY] = "no_key",
+	[TNR_REBUFF_WRONG_KEY] = "wrong_key",
+	[TNR_REBUFF_TLS] = "tls",
+	[TNR_REBUFF_LIMIT] = "limit",
+	[TNR_REBUFF_UNAVAILABLE] = "unavailable",
+};
+
+/* Numbers are written as in the log. */
+static const struct {
+	const char *name;
+	int hex_digits;
+} command_kinds[TNR_COMMAND_KINDS] = {
+	[TNR_COMMAND_OTHER] = { "other", 0 },
+	[TNR_COMMAND_ESCAPE] = { "escape", 2 },
+	[TNR_COMMAND_CLASS] = { "class", 4 },
+	[TNR_COMMAND_CONTROL] = { "control", 8 },
+	[TNR_COMMAND_UVM] = { "uvm", 0 },
+};
+
+void tnr_usage_add(struct tnr_usage *usage, const struct tnr_peer *peer)
+{
+	struct tcp_info tcp = { 0 };
+	socklen_t size = sizeof(tcp);
+
+	/* The kernel counts anyway, and a worker cannot make it lie. */
+	getsockopt(peer->socket, IPPROTO_TCP, TCP_INFO, &tcp, &size);
+	usage->bytes_sent += tcp.tcpi_bytes_acked;
+	usage->bytes_received += tcp.tcpi_bytes_received;
+	if (peer->counters)
+		tnr_counters_add(&usage->counters, peer->counters);
+}
+
+static void print_services(struct tnr_buffer *out, const char *name,
+			   const struct row *row, uint64_t gpu, uint64_t host)
+{
+	tnr_metrics_sample(out, name, gpu, "client", row->client, "service",
+			   service_names[TNR_SERVICE_GPU], NULL);
+	tnr_metrics_sample(out, name, host, "client", row->client, "service",
+			   service_names[TNR_SERVICE_HOST], NULL);
+}
+
+static void print_running(struct tnr_buffer *out, const char *name,
+			  const struct row *row)
+{
+	print_services(out, name, row, row->account->workers[TNR_SERVICE_GPU],
+		       row->account->workers[TNR_SERVICE_HOST]);
+}
+
+static void print_started(struct tnr_buffer *out, const char *name,
+			  const struct row *row)
+{
+	print_services(out, name, row, row->account->started[TNR_SERVICE_GPU],
+		       row->account->started[TNR_SERVICE_HOST]);
+}
+
+static void print_sent(struct tnr_buffer *out, const char *name,
+		       const struct row *row)
+{
+	tnr_metrics_sample(out, name, row->usage.bytes_sent, "client",
+			   row->client, NULL);
+}
+
+static void print_received(struct tnr_buffer *out, const char *name,
+			   const struct row *row)
+{
+	tnr_metrics_sample(out, name, row->usage.bytes_received, "client",
+			   row->client, NULL);
+}
+
+static void print_calls(struct tnr_buffer *out, const char *name,
+			const struct row *row)
+{
+	tnr_metrics_sample(out, name, row->usage.counters.calls, "client",
+			   row->client, NULL);
+}
+
+/* tnr_counters_add() has let only known kinds into the sum. */
+static void print_refusals(struct tnr_buffer *out, const char *name,
+			   const struct row *row)
+{
+	for (size_t i = 0; i < TNR_MAX_REFUSALS; i++) {
+		const struct tnr_refusal *refusal =
+			&row->usage.counters.refusals[i];
+		uint32_t kind = refusal->command >> 32;
+		uint32_t number = refusal->command;
+		int digits = command_kinds[kind].hex_digits;
+		char text[16];
+
+		if (!refusal->count)
+			continue;
+		snprintf(text, sizeof(text), digits ? "0x%0*x" : "%*u", digits,
+			 number);
+		tnr_metrics_sample(out, name, refusal->count, "client",
+				   row->client, "kind",
+				   command_kinds[kind].name, "number", text,
+				   NULL);
+	}
+}
+
+static void print_rebuffs(struct tnr_buffer *out, const char *name,
+			  const struct row *row)
+{
+	for (size_t i = TNR_REBUFF_TLS; i < TNR_REBUFFS; i++)
+		tnr_metrics_sample(out, name, row->account->rebuffs[i],
+				   "client", row->client, "reason",
+				   rebuff_names[i], NULL);
+}
+
+static const struct family {
+	const char *name, *type, *help;
+	void (*print)(struct tnr_buffer *out, const char *name,
+		      const struct row *row);
+} families[] = {
+	{ "tnr_gpud_processes", "gauge", "Workers that are running.",
+	  print_running },
+	{ "tnr_gpud_processes_started_total", "counter",
+	  "Workers that were started.", print_started },
+	{ "tnr_gpud_sent_bytes_total", "counter", "Bytes sent to the client.",
+	  print_sent },
+	{ "tnr_gpud_received_bytes_total", "counter",
+	  "Bytes received from the client.", print_received },
+	{ "tnr_gpud_calls_total", "counter", "Calls made to the driver.",
+	  print_calls },
+	{ "tnr_gpud_refused_commands_total", "counter",
+	  "Commands that gpud did not pass to the driver.", print_refusals },
+	{ "tnr_gpud_client_handshake_failures_total", "counter",
+	  "Connections of a known client that got no service.", print_rebuffs },
+};
+
+static struct row *gather_rows(struct tnr_listener *listener, size_t *count)
+{
+	const struct tnr_account *account;
+	const struct tnr_peer *peer;
+	struct row *rows, *row;
+
+	*count = 0;
+	TAILQ_FOREACH(account, &listener->accounts.list, entry)
+		++*count;
+	row = rows = tnr_zalloc(*count * sizeof(*rows));
+
+	TAILQ_FOREACH(account, &listener->accounts.list, entry) {
+		*row = (struct row){ account, account->policy.name,
+				     account->usage };
+		TAILQ_FOREACH(peer, &listener->working, entry)
+			if (peer->account == account)
+				tnr_usage_add(&row->usage, peer);
+		row++;
+	}
+	return rows;
+}
+
+static void print_strangers(struct tnr_buffer *out,
+			    const struct tnr_listener *listener)
+{
+	static const char failures[] = "tnr_gpud_handshake_failures_total";
+	static const char pending[] = "tnr_gpud_pending_handshakes";
+
+	tnr_metrics_family(out, failures, "counter",
+			   "Connections that ended before naming a client.");
+	for (size_t i = 0; i < TNR_REBUFF_TLS; i++)
+		tnr_metrics_sample(out, failures, listener->rebuffs[i],
+				   "reason", rebuff_names[i], NULL);
+	tnr_metrics_family(out, pending, "gauge",
+			   "Connections that have yet to name a client.");
+	tnr_metrics_sample(out, pending, listener->greeting_count, NULL);
+}
+
+void tnr_listener_collect(struct tnr_buffer *out, void *listener)
+{
+	size_t count;
+	struct row *rows = gather_rows(listener, &count);
+
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		const struct family *family = &families[i];
+
+		tnr_metrics_family(out, family->name, family->type,
+				   family->help);
+		for (size_t j = 0; j < count; j++)
+			family->print(out, family->name, &rows[j]);
+	}
+	print_strangers(out, listener);
+	free(rows);
+}

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+/* The listener's side of broker.h: what each worker has, and who may see it. */
+#include "gpud/listener/listener.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+static bool same_key(const struct tnr_peer *a, const struct tnr_peer *b)
+{
+	return !strcmp(a->policy.name, b->policy.name);
+}
+
+static bool same_cookie(const uint8_t *a, const uint8_t *b)
+{
+	/* No early exit, so that the time taken gives nothing away. */
+	return !((tnr_get64(a, 0) ^ tnr_get64(b, 0)) |
+		 (tnr_get64(a, 8) ^ tnr_get64(b, 8)));
+}
+
+static void pass_on(struct tnr_peer *asker,
+		    const struct tnr_broker_request *request, int answer)
+{
+	struct tnr_peer *peer;
+
+	TAILQ_FOREACH(peer, &asker->listener->working, entry)
+		if (same_key(peer, asker) &&
+		    same_cookie(peer->cookie, request->passport.cookie))
+			tnr_broker_send(peer->control, request,
+					sizeof(*request), answer);
+}
+
+static bool same_domain(const struct tnr_hello *a, const struct tnr_hello *b)
+{
+	return !memcmp(a->boot_id, b->boot_id, sizeof(a->boot_id)) &&
+	       a->pid_namespace == b->pid_namespace;
+}
+
+static void list_pids(struct tnr_peer *asker, int answer)
+{
+	struct tnr_pid_pair pairs[TNR_MAX_WORKERS];
+	struct tnr_peer *peer;
+	size_t count = 0;
+
+	TAILQ_FOREACH(peer, &asker->listener->working, entry)
+		if (same_key(peer, asker) &&
+		    same_domain(&peer->hello, &asker->hello))
+			pairs[count++] =
+				(struct tnr_pid_pair){ peer->pid,
+						       peer->hello.pid };
+	tnr_broker_send(answer, pairs, count * sizeof(*pairs), -1);
+}
+
+static bool claim(struct tnr_peer *asker, struct tnr_peer *owner,
+		  uint32_t client)
+{
+	if (asker->holdings.clients == TNR_MAX_CLIENTS ||
+	    (owner && !same_key(owner, asker)))
+		return false;
+	if (owner)
+		owner->holdings.clients--;
+	asker->holdings.clients++;
+	tnr_map_put(&asker->listener->clients, client, asker);
+	return true;
+}
+
+static bool disclaim(struct tnr_peer *asker, const struct tnr_peer *owner,
+		     uint32_t client)
+{
+	if (owner != asker)
+		return false;
+	asker->holdings.clients--;
+	tnr_map_remove(&asker->listener->clients, client);
+	return true;
+}
+
+static bool within(uint64_t limit, uint64_t held, uint64_t more)
+{
+	return !more || tnr_fits(held, more, limit ?: UINT64_MAX);
+}
+
+static bool pay(struct tnr_peer *asker, const struct tnr_cost *cost)
+{
+	const struct tnr_policy *policy = &asker->policy;
+	struct tnr_cost held = { 0 };
+	struct tnr_peer *peer;
+
+	TAILQ_FOREACH(peer, &asker->listener->working, entry) {
+		if (!same_key(peer, asker))
+			continue;
+		held.gpu_bytes += peer->holdings.memory.gpu_bytes;
+		held.pinned_bytes += peer->holdings.memory.pinned_bytes;
+	}
+	if (!within(policy->max_gpu_bytes, held.gpu_bytes, cost->gpu_bytes) ||
+	    !within(policy->max_pinned_bytes, held.pinned_bytes,
+		    cost->pinned_bytes))
+		return false;
+	asker->holdings.memory.gpu_bytes += cost->gpu_bytes;
+	asker->holdings.memory.pinned_bytes += cost->pinned_bytes;
+	return true;
+}
+
+static bool refund(struct tnr_cost *held, const struct tnr_cost *cost)
+{
+	held->gpu_bytes -= tnr_min(held->gpu_bytes, cost->gpu_bytes);
+	held->pinned_bytes -= tnr_min(held->pinned_bytes, cost->pinned_bytes);
+	return true;
+}
+
+static bool judge(struct tnr_peer *asker,
+		  const struct tnr_broker_request *request)
+{
+	struct tnr_peer *owner =
+		tnr_map_get(&asker->listener->clients, request->client);
+
+	switch (request->kind) {
+	case TNR_BROKER_CLAIM:
+		return claim(asker, owner, request->client);
+	case TNR_BROKER_DISCLAIM:
+		return disclaim(asker, owner, request->client);
+	case TNR_BROKER_MAY_USE:
+		return owner && same_key(owner, asker);
+	case TNR_BROKER_PAY:
+		return pay(asker, &request->cost);
+	case TNR_BROKER_REFUND:
+		return refund(&asker->holdings.memory, &request->cost);
+	default:
+		return false;
+	}
+}
+
+static void read_request(struct tnr_op *op, int events tnr_unused)
+{
+	struct tnr_peer *peer = container_of(op, struct tnr_peer, op);
+	struct tnr_broker_request request;
+	bool verdict;
+	ssize_t size;
+	int answer;
+
+	size = tnr_broker_receive(peer->control, &request, sizeof(request),
+				  &answer, MSG_DONTWAIT);
+	if (size > 0 || size == -EAGAIN)
+		tnr_registry_serve(peer);
+	if (answer < 0)
+		return;
+
+	if (size != sizeof(request)) {
+		/* Closing the socket is the answer. */
+	} else if (request.kind == TNR_BROKER_BORROW) {
+		pass_on(peer, &request, answer);
+	} else if (request.kind == TNR_BROKER_PIDS) {
+		list_pids(peer, answer);
+	} else {
+		verdict = judge(peer, &request);
+		tnr_broker_send(answer, &verdict, sizeof(verdict), -1);
+	}
+	close(answer);
+}
+
+void tnr_registry_serve(struct tnr_peer *peer)
+{
+	peer->op.done = read_request;
+	tnr_loop_poll(peer->listener->loop, &peer->op, peer->control, POLLIN);
+}
+
+void tnr_registry_forget(struct tnr_peer *peer)
+{
+	struct tnr_map *clients = &peer->listener->clients;
+
+	tnr_loop_cancel(peer->listener->loop, &peer->op);
+	for (size_t i = clients->count; i--;)
+		if (clients->entries[i].value == peer)
+			tnr_map_remove(clients, clients->entries[i].key);
+}

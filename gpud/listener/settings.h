@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* gpud.conf, as docs/examples/gpud.conf describes it, and the keys it names. */
+#ifndef TNR_SETTINGS_H
+#define TNR_SETTINGS_H
+
+#include "lib/config/config.h"
+#include "lib/link/key.h"
+
+#define TNR_DEFAULT_CONFIG "/etc/tnr-vgpu/gpud.conf"
+
+/* The listener tries every key on each proof. */
+#define TNR_MAX_KEYS 256
+/* How many user ids, from first_uid on, are gpud's to hand out. */
+#define TNR_UID_COUNT 448
+
+/* The command line. What is set here beats the file. */
+struct tnr_options {
+	const char *config, *listen, *metrics;
+	bool insecure;
+};
+
+struct tnr_client_settings {
+	char *name, *key_file, *user;
+	struct tnr_config_numbers gpus;
+	uint64_t max_processes, max_host_connections;
+	uint64_t max_gpu_memory, max_pinned_memory;
+
+	/* What @key_file and @user stand for. */
+	struct tnr_key key;
+	uint32_t uid;
+};
+
+struct tnr_settings {
+	char *listen, *metrics;
+	uint64_t drain_time, first_uid;
+	/* Of struct tnr_client_settings. */
+	struct tnr_config_items clients;
+};
+
+/* Falls back on the default file, unless that is known not to exist. */
+void tnr_options_find_config(struct tnr_options *options);
+
+/* Returns 0, or logs what is wrong and leaves nothing to free. */
+int tnr_settings_read(struct tnr_settings *settings,
+		      const struct tnr_options *options);
+void tnr_settings_print(const struct tnr_settings *settings, FILE *out);
+void tnr_settings_free(struct tnr_settings *settings);
+
+#endif

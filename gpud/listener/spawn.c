@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: MIT
+/* A worker is exec'd, so that it holds nothing of any other client's. */
+#include "gpud/listener/listener.h"
+#include "gpud/setup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/personality.h>
+#include <unistd.h>
+
+static void __attribute__((noreturn)) exec_worker(int socket, int control)
+{
+	char socket_text[16], control_text[16];
+	sigset_t blocked;
+
+	snprintf(socket_text, sizeof(socket_text), "%d", socket);
+	snprintf(control_text, sizeof(control_text), "%d", control);
+	fcntl(socket, F_SETFD, 0);
+	fcntl(control, F_SETFD, 0);
+	sigemptyset(&blocked);
+	sigaddset(&blocked, TNR_DISMISS_SIGNAL);
+	/* A reload that is sent to the whole process group must end nobody. */
+	sigaddset(&blocked, SIGHUP);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
+
+	/*
+	 * Managed memory must be mapped at the client's own addresses, which
+	 * grow down from the top. The legacy layout puts the worker's libraries
+	 * and buffers a third of the way up instead, even without ASLR.
+	 */
+	personality(personality(0xffffffff) | ADDR_COMPAT_LAYOUT);
+
+	execl("/proc/self/exe", program_invocation_name, "--worker",
+	      socket_text, control_text, NULL);
+	_exit(127);
+}
+
+static void encode_setup(const struct tnr_peer *peer, const struct tnr_key *psk,
+			 struct tnr_buffer *message)
+{
+	const struct tnr_buffer *machine = &peer->account->machine;
+	const char *client = peer->policy.name;
+	struct tnr_worker_setup setup = {
+		.welcome.version =
+			tnr_min(peer->hello.newest_version, TNR_WIRE_VERSION),
+		.policy = peer->policy,
+	};
+	struct tnr_admission admission = { .service = peer->hello.service,
+					   .keyed = psk != NULL };
+
+	memcpy(setup.welcome.cookie, peer->cookie, sizeof(peer->cookie));
+	snprintf(setup.name, sizeof(setup.name), "%.40s%s%.64s pid %u", client,
+		 *client ? " " : "", peer->address, peer->hello.pid);
+	if (psk)
+		admission.psk = *psk;
+
+	/* Growing later would leave a copy of the secret behind. */
+	tnr_buffer_reserve(message,
+			   sizeof(setup) + sizeof(admission) + machine->size);
+	tnr_buffer_put(message, &setup, sizeof(setup));
+	tnr_buffer_put(message, &admission, sizeof(admission));
+	tnr_buffer_put(message, machine->data, machine->size);
+	tnr_key_wipe(&admission.psk);
+}
+
+static int send_setup(struct tnr_peer *peer, const struct tnr_key *psk)
+{
+	struct tnr_buffer message = { 0 };
+	int counters = -1, error;
+
+	if (peer->listener->metrics)
+		peer->counters = tnr_counters_create(&counters);
+	encode_setup(peer, psk, &message);
+	error = tnr_broker_send(peer->control, message.data, message.size,
+				counters);
+	explicit_bzero(message.data, message.size);
+	tnr_buffer_free(&message);
+	if (counters >= 0)
+		close(counters);
+	return error;
+}
+
+int tnr_spawn_worker(struct tnr_peer *peer, const struct tnr_key *psk)
+{
+	int pair[2], error;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return -errno;
+	peer->control = pair[0];
+	tnr_random(peer->cookie, sizeof(peer->cookie));
+
+	error = send_setup(peer, psk);
+	if (!error) {
+		peer->pid = fork();
+		if (!peer->pid)
+			exec_worker(peer->socket, pair[1]);
+		if (peer->pid < 0)
+			error = -errno;
+	}
+	close(pair[1]);
+	if (error) {
+		close(pair[0]);
+		if (peer->counters)
+			tnr_counters_destroy(peer->counters);
+	}
+	return error;
+}

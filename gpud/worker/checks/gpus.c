@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Hides the GPUs that a key may not use. Shutting a GPU's node is not enough:
+ * the control node lists every GPU, and attaches one by its id, as UVM does by
+ * its UUID. Nothing here runs for a key that may use them all.
+ */
+#include "gpud/driver/driver.h"
+#include "gpud/worker/worker.h"
+#include "lib/abi/nvidia.h"
+
+#include <errno.h>
+#include <linux/ioctl.h>
+
+#define ID_SIZE sizeof(uint32_t)
+#define ID_LIST_SIZE (TNR_MAX_GPUS * ID_SIZE)
+#define UUID_SIZE 16
+
+/* nv-ioctl.h: nv_ioctl_card_info_t */
+struct card {
+	uint8_t valid, location[15];
+	uint32_t id;
+	uint8_t resources[36];
+	uint32_t minor, pad[3];
+};
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_ID_INFO_V2_PARAMS */
+struct id_info {
+	uint32_t id, flags, instance, rest[5];
+};
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_UUID_FROM_GPU_ID_PARAMS */
+struct id_to_uuid {
+	uint32_t id, flags;
+	uint8_t uuid[256];
+	uint32_t length;
+};
+
+#define UUID_AS_BYTES 2
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_UUID_INFO_PARAMS */
+struct uuid_to_id {
+	uint8_t uuid[256];
+	uint32_t flags, id, instance, subdevice;
+};
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_ACTIVE_DEVICE_IDS_PARAMS */
+struct active_list {
+	uint32_t count;
+	struct active {
+		uint32_t id, partition[2];
+	} entries[256];
+};
+
+/* The parameters of each start with a GPU's id. */
+static const uint32_t controls_by_id[] = {
+	NV0000_CTRL_CMD_GPU_GET_ID_INFO,
+	NV0000_CTRL_CMD_GPU_GET_INIT_STATUS,
+	NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2,
+	NV0000_CTRL_CMD_GPU_GET_PCI_INFO,
+	NV0000_CTRL_CMD_GPU_GET_UUID_FROM_GPU_ID,
+	NV0000_CTRL_CMD_GPU_QUERY_DRAIN_STATE,
+	NV0000_CTRL_CMD_GPU_ASYNC_ATTACH_ID,
+	NV0000_CTRL_CMD_GPU_WAIT_ATTACH_ID,
+};
+
+/*
+ * The allowed GPUs, and a root client of the worker's own to ask about them.
+ * It lasts for one request, since what is attached changes. If the driver does
+ * not answer, no GPU is allowed.
+ */
+struct survey {
+	const struct tnr_worker *worker;
+	bool started;
+	int fd;
+	uint32_t client;
+	uint32_t ids[TNR_MAX_GPUS];
+	unsigned int count;
+};
+
+static bool allows_card(const struct tnr_worker *worker,
+			const struct card *card)
+{
+	return card->valid &&
+	       tnr_machine_has_node(&worker->machine, card->minor) &&
+	       !tnr_policy_denies(&worker->policy, card->minor);
+}
+
+static int escape(const struct survey *survey, uint32_t number, void *argument,
+		  size_t size)
+{
+	return tnr_driver_ioctl(survey->fd,
+				_IOC(_IOC_READ | _IOC_WRITE, NV_IOCTL_MAGIC,
+				     number, size),
+				argument);
+}
+
+static void start(struct survey *survey)
+{
+	struct nv_rm_alloc root = { .class_id = NV01_ROOT_CLIENT };
+	struct card cards[TNR_MAX_GPUS] = { 0 };
+
+	if (survey->started)
+		return;
+	survey->started = true;
+	survey->fd = tnr_driver_open(TNR_NODE_CTL);
+	if (survey->fd < 0 ||
+	    escape(survey, NV_ESC_CARD_INFO, cards, sizeof(cards)) ||
+	    escape(survey, NV_ESC_RM_ALLOC, &root, sizeof(root)) || root.status)
+		return;
+	survey->client = root.object;
+	for (size_t i = 0; i < ARRAY_SIZE(cards); i++)
+		if (allows_card(survey->worker, &cards[i]))
+			survey->ids[survey->count++] = cards[i].id;
+}
+
+static void finish(const struct survey *survey)
+{
+	if (survey->started && survey->fd >= 0)
+		tnr_driver_close(survey->fd);
+}
+
+static bool ask(const struct survey *survey, uint32_t command, void *params,
+		size_t size)
+{
+	struct nv_rm_control call = { .client = survey->client,
+				      .object = survey->client,
+				      .command = command,
+				      .params = (uintptr_t)params,
+				      .params_size = size };
+
+	return !escape(survey, NV_ESC_RM_CONTROL, &call, sizeof(call)) &&
+	       !call.status;
+}
+
+static bool allows_id(struct survey *survey, uint32_t id)
+{
+	start(survey);
+	for (unsigned int i = 0; i < survey->count; i++)
+		if (survey->ids[i] == id)
+			return true;
+	return false;
+}
+
+/* A bit for the device instance of each allowed GPU that is attached. */
+static uint32_t allowed_instances(struct survey *survey)
+{
+	uint32_t mask = 0;
+
+	start(survey);
+	for (unsigned int i = 0; i < survey->count; i++) {
+		struct id_info info = { .id = survey->ids[i] };
+
+		if (ask(survey, NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, &info,
+			sizeof(info)) &&
+		    info.instance < TNR_MAX_GPUS)
+			mask |= 1U << info.instance;
+	}
+	return mask;
+}
+
+static bool allows_uuid(struct survey *survey, const void *uuid)
+{
+	start(survey);
+	for (unsigned int i = 0; i < survey->count; i++) {
+		struct id_to_uuid query = { .id = survey->ids[i],
+					    .flags = UUID_AS_BYTES };
+
+		if (ask(survey, NV0000_CTRL_CMD_GPU_GET_UUID_FROM_GPU_ID,
+			&query, sizeof(query)) &&
+		    !memcmp(query.uuid, uuid, UUID_SIZE))
+			return true;
+	}
+	return false;
+}
+
+static bool allows_control(struct survey *survey, const struct tnr_plan *plan)
+{
+	const uint32_t *ids = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPU_ATTACH_IDS, ID_LIST_SIZE);
+
+	/* The kernel attaches nothing for "all": that is left to open(). */
+	if (ids && ids[0] == NV0000_CTRL_GPU_ATTACH_ALL_PROBED_IDS)
+		return true;
+	for (size_t i = 0;
+	     ids && i < TNR_MAX_GPUS && ids[i] != NV0000_CTRL_GPU_INVALID_ID;
+	     i++)
+		if (!allows_id(survey, ids[i]))
+			return false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(controls_by_id); i++) {
+		ids = tnr_plan_control(plan, controls_by_id[i], ID_SIZE);
+		if (ids)
+			return allows_id(survey, *ids);
+	}
+	return true;
+}
+
+static bool allows_request(struct survey *survey, const struct tnr_plan *plan)
+{
+	const struct nv_rm_alloc *alloc =
+		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
+	const uint32_t *ids = tnr_plan_escape(plan, NV_ESC_ATTACH_GPUS_TO_FD);
+	const void *uuid = tnr_plan_uvm(plan, UVM_REGISTER_GPU);
+
+	if (uuid)
+		return allows_uuid(survey, uuid);
+	if (alloc && alloc->class_id == NV01_DEVICE_0) {
+		const void *params = tnr_plan_params(plan, ID_SIZE);
+		uint32_t instance = params ? tnr_get32(params, 0) : 0;
+
+		return instance < TNR_MAX_GPUS &&
+		       allowed_instances(survey) >> instance & 1;
+	}
+	for (size_t i = 0; ids && i < plan->pieces[0].size / ID_SIZE; i++)
+		if (ids[i] && !allows_id(survey, ids[i]))
+			return false;
+	return allows_control(survey, plan);
+}
+
+bool tnr_gpus_admit(struct tnr_request *request)
+{
+	struct survey survey = { .worker = request->worker };
+	bool allowed = !request->worker->policy.denied_count ||
+		       allows_request(&survey, &request->plan);
+
+	finish(&survey);
+	return allowed ||
+	       tnr_ioctl_refuse(request, NV_ERR_INSUFFICIENT_PERMISSIONS,
+				"it names a GPU that the key may not use");
+}
+
+static void filter_cards(const struct tnr_worker *worker, struct card *cards,
+			 size_t count)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (allows_card(worker, &cards[i]))
+			cards[kept++] = cards[i];
+	memset(cards + kept, 0, (count - kept) * sizeof(*cards));
+}
+
+/* @flags is NULL, or has an entry for each id. */
+static void filter_ids(struct survey *survey, uint32_t *ids, uint32_t *flags)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < TNR_MAX_GPUS; i++) {
+		if (!allows_id(survey, ids[i]))
+			continue;
+		if (flags)
+			flags[kept] = flags[i];
+		ids[kept++] = ids[i];
+	}
+	memset(ids + kept, 0xff, (TNR_MAX_GPUS - kept) * ID_SIZE);
+	if (flags)
+		memset(flags + kept, 0, (TNR_MAX_GPUS - kept) * ID_SIZE);
+}
+
+/* The probed ids, the excluded ones, and from branch 580 on, flags. */
+static void filter_probed(struct survey *survey, const struct tnr_plan *plan)
+{
+	uint32_t *ids = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPU_GET_PROBED_IDS, 2 * ID_LIST_SIZE);
+
+	if (!ids)
+		return;
+	filter_ids(survey, ids,
+		   tnr_plan_params(plan, 3 * ID_LIST_SIZE) ?
+			   ids + 2 * (size_t)TNR_MAX_GPUS :
+			   NULL);
+	filter_ids(survey, ids + TNR_MAX_GPUS, NULL);
+}
+
+static void filter_active(struct survey *survey, struct active_list *list)
+{
+	uint32_t kept = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(list->entries); i++) {
+		struct active entry = list->entries[i];
+
+		list->entries[i] = (struct active){ 0 };
+		if (i < list->count && allows_id(survey, entry.id))
+			list->entries[kept++] = entry;
+	}
+	list->count = kept;
+}
+
+void tnr_gpus_filter(struct tnr_request *request)
+{
+	struct survey survey = { .worker = request->worker };
+	struct tnr_plan *plan = &request->plan;
+	struct card *cards = tnr_plan_escape(plan, NV_ESC_CARD_INFO);
+	uint32_t *attached = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPU_GET_ATTACHED_IDS, ID_LIST_SIZE);
+	uint32_t *instances = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPU_GET_DEVICE_IDS, ID_SIZE);
+	struct active_list *active = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPU_GET_ACTIVE_DEVICE_IDS,
+		sizeof(*active));
+	struct uuid_to_id *found = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPU_GET_UUID_INFO, sizeof(*found));
+
+	if (!request->worker->policy.denied_count)
+		return;
+	if (cards)
+		filter_cards(request->worker, cards,
+			     plan->pieces[0].size / sizeof(*cards));
+	if (attached)
+		filter_ids(&survey, attached, NULL);
+	if (instances)
+		*instances &= allowed_instances(&survey);
+	if (active)
+		filter_active(&survey, active);
+	if (found && !allows_id(&survey, found->id)) {
+		found->id = found->instance = found->subdevice = 0;
+		tnr_plan_set_status(plan, NV_ERR_OBJECT_NOT_FOUND);
+	}
+	filter_probed(&survey, plan);
+	finish(&survey);
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a worker knows of its own RM objects and of their CPU mappings. The
+ * client's forwarder keeps the same tree, but nothing here rests on its word.
+ * Only the main thread uses it.
+ */
+#ifndef TNR_LEDGER_H
+#define TNR_LEDGER_H
+
+#include "gpud/broker.h"
+#include "lib/base/map.h"
+
+#include <sys/queue.h>
+
+#define TNR_MAX_OBJECTS 262144
+#define TNR_MAX_TOKENS 65536
+
+struct tnr_device_file;
+struct tnr_request;
+struct tnr_token;
+struct tnr_worker;
+
+/* Starts zeroed. */
+struct tnr_ledger {
+	struct tnr_map objects;
+	unsigned int root_count;
+	/* The RM_FREE requests that are under way. */
+	LIST_HEAD(, tnr_request) frees;
+
+	LIST_HEAD(, tnr_token) tokens;
+	unsigned int token_count;
+	uint64_t last_alias;
+};
+
+/*
+ * The admit functions return whether the driver is to see the request. If not,
+ * they have answered it. Each has a partner for when the driver has answered.
+ */
+
+/* ledger.c */
+bool tnr_ledger_admit(struct tnr_request *request);
+void tnr_ledger_settle(struct tnr_request *request);
+/* Returns false, and forgets nothing, if @file must stay open. */
+bool tnr_ledger_forget_file(struct tnr_device_file *file);
+bool tnr_ledger_has(const struct tnr_ledger *ledger, uint32_t client,
+		    uint32_t handle);
+/* Whether freeing @top would free @handle. */
+bool tnr_ledger_lies_under(const struct tnr_ledger *ledger, uint32_t client,
+			   uint32_t handle, uint32_t top);
+
+/* token.c */
+bool tnr_token_admit(struct tnr_request *request);
+void tnr_token_settle(struct tnr_request *request);
+/* Whether freeing @top would take a BAR window that this worker has mapped. */
+bool tnr_token_pins(const struct tnr_worker *worker, uint32_t client,
+		    uint32_t top);
+/* Drops the tokens whose objects are gone. */
+void tnr_token_prune(struct tnr_ledger *ledger);
+
+#endif

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT
+/* The driver's files that a worker has open, and their events. */
+#include "gpud/driver/driver.h"
+#include "gpud/worker/worker.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+/* A file that stays readable for this many polls has events with data. */
+#define STUBBORN_POLLS 4
+#define REPOLL_PERIOD (10 * TNR_MS)
+
+static void run_open(struct tnr_job *job)
+{
+	struct tnr_request *request =
+		container_of(job, struct tnr_request, job);
+
+	request->fd = tnr_driver_open(request->open.node);
+	if (request->fd < 0)
+		request->error = request->fd;
+}
+
+static void run_borrow(struct tnr_job *job)
+{
+	struct tnr_request *request =
+		container_of(job, struct tnr_request, job);
+	struct tnr_broker_request borrow = {
+		.kind = TNR_BROKER_BORROW, .passport = request->open.passport
+	};
+	uint32_t node;
+
+	request->fd = -1;
+	/* The node decides which tables apply, so the lender must vouch. */
+	if (tnr_broker_ask(request->worker->control, &borrow, &node,
+			   sizeof(node), &request->fd) == sizeof(node) &&
+	    request->fd >= 0 && node == request->open.node)
+		return;
+	if (request->fd >= 0)
+		tnr_driver_close(request->fd);
+	request->error = -EIO;
+}
+
+int tnr_file_open(struct tnr_worker *worker, uint32_t type,
+		  struct tnr_reader *frame)
+{
+	const struct tnr_wire_open *open =
+		tnr_reader_get(frame, struct tnr_wire_open);
+	struct tnr_request *request;
+
+	if (!open || !open->file)
+		return -EPROTO;
+	request = tnr_request_new(worker, type, open->tag);
+	if (!request)
+		return -EPROTO;
+	request->open = *open;
+	request->job.run = type == TNR_FRAME_OPEN ? run_open : run_borrow;
+
+	if (!tnr_machine_has_node(&worker->machine, open->node) ||
+	    tnr_policy_denies(&worker->policy, open->node))
+		request->error = -ENODEV;
+	else if (worker->files.count >= TNR_MAX_FILES)
+		request->error = -EMFILE;
+
+	if (request->error)
+		tnr_pool_finish(&worker->pool, &request->job);
+	else
+		tnr_pool_run(&worker->pool, &request->job);
+	return 0;
+}
+
+static void poll_fired(struct tnr_op *op, int events)
+{
+	struct tnr_device_file *file =
+		container_of(op, struct tnr_device_file, poll);
+	struct tnr_worker *worker = file->worker;
+	int polls = 0;
+
+	if (events < 0 || events & (POLLHUP | POLLERR))
+		tnr_link_fail(&worker->link, -ENODEV);
+
+	/* Events without data merge, and each is gone once a poll saw it. */
+	while (polls < STUBBORN_POLLS && tnr_driver_poll(file->fd))
+		polls++;
+	file->fired = worker->events_fired = true;
+
+	if (polls < STUBBORN_POLLS)
+		tnr_file_watch_events(file);
+	else
+		worker->repoll_at = tnr_now() + REPOLL_PERIOD;
+}
+
+void tnr_file_opened(struct tnr_request *request)
+{
+	struct tnr_worker *worker = request->worker;
+	struct tnr_device_file *file;
+
+	if (tnr_map_get(&worker->files, request->open.file)) {
+		tnr_driver_close(request->fd);
+		request->error = -EEXIST;
+		return;
+	}
+	file = tnr_zalloc(sizeof(*file));
+	*file = (struct tnr_device_file){ .worker = worker,
+					  .id = request->open.file,
+					  .node = request->open.node,
+					  .fd = request->fd,
+					  .references = 1,
+					  .poll.done = poll_fired };
+	tnr_map_put(&worker->files, file->id, file);
+}
+
+struct tnr_device_file *tnr_file_get(struct tnr_worker *worker, uint32_t id)
+{
+	struct tnr_device_file *file = tnr_map_get(&worker->files, id);
+
+	if (file)
+		file->references++;
+	return file;
+}
+
+/* Closing is no job, since the calls that follow must find it done. */
+void tnr_file_put(struct tnr_device_file *file)
+{
+	if (--file->references)
+		return;
+	tnr_loop_cancel(file->worker->loop, &file->poll);
+	if (!tnr_ledger_forget_file(file))
+		return;
+	tnr_client_forget_file(file);
+	tnr_driver_close(file->fd);
+	free(file);
+}
+
+int tnr_file_close(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	const struct tnr_wire_id *id =
+		tnr_reader_get(frame, struct tnr_wire_id);
+	struct tnr_device_file *file;
+
+	if (!id)
+		return -EPROTO;
+	file = tnr_map_remove(&worker->files, id->id);
+	if (file)
+		tnr_file_put(file);
+	return 0;
+}
+
+void tnr_file_lend(struct tnr_worker *worker, uint32_t id, int answer)
+{
+	struct tnr_device_file *file = tnr_map_get(&worker->files, id);
+
+	if (file)
+		tnr_broker_send(answer, &file->node, sizeof(file->node),
+				file->fd);
+}
+
+void tnr_file_watch_events(struct tnr_device_file *file)
+{
+	if (file->has_events && !file->poll.pending)
+		tnr_loop_poll(file->worker->loop, &file->poll, file->fd,
+			      POLLIN);
+}
+
+void tnr_file_send_events(struct tnr_worker *worker)
+{
+	if (!worker->events_fired)
+		return;
+	worker->events_fired = false;
+
+	for (size_t i = 0; i < worker->files.count; i++) {
+		struct tnr_device_file *file = worker->files.entries[i].value;
+		struct tnr_wire_id event = { .id = file->id };
+
+		if (file->fired)
+			tnr_link_send(&worker->link, TNR_FRAME_EVENT, &event,
+				      sizeof(event));
+		file->fired = false;
+	}
+}
+
+void tnr_file_repoll(struct tnr_worker *worker)
+{
+	if (!worker->repoll_at || worker->now < worker->repoll_at)
+		return;
+	worker->repoll_at = 0;
+	for (size_t i = 0; i < worker->files.count; i++)
+		tnr_file_watch_events(worker->files.entries[i].value);
+}

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A page that the client may read must be compared before every batch. So it
+ * is lent for a limited time, and what the CPU is not using costs nothing.
+ */
+#include "gpud/driver/driver.h"
+#include "gpud/worker/worker.h"
+
+#include <errno.h>
+
+#define MAX_QUICK_PAGES 512
+#define MAX_BULK_PAGES 8192
+#define EXPIRY_PERIOD (500 * TNR_US)
+
+static const enum tnr_lane leased_lanes[] = { TNR_LANE_QUICK, TNR_LANE_BULK,
+					      TNR_LANE_MANAGED,
+					      TNR_LANE_DEVICE };
+
+/* Pinned pages have no term, and a fresh one has not yet been delivered. */
+static bool can_close(const struct tnr_watch *watch)
+{
+	return watch->term && !watch->fresh && !watch->closed;
+}
+
+void tnr_lease_close(struct tnr_worker *worker, struct tnr_watch *watch)
+{
+	if (!can_close(watch))
+		return;
+	watch->closed = true;
+	tnr_watch_array_add(&worker->closing, watch);
+}
+
+void tnr_lease_end_closed(struct tnr_worker *worker)
+{
+	struct tnr_watch_array *closing = &worker->closing;
+	struct tnr_watch **items = closing->items;
+
+	tnr_watch_array_sort(closing);
+	for (size_t first = 0, end; first < closing->count; first = end) {
+		struct tnr_real_region *region = items[first]->region;
+		struct tnr_wire_pages run = { region->id, items[first]->page, 0,
+					      0 };
+
+		end = tnr_watch_run_end(closing, first, SIZE_MAX);
+		run.count = end - first;
+		tnr_link_send(&worker->link, TNR_FRAME_STALE, &run,
+			      sizeof(run));
+	}
+	for (size_t i = 0; i < closing->count; i++)
+		tnr_real_region_unwatch(worker, items[i]);
+	closing->count = 0;
+}
+
+/* Ends the oldest leases of @lane, to make room for @count more. */
+static void make_room(struct tnr_worker *worker, enum tnr_lane lane,
+		      size_t count)
+{
+	size_t limit = lane == TNR_LANE_QUICK ? MAX_QUICK_PAGES :
+						MAX_BULK_PAGES;
+	struct tnr_watch *watch;
+
+	if (worker->mirror.counts[lane] + count <= limit)
+		return;
+	TAILQ_FOREACH(watch, &worker->mirror.lanes[lane], entry) {
+		if (worker->closing.count == count)
+			break;
+		tnr_lease_close(worker, watch);
+	}
+	tnr_lease_end_closed(worker);
+}
+
+static enum tnr_lane choose_lane(const struct tnr_real_region *region,
+				 const struct tnr_wire_fetch *fetch)
+{
+	/* A semaphore pool is mapped as managed memory is, but never moves. */
+	if (region->backing == TNR_BACKING_MANAGED &&
+	    !(region->flags & TNR_REGION_FLAGS))
+		return TNR_LANE_MANAGED;
+	if (region->backing == TNR_BACKING_DEVICE)
+		return TNR_LANE_DEVICE;
+	return fetch->flags & TNR_FETCH_QUICK ? TNR_LANE_QUICK : TNR_LANE_BULK;
+}
+
+int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	const struct tnr_wire_fetch *fetch =
+		tnr_reader_get(frame, struct tnr_wire_fetch);
+	const struct tnr_hash *hashes = NULL;
+	struct tnr_real_region *region;
+	enum tnr_lane lane;
+
+	if (!fetch || fetch->count > TNR_MAX_FETCH_PAGES || !fetch->lease_us)
+		return -EPROTO;
+	region = tnr_real_region_find(worker, fetch->region, fetch->first,
+				      fetch->count);
+	if (!region ||
+	    region->flags & (TNR_REGION_PINNED | TNR_REGION_USERMODE))
+		return -EPROTO;
+	if (fetch->flags & TNR_FETCH_HASHES) {
+		hashes = tnr_reader_take(frame, fetch->count * sizeof(*hashes));
+		if (!hashes)
+			return -EPROTO;
+	}
+	if (!region->base) {
+		struct tnr_wire_pages run = { region->id, fetch->first,
+					      fetch->count, 0 };
+
+		tnr_link_send(&worker->link, TNR_FRAME_LOST, &run, sizeof(run));
+		return 0;
+	}
+
+	lane = choose_lane(region, fetch);
+	make_room(worker, lane, fetch->count);
+	for (uint32_t i = 0; i < fetch->count; i++) {
+		struct tnr_watch *watch = region->watches[fetch->first + i];
+
+		if (!watch)
+			watch = tnr_real_region_watch(worker, region,
+						      fetch->first + i, lane);
+		watch->fresh = true;
+		watch->push = fetch->flags & TNR_FETCH_PUSH;
+		watch->flagless = fetch->flags & TNR_FETCH_FLAGLESS;
+		watch->term = fetch->lease_us * TNR_US;
+		watch->credit = fetch->credit;
+		watch->has_known = hashes;
+		if (hashes)
+			watch->known = hashes[i];
+		tnr_mirror_touch(&worker->mirror, watch);
+	}
+	tnr_mirror_fill(&worker->mirror);
+	worker->fresh_pages += fetch->count;
+	return 0;
+}
+
+int tnr_lease_forget(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	const struct tnr_wire_pages *run =
+		tnr_reader_get(frame, struct tnr_wire_pages);
+	struct tnr_real_region *region;
+
+	if (!run || run->count > MAX_BULK_PAGES)
+		return -EPROTO;
+	region = tnr_real_region_find(worker, run->region, run->first,
+				      run->count);
+	if (!region)
+		return -EPROTO;
+	for (uint32_t i = 0; i < run->count; i++)
+		if (region->watches[run->first + i])
+			tnr_lease_close(worker,
+					region->watches[run->first + i]);
+	tnr_lease_end_closed(worker);
+	return 0;
+}
+
+void tnr_lease_expire(struct tnr_worker *worker)
+{
+	uint64_t next = TNR_FOREVER;
+	struct tnr_watch *watch;
+
+	if (worker->now < worker->next_expiry)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(leased_lanes); i++) {
+		TAILQ_FOREACH(watch, &worker->mirror.lanes[leased_lanes[i]],
+			      entry) {
+			if (watch->expires <= worker->now)
+				tnr_lease_close(worker, watch);
+			else
+				next = tnr_min(next, watch->expires);
+		}
+	}
+	tnr_lease_end_closed(worker);
+	worker->next_expiry = tnr_max(next, worker->now + EXPIRY_PERIOD);
+}
+
+void tnr_lease_charge(struct tnr_worker *worker)
+{
+	struct tnr_watch *watch;
+
+	for (size_t i = 0; i < ARRAY_SIZE(leased_lanes); i++) {
+		TAILQ_FOREACH(watch, &worker->mirror.lanes[leased_lanes[i]],
+			      entry) {
+			if (watch->moved)
+				watch->quiet_batches = 0;
+			else if (watch->credit &&
+				 ++watch->quiet_batches >= watch->credit)
+				tnr_lease_close(worker, watch);
+		}
+	}
+}
+
+/* Comparing a managed page that the GPU has taken would pull it back. */
+static void close_departed(struct tnr_worker *worker)
+{
+	struct tnr_watch *next =
+		TAILQ_FIRST(&worker->mirror.lanes[TNR_LANE_MANAGED]);
+
+	while (next) {
+		struct tnr_watch *run[TNR_MAX_FETCH_PAGES];
+		bool resident[ARRAY_SIZE(run)];
+		size_t count = 0;
+
+		do {
+			run[count++] = next;
+			next = TAILQ_NEXT(next, entry);
+		} while (next && count < ARRAY_SIZE(run) &&
+			 tnr_watch_precedes(run[count - 1], next));
+
+		tnr_driver_resident(run[0]->live, count, resident);
+		for (size_t i = 0; i < count; i++)
+			if (!resident[i])
+				tnr_lease_close(worker, run[i]);
+	}
+}
+
+void tnr_lease_end_costly(struct tnr_worker *worker)
+{
+	struct tnr_watch *watch;
+
+	close_departed(worker);
+	/* Comparing video memory takes longer than fetching it again. */
+	TAILQ_FOREACH(watch, &worker->mirror.lanes[TNR_LANE_DEVICE], entry)
+		if (!watch->push)
+			tnr_lease_close(worker, watch);
+	tnr_lease_end_closed(worker);
+}

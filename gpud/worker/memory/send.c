@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What the GPU wrote reaches the client. A batch accounts for every page that
+ * the client may read: each is found unchanged, is patched, or goes stale.
+ */
+#include "gpud/worker/worker.h"
+#include "lib/abi/nvidia.h"
+
+static uint32_t read_register(const struct tnr_real_region *usermode,
+			      uint32_t offset)
+{
+	return *(volatile uint32_t *)(usermode->base + offset);
+}
+
+static void send_word(struct tnr_worker *worker,
+		      const struct tnr_real_region *region, uint32_t offset,
+		      uint32_t value)
+{
+	struct tnr_wire_word word = { region->id, value, offset };
+
+	tnr_link_send(&worker->link, TNR_FRAME_WORD, &word, sizeof(word));
+}
+
+/* libcuda checks this count after a wait, so it must not lag the completion. */
+void tnr_publish_error_counts(struct tnr_worker *worker)
+{
+	for (size_t i = 0; i < worker->usermodes.count; i++) {
+		struct tnr_real_region *usermode =
+			worker->usermodes.entries[i].value;
+		uint32_t errors;
+
+		if (!(usermode->flags & TNR_REGION_ERRORS))
+			continue;
+		errors = read_register(usermode, NV_USERMODE_ERRORS);
+		if (errors != usermode->errors)
+			send_word(worker, usermode, NV_USERMODE_ERRORS, errors);
+		usermode->errors = errors;
+	}
+}
+
+static void check_known(void *context, size_t index)
+{
+	struct tnr_watch *watch = ((struct tnr_watch **)context)[index];
+	struct tnr_hash hash;
+
+	if (!watch->has_known)
+		return;
+	hash = tnr_page->hash(watch->twin);
+	watch->has_known = hash.low == watch->known.low &&
+			   hash.high == watch->known.high;
+}
+
+static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
+			 size_t count)
+{
+	const struct tnr_real_region *region = run[0]->region;
+	struct tnr_wire_content content = {
+		.pages = { region->id, run[0]->page, count, worker->batches }
+	};
+	struct tnr_page_copy copies[TNR_MAX_FRAME_PAGES];
+	struct tnr_link *link = &worker->link;
+	size_t sent = 0;
+	uint8_t *space;
+
+	tnr_crew_run(&worker->mirror.crew, check_known, run, count,
+		     run[0]->live);
+	for (size_t i = 0; i < count; i++)
+		content.sent |= (uint64_t)!run[i]->has_known << i;
+
+	tnr_link_begin(link, TNR_FRAME_CONTENT, &content, sizeof(content));
+	space = tnr_buffer_reserve(&link->out, count * TNR_PAGE_SIZE);
+	tnr_for_each_bit(i, content.sent) {
+		copies[sent] =
+			(struct tnr_page_copy){ space + sent * TNR_PAGE_SIZE,
+						run[i]->twin };
+		sent++;
+	}
+	tnr_crew_copy(&worker->mirror.crew, copies, sent, run[0]->live);
+	link->out.size += sent * TNR_PAGE_SIZE;
+	tnr_link_end(link);
+	if (sent == TNR_MAX_FRAME_PAGES)
+		tnr_link_push(link);
+}
+
+static void send_moved(struct tnr_worker *worker)
+{
+	struct tnr_watch_array *moved = &worker->mirror.moved;
+	struct tnr_watch **items = moved->items;
+
+	tnr_watch_array_sort(moved);
+	for (size_t first = 0, end; first < moved->count; first = end) {
+		const struct tnr_watch *lead = items[first];
+		const struct tnr_real_region *region = lead->region;
+
+		end = first + 1;
+		if (lead->closed)
+			continue;
+		while (end < moved->count &&
+		       end - first < TNR_MAX_FRAME_PAGES &&
+		       tnr_watch_precedes(items[end - 1], items[end]) &&
+		       items[end]->fresh == lead->fresh && !items[end]->closed)
+			end++;
+
+		if (lead->fresh)
+			send_content(worker, items + first, end - first);
+		else
+			tnr_mirror_send(&worker->mirror, &worker->link,
+					items + first, end - first, region->id,
+					worker->batches);
+	}
+}
+
+/* A lease counts from the delivery, however long the batch took to make. */
+static void start_leases(struct tnr_worker *worker)
+{
+	struct tnr_watch_array *moved = &worker->mirror.moved;
+	uint64_t now = tnr_now();
+
+	for (size_t i = 0; i < moved->count; i++) {
+		struct tnr_watch *watch = moved->items[i];
+
+		if (!watch->fresh)
+			continue;
+		watch->fresh = false;
+		watch->expires = now + watch->term;
+		worker->next_expiry =
+			tnr_min(worker->next_expiry, watch->expires);
+	}
+	worker->fresh_pages = 0;
+}
+
+static void take_snapshot(struct tnr_worker *worker)
+{
+	uint64_t start = tnr_now();
+
+	tnr_lease_end_costly(worker);
+	tnr_mirror_settle(&worker->mirror);
+	tnr_pace_scanned(&worker->pace, start);
+}
+
+static bool send_snapshot(struct tnr_worker *worker)
+{
+	struct tnr_wire_commit commit = { .ack = worker->batches };
+	struct tnr_mirror *mirror = &worker->mirror;
+	bool any_sent = false;
+
+	for (size_t i = 0; i < mirror->moved.count; i++) {
+		struct tnr_watch *watch = mirror->moved.items[i];
+
+		if (watch->restless || !watch->push)
+			tnr_lease_close(worker, watch);
+		any_sent |= !watch->closed;
+	}
+	/* Pages that are being read ahead must not use up each other's credit. */
+	if (!worker->fresh_pages)
+		tnr_lease_charge(worker);
+
+	send_moved(worker);
+	if (worker->fresh_pages)
+		start_leases(worker);
+	tnr_mirror_clear(mirror);
+	tnr_lease_end_closed(worker);
+	tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
+	worker->unacked_pages = 0;
+	return any_sent;
+}
+
+bool tnr_publish(struct tnr_worker *worker)
+{
+	take_snapshot(worker);
+	tnr_mirror_complete(&worker->mirror);
+	if (!worker->mirror.moved.count)
+		return false;
+	tnr_publish_error_counts(worker);
+	return send_snapshot(worker);
+}
+
+bool tnr_publish_poll(struct tnr_worker *worker)
+{
+	struct tnr_mirror *mirror = &worker->mirror;
+
+	tnr_lease_expire(worker);
+	if (tnr_link_congested(&worker->link) ||
+	    tnr_dwell_holds(&worker->dwell, worker->now))
+		return false;
+	if (!tnr_mirror_poll(mirror) &&
+	    (worker->now < worker->pace.slow_poll_at ||
+	     tnr_mirror_is_all_quick(mirror)))
+		return false;
+
+	take_snapshot(worker);
+	/* Flagless pages wait for whatever announces them. */
+	if (!mirror->moved.count)
+		return false;
+	tnr_publish_error_counts(worker);
+	tnr_dwell_found(&worker->dwell, worker->now);
+	/* That register is so slow to read that the last write may have come. */
+	if (tnr_mirror_is_all_quick(mirror) && tnr_mirror_poll(mirror)) {
+		tnr_dwell_found(&worker->dwell, worker->now);
+		return tnr_publish(worker);
+	}
+	tnr_mirror_complete(mirror);
+	return send_snapshot(worker);
+}

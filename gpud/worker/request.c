@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: MIT
+/* A request's way from the wire to a job, and its reply's way back. */
+#include "gpud/counters.h"
+#include "gpud/worker/worker.h"
+#include "lib/abi/nvidia.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct tnr_request *tnr_request_new(struct tnr_worker *worker, uint32_t type,
+				    uint32_t tag)
+{
+	struct tnr_request *request;
+
+	if (worker->job_count == TNR_MAX_JOBS)
+		return NULL;
+	worker->job_count++;
+	request = tnr_zalloc(sizeof(*request));
+	request->worker = worker;
+	request->type = type;
+	request->tag = tag;
+	return request;
+}
+
+static void hold_files(struct tnr_request *request,
+		       const struct tnr_piece *piece)
+{
+	tnr_for_each_field(field, piece) {
+		struct tnr_device_file *file;
+
+		if (field->kind != TNR_FIELD_FD)
+			continue;
+		file = tnr_file_get(request->worker,
+				    tnr_get32(piece->data, field->at));
+		if (file)
+			request->files[request->file_count++] = file;
+	}
+}
+
+/* Fills the plan. Sets *@status if the tables refuse the request. */
+static int read_pieces(struct tnr_request *request, struct tnr_reader *frame,
+		       uint32_t *status)
+{
+	struct tnr_plan *plan = &request->plan;
+
+	for (unsigned int i = 0; i < plan->count && !*status; i++) {
+		struct tnr_piece *piece = &plan->pieces[i];
+		uint32_t size;
+		const void *data = tnr_reader_blob(frame, &size);
+
+		if (!data || size != piece->size)
+			return -EPROTO;
+		memcpy(piece->data, data, size);
+		hold_files(request, piece);
+		*status = tnr_plan_expand(plan, i);
+	}
+	return 0;
+}
+
+static int hold_registered(struct tnr_request *request)
+{
+	const struct nv_rm_alloc_memory *alloc =
+		tnr_plan_registers(&request->plan);
+	struct tnr_real_region *region;
+
+	if (!alloc)
+		return 0;
+	region = tnr_real_region_find(request->worker, request->ioctl.region,
+				      request->ioctl.first_page,
+				      alloc->limit / TNR_PAGE_SIZE + 1);
+	if (!region || region->backing != TNR_BACKING_ANONYMOUS)
+		return -EPROTO;
+	region->references++;
+	request->registered = region;
+	return 0;
+}
+
+static void run_ioctl(struct tnr_job *job)
+{
+	struct tnr_request *request =
+		container_of(job, struct tnr_request, job);
+
+	for (; request && request->admitted; request = request->rider) {
+		tnr_ioctl_run(request);
+		if (!request->succeeded)
+			break;
+	}
+}
+
+/* Takes the pieces from @frame, and decides whether the ioctl may run. */
+static int admit(struct tnr_request *request,
+		 const struct tnr_wire_ioctl *ioctl, struct tnr_reader *frame)
+{
+	struct tnr_worker *worker = request->worker;
+	uint32_t status = NV_OK;
+
+	tnr_count_call();
+	request->ioctl = *ioctl;
+	request->files[request->file_count++] =
+		tnr_file_get(worker, ioctl->file);
+
+	request->error = tnr_plan_start(&request->plan, worker->abi,
+					request->files[0]->node,
+					ioctl->request);
+	if (read_pieces(request, frame, &status))
+		return -EPROTO;
+	if (request->error || status) {
+		tnr_ioctl_refuse(request, status,
+				 "the ABI tables do not allow it");
+		return 0;
+	}
+
+	if (hold_registered(request))
+		return -EPROTO;
+	if (request->registered && !request->registered->base)
+		tnr_plan_set_status(&request->plan, NV_ERR_NO_MEMORY);
+	else
+		request->admitted = tnr_ledger_admit(request);
+	return 0;
+}
+
+/* Each gets every check of a control that came in a frame of its own. */
+static int admit_riders(struct tnr_request *last, struct tnr_reader *frame)
+{
+	const struct tnr_wire_ioctl control = { .file = last->ioctl.file,
+						.request = NV_RM_CONTROL };
+
+	for (int count = 0; last->admitted && frame->left; count++) {
+		if (count == TNR_MAX_RIDERS)
+			return -EPROTO;
+		last->rider = tnr_zalloc(sizeof(*last));
+		last->rider->worker = last->worker;
+		last = last->rider;
+		if (admit(last, &control, frame))
+			return -EPROTO;
+	}
+	return 0;
+}
+
+/* Returns NULL for a frame that breaks the protocol. */
+static struct tnr_request *read_request(struct tnr_worker *worker,
+					struct tnr_reader *frame)
+{
+	const struct tnr_wire_ioctl *ioctl =
+		tnr_reader_get(frame, struct tnr_wire_ioctl);
+	struct tnr_request *request;
+
+	if (!ioctl || !tnr_map_get(&worker->files, ioctl->file))
+		return NULL;
+	request = tnr_request_new(worker, TNR_FRAME_IOCTL, ioctl->tag);
+	return request && !admit(request, ioctl, frame) ? request : NULL;
+}
+
+int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	struct tnr_request *request = read_request(worker, frame);
+
+	if (!request || admit_riders(request, frame))
+		return -EPROTO;
+
+	request->job.run = run_ioctl;
+	if (request->admitted)
+		tnr_pool_run(&worker->pool, &request->job);
+	else
+		tnr_pool_finish(&worker->pool, &request->job);
+	return 0;
+}
+
+static void finish_ioctl(struct tnr_request *request)
+{
+	struct tnr_device_file *file = request->files[0];
+
+	if (tnr_plan_escape(&request->plan, NV_ESC_ALLOC_OS_EVENT))
+		file->has_events = true;
+	/* The call may have read the events that kept the file readable. */
+	tnr_file_watch_events(file);
+
+	if (request->admitted)
+		tnr_ledger_settle(request);
+	if (request->mapped) {
+		tnr_real_region_add(request->worker, request->mapped);
+		/* libcuda takes the first count that it reads as its base. */
+		if (request->ioctl.region_flags & TNR_REGION_ERRORS)
+			tnr_publish_error_counts(request->worker);
+	}
+	if (request->registered)
+		tnr_real_region_put(request->registered);
+	while (request->file_count)
+		tnr_file_put(request->files[--request->file_count]);
+}
+
+static void free_request(struct tnr_request *request)
+{
+	struct tnr_request *rider;
+
+	request->worker->job_count--;
+	for (; request; request = rider) {
+		rider = request->rider;
+		tnr_plan_free(&request->plan);
+		free(request);
+	}
+}
+
+int tnr_request_halt(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	struct tnr_request *request = read_request(worker, frame);
+	char reason[100];
+
+	if (!request || !request->admitted ||
+	    !tnr_plan_control(&request->plan,
+			      NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, 0))
+		return -EPROTO;
+	tnr_ioctl_run(request);
+	if (!request->succeeded) {
+		snprintf(
+			reason, sizeof(reason),
+			"the driver cannot halt channels for strict order: error %d, status %#x",
+			-request->error, tnr_plan_status(&request->plan));
+		tnr_worker_give_up(worker, reason);
+	}
+	finish_ioctl(request);
+	free_request(request);
+	return 0;
+}
+
+void tnr_request_finish(struct tnr_request *request)
+{
+	struct tnr_link *link = &request->worker->link;
+	struct tnr_wire_reply reply = { .tag = request->tag };
+	struct tnr_request *rider;
+
+	if (request->type == TNR_FRAME_IOCTL)
+		finish_ioctl(request);
+	else if (!request->error)
+		tnr_file_opened(request);
+	for (rider = request->rider; rider; rider = rider->rider)
+		finish_ioctl(rider);
+
+	reply.error = -request->error;
+	tnr_link_begin(link, TNR_FRAME_REPLY, &reply, sizeof(reply));
+	tnr_plan_put(&link->out, &request->plan, request->plan.count);
+	for (rider = request->rider; rider && rider->succeeded;
+	     rider = rider->rider)
+		tnr_plan_put(&link->out, &rider->plan, rider->plan.count);
+	tnr_link_end(link);
+	free_request(request);
+}

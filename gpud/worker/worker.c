@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: MIT
+#include "gpud/worker/worker.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define MAX_WAITING_SIZE (128UL << 10)
+
+static int handle_frame(struct tnr_worker *worker, uint32_t type,
+			struct tnr_reader *frame)
+{
+	if (type != TNR_FRAME_WRITE && type != TNR_FRAME_REWRITE &&
+	    type != TNR_FRAME_SUBMIT)
+		tnr_apply_held_submit(worker);
+	if (worker->batch_open && type != TNR_FRAME_PATCH &&
+	    type != TNR_FRAME_COMMIT)
+		return -EPROTO;
+	/* Only a further fetch can share the batch that answers one. */
+	if (worker->fresh_pages &&
+	    (type != TNR_FRAME_FETCH ||
+	     worker->fresh_pages >= TNR_MAX_FRAME_PAGES)) {
+		tnr_publish(worker);
+		tnr_link_push(&worker->link);
+	}
+
+	switch (type) {
+	case TNR_FRAME_PING:
+		return 0;
+	case TNR_FRAME_PATCH:
+		return tnr_apply_patch(worker, frame);
+	case TNR_FRAME_COMMIT:
+		return tnr_apply_commit(worker, frame);
+	case TNR_FRAME_OPEN:
+	case TNR_FRAME_BORROW:
+		return tnr_file_open(worker, type, frame);
+	case TNR_FRAME_CLOSE:
+		return tnr_file_close(worker, frame);
+	case TNR_FRAME_IOCTL:
+		return tnr_request_ioctl(worker, frame);
+	case TNR_FRAME_HALT:
+		return tnr_request_halt(worker, frame);
+	case TNR_FRAME_REGION:
+		return tnr_real_region_create(worker, frame);
+	case TNR_FRAME_REGION_END:
+		return tnr_real_region_end(worker, frame);
+	case TNR_FRAME_FETCH:
+		return tnr_lease_fetch(worker, frame);
+	case TNR_FRAME_FORGET:
+		return tnr_lease_forget(worker, frame);
+	case TNR_FRAME_WRITE:
+	case TNR_FRAME_REWRITE:
+		return tnr_apply_write(worker, type, frame);
+	case TNR_FRAME_SUBMIT:
+		return tnr_apply_submit(worker, frame);
+	case TNR_FRAME_PEEK:
+		return tnr_apply_peek(worker, frame);
+	default:
+		return -EPROTO;
+	}
+}
+
+/*
+ * The client always reads, so not reading from it is how the worker keeps its
+ * own queue short, and cannot deadlock. It also keeps the link busy: what waits
+ * to be sent would otherwise wait until the next large batch is made.
+ */
+static bool takes_frames(const struct tnr_worker *worker)
+{
+	return worker->link.out.size < MAX_WAITING_SIZE;
+}
+
+static bool handle_frames(struct tnr_worker *worker)
+{
+	struct tnr_reader frame;
+	bool active = false;
+	char reason[80];
+	uint32_t type;
+
+	while (takes_frames(worker) &&
+	       (type = tnr_link_next(&worker->link, &frame))) {
+		if (handle_frame(worker, type, &frame)) {
+			snprintf(
+				reason, sizeof(reason),
+				"a frame of type %#x breaks the protocol, or a limit",
+				type);
+			tnr_worker_give_up(worker, reason);
+		}
+		active |= type != TNR_FRAME_PING && type != TNR_FRAME_PEEK;
+	}
+	tnr_apply_held_submit(worker);
+	return active;
+}
+
+/* Whatever the GPU wrote before a reply or an event goes ahead of it. */
+static bool report(struct tnr_worker *worker)
+{
+	struct tnr_job *job;
+	struct tnr_jobs jobs;
+
+	if (!tnr_pool_collect(&worker->pool, &jobs) && !worker->events_fired &&
+	    !worker->fresh_pages)
+		return false;
+
+	tnr_publish(worker);
+	while ((job = STAILQ_FIRST(&jobs))) {
+		STAILQ_REMOVE_HEAD(&jobs, entry);
+		tnr_request_finish(container_of(job, struct tnr_request, job));
+	}
+	tnr_file_send_events(worker);
+	return true;
+}
+
+static void sleep_for(struct tnr_worker *worker, uint64_t timeout)
+{
+	struct tnr_link *link = &worker->link;
+
+	tnr_link_flush(link);
+	if (!link->error && !(takes_frames(worker) && tnr_link_has_frame(link)))
+		tnr_loop_run(worker->loop, timeout);
+}
+
+static void run_one_turn(struct tnr_worker *worker)
+{
+	uint64_t timeout;
+	bool active;
+
+	worker->now = tnr_now();
+	active = handle_frames(worker);
+	if (!worker->batch_open) {
+		active |= report(worker);
+		active |= tnr_publish_poll(worker);
+	}
+	tnr_file_repoll(worker);
+	tnr_link_beat(&worker->link, worker->now,
+		      TNR_SERVER_PATIENCE_SECONDS * TNR_SECOND);
+	tnr_link_push(&worker->link);
+
+	if (active)
+		worker->pace.active_at = worker->now = tnr_now();
+	timeout = tnr_pace_timeout(&worker->pace, worker->now,
+				   tnr_mirror_count(&worker->mirror) ||
+					   worker->repoll_at);
+	if (timeout)
+		sleep_for(worker, timeout);
+	else if (!tnr_loop_run(worker->loop, 0) &&
+		 !tnr_link_poll(&worker->link))
+		tnr_pace_relax(&worker->pace);
+}
+
+static void read_control(struct tnr_op *op, int events tnr_unused)
+{
+	struct tnr_worker *worker =
+		container_of(op, struct tnr_worker, control_poll);
+	struct tnr_broker_request request;
+	ssize_t size;
+	int answer;
+
+	size = tnr_broker_receive(worker->control, &request, sizeof(request),
+				  &answer, MSG_DONTWAIT);
+	/* The listener is gone, and with it all say over this worker. */
+	if (size <= 0 && size != -EAGAIN)
+		_exit(EXIT_FAILURE);
+	if (answer >= 0) {
+		tnr_file_lend(worker, request.passport.file, answer);
+		close(answer);
+	}
+	tnr_loop_poll(worker->loop, op, worker->control, POLLIN);
+}
+
+void tnr_worker_heed_listener(struct tnr_worker *worker)
+{
+	worker->control_poll.done = read_control;
+	tnr_loop_poll(worker->loop, &worker->control_poll, worker->control,
+		      POLLIN);
+}
+
+void tnr_worker_serve(struct tnr_worker *worker)
+{
+	if (tnr_pool_init(&worker->pool, worker->loop))
+		tnr_worker_give_up(worker, "the worker cannot start");
+	pthread_mutex_init(&worker->clients_lock, NULL);
+	tnr_mirror_init(&worker->mirror);
+	tnr_pace_init(&worker->pace);
+	tnr_link_allow_pump(&worker->link);
+	worker->next_expiry = TNR_FOREVER;
+	tnr_worker_heed_listener(worker);
+
+	while (!worker->link.error)
+		run_one_turn(worker);
+}

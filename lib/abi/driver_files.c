@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: MIT
+#include "lib/abi/driver_files.h"
+#include "lib/base/buffer.h"
+
+#include <ctype.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LOADER_CACHE "/etc/ld.so.cache"
+#define LOADER_FOLDERS "/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
+#define USUAL_LIBRARY_FOLDERS                            \
+	"/usr/local/nvidia/lib64:/usr/local/nvidia/lib:" \
+	"/usr/lib/x86_64-linux-gnu/nvidia/current:"      \
+	"/run/nvidia/driver/usr/lib/x86_64-linux-gnu:"   \
+	"/run/opengl-driver/lib"
+#define USUAL_PROGRAM_FOLDERS                                     \
+	"/usr/bin:/usr/local/nvidia/bin:/usr/lib/nvidia/current:" \
+	"/run/nvidia/driver/usr/bin:/opt/bin"
+
+/* From glibc's dl-cache.h. Before 2.32, a table in an older format came first. */
+#define CACHE_MAGIC "glibc-ld.so.cache1.1"
+
+struct cache_header {
+	char magic[20];
+	uint32_t count;
+	uint32_t unused[6];
+};
+
+/* @name and @path are offsets from the header. */
+struct cache_entry {
+	uint32_t flags, name, path;
+	uint32_t unused[3];
+};
+
+const struct tnr_driver_file tnr_driver_files[TNR_DRIVER_FILE_COUNT] = {
+	[TNR_DRIVER_FILE_SMI] = {
+		.name = "nvidia-smi",
+		.program = true,
+	},
+	[TNR_DRIVER_FILE_NVML] = {
+		.name = "libnvidia-ml.so",
+		.versioned = true,
+		.links = { "libnvidia-ml.so.1", "libnvidia-ml.so" },
+	},
+	[TNR_DRIVER_FILE_CUDA] = {
+		.name = "libcuda.so",
+		.versioned = true,
+		.links = { "libcuda.so.1", "libcuda.so" },
+	},
+	[TNR_DRIVER_FILE_PTXJITCOMPILER] = {
+		.name = "libnvidia-ptxjitcompiler.so",
+		.versioned = true,
+		.links = { "libnvidia-ptxjitcompiler.so.1" },
+	},
+	[TNR_DRIVER_FILE_NVVM] = {
+		.name = "libnvidia-nvvm.so",
+		.versioned = true,
+		.links = { "libnvidia-nvvm.so.4" },
+	},
+	[TNR_DRIVER_FILE_NVVM70] = {
+		.name = "libnvidia-nvvm70.so.4",
+	},
+	[TNR_DRIVER_FILE_GPUCOMP] = {
+		.name = "libnvidia-gpucomp.so",
+		.versioned = true,
+	},
+	[TNR_DRIVER_FILE_TILEIRAS] = {
+		.name = "libnvidia-tileiras.so",
+		.versioned = true,
+	},
+	[TNR_DRIVER_FILE_CUDADEBUGGER] = {
+		.name = "libcudadebugger.so",
+		.versioned = true,
+		.links = { "libcudadebugger.so.1" },
+	},
+};
+
+bool tnr_is_driver_version(const char *text)
+{
+	return isdigit((unsigned char)*text) &&
+	       !text[strspn(text, "0123456789.")];
+}
+
+char *tnr_driver_file_name(enum tnr_driver_file_id id, const char *version)
+{
+	const struct tnr_driver_file *file = &tnr_driver_files[id];
+
+	return file->versioned ? tnr_format("%s.%s", file->name, version) :
+				 tnr_format("%s", file->name);
+}
+
+/* Returns NULL unless @path is a regular file that has content. */
+static char *map_file(const char *path, size_t *size)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	char *data = MAP_FAILED;
+	struct stat status;
+
+	if (fd < 0)
+		return NULL;
+	if (!fstat(fd, &status) && S_ISREG(status.st_mode)) {
+		*size = status.st_size;
+		data = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, fd, 0);
+	}
+	close(fd);
+	return data == MAP_FAILED ? NULL : data;
+}
+
+/* The 32-bit libraries have the same names. */
+static bool is_native(const char *path, const char *content)
+{
+	size_t size;
+	char *data = map_file(path, &size);
+	bool native;
+
+	if (!data)
+		return false;
+	native = size >= sizeof(Elf64_Ehdr) && !memcmp(data, ELFMAG, SELFMAG) &&
+		 data[EI_CLASS] == ELFCLASS64 &&
+		 (!content || memmem(data, size, content, strlen(content)));
+	munmap(data, size);
+	return native;
+}
+
+static char *sibling(const char *path, const char *name)
+{
+	return tnr_format("%.*s/%s", (int)(strrchr(path, '/') - path), path,
+			  name);
+}
+
+bool tnr_driver_file_matches(enum tnr_driver_file_id id, const char *path,
+			     const char *version)
+{
+	const struct tnr_driver_file *file = &tnr_driver_files[id];
+	char *name, *witness;
+	bool matches;
+
+	if (file->program)
+		return is_native(path, version);
+
+	/* A library with no version in its name has that of libcuda beside it. */
+	name = tnr_driver_file_name(file->versioned ? id : TNR_DRIVER_FILE_CUDA,
+				    version);
+	witness = sibling(path, name);
+	matches = is_native(path, NULL) &&
+		  (file->versioned ? !strcmp(witness, path) :
+				     !access(witness, F_OK));
+	free(witness);
+	free(name);
+	return matches;
+}
+
+/* @folders is a list with colons, like PATH. */
+static void add_folders(struct tnr_buffer *list, const char *folders)
+{
+	if (!folders)
+		return;
+	tnr_buffer_put(list, folders, strlen(folders));
+	tnr_buffer_put(list, ":", 1);
+}
+
+static const char *cache_string(const struct tnr_reader *cache, uint32_t at)
+{
+	if (at >= cache->left || !memchr(cache->next + at, 0, cache->left - at))
+		return "";
+	return (const char *)cache->next + at;
+}
+
+static void add_entries(struct tnr_buffer *list, const struct tnr_reader *cache,
+			const char *soname)
+{
+	struct tnr_reader table = *cache;
+	const struct cache_header *header =
+		tnr_reader_get(&table, struct cache_header);
+	const struct cache_entry *entry;
+
+	for (uint32_t i = 0; header && i < header->count; i++) {
+		const char *path;
+
+		entry = tnr_reader_get(&table, struct cache_entry);
+		if (!entry)
+			break;
+		path = cache_string(cache, entry->path);
+		if (*path != '/' ||
+		    strcmp(cache_string(cache, entry->name), soname))
+			continue;
+		tnr_buffer_put(list, path, strrchr(path, '/') - path);
+		tnr_buffer_put(list, ":", 1);
+	}
+}
+
+static void add_cached_folders(struct tnr_buffer *list, const char *soname)
+{
+	struct tnr_reader cache;
+	size_t size;
+	char *data = map_file(LOADER_CACHE, &size);
+
+	if (!data)
+		return;
+	cache.next = memmem(data, size, CACHE_MAGIC, strlen(CACHE_MAGIC));
+	if (cache.next) {
+		cache.left = size - ((const char *)cache.next - data);
+		add_entries(list, &cache, soname);
+	}
+	munmap(data, size);
+}
+
+/* The folders that the loader or the shell would search for @name, in order. */
+static void add_search_path(struct tnr_buffer *list,
+			    const struct tnr_driver_file *file,
+			    const char *name)
+{
+	if (file->program) {
+		add_folders(list, getenv("PATH"));
+		return;
+	}
+	add_folders(list, getenv("LD_LIBRARY_PATH"));
+	add_cached_folders(list, name);
+	add_folders(list, LOADER_FOLDERS);
+}
+
+/* Any version will do if @version is NULL. */
+static char *try_path(enum tnr_driver_file_id id, const char *folder,
+		      const char *name, const char *version)
+{
+	char *path = tnr_format("%s/%s", folder, name);
+	char *real = realpath(path, NULL);
+
+	free(path);
+	if (real && (version ? tnr_driver_file_matches(id, real, version) :
+			       is_native(real, NULL)))
+		return real;
+	free(real);
+	return NULL;
+}
+
+static char *search(enum tnr_driver_file_id id, const char *name,
+		    const char *version)
+{
+	const struct tnr_driver_file *file = &tnr_driver_files[id];
+	struct tnr_buffer list = { 0 };
+	char *rest, *folder, *found = NULL;
+
+	add_search_path(&list, file, name);
+	if (version && file->program) {
+		add_folders(&list, USUAL_PROGRAM_FOLDERS);
+	} else if (version) {
+		add_cached_folders(&list, "libcuda.so.1");
+		add_folders(&list, USUAL_LIBRARY_FOLDERS);
+	}
+	tnr_buffer_put(&list, "", 1);
+
+	rest = (char *)list.data;
+	while (!found && (folder = strsep(&rest, ":")))
+		if (*folder)
+			found = try_path(id, folder, name, version);
+	tnr_buffer_free(&list);
+	return found;
+}
+
+char *tnr_driver_file_find(enum tnr_driver_file_id id, const char *version)
+{
+	const char *soname = tnr_driver_files[id].links[0];
+	char *found = soname ? search(id, soname, version) : NULL;
+	char *name = tnr_driver_file_name(id, version);
+
+	found = found ?: search(id, name, version);
+	free(name);
+	return found;
+}
+
+char *tnr_driver_file_in_use(enum tnr_driver_file_id id)
+{
+	const struct tnr_driver_file *file = &tnr_driver_files[id];
+
+	return search(id, file->links[0] ?: file->name, NULL);
+}

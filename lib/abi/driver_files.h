@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* The user-space half of NVIDIA's driver, and where a machine keeps it. */
+#ifndef TNR_DRIVER_FILES_H
+#define TNR_DRIVER_FILES_H
+
+#include "lib/base/util.h"
+#include "uapi/tnr_host.h"
+
+struct tnr_driver_file {
+	/* If @versioned, the file's name goes on with '.' and the version. */
+	const char *name;
+	bool versioned;
+	bool program;
+	/* Other names that the loader is asked for. The first is the soname. */
+	const char *links[3];
+};
+
+extern const struct tnr_driver_file tnr_driver_files[TNR_DRIVER_FILE_COUNT];
+
+/* Whether @text is digits and dots, and so safe in the name of a file. */
+bool tnr_is_driver_version(const char *text);
+
+/* Each of these returns text to free, and all but the first may return NULL. */
+char *tnr_driver_file_name(enum tnr_driver_file_id id, const char *version);
+
+/* The real path of a copy that belongs to @version, wherever it is. */
+char *tnr_driver_file_find(enum tnr_driver_file_id id, const char *version);
+
+/*
+ * The real path of the copy that the loader or the shell would pick, whatever
+ * its version. A library must have a soname.
+ */
+char *tnr_driver_file_in_use(enum tnr_driver_file_id id);
+
+/* Whether the real path @path is that file, for x86-64 and of @version. */
+bool tnr_driver_file_matches(enum tnr_driver_file_id id, const char *path,
+			     const char *version);
+
+#endif

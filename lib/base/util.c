@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT
+#include "lib/base/util.h"
+#include "lib/base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void *checked(void *memory, size_t size)
+{
+	if (!memory) {
+		tnr_log("out of memory: cannot allocate %zu bytes", size);
+		abort();
+	}
+	return memory;
+}
+
+void *tnr_zalloc(size_t size)
+{
+	return checked(calloc(1, size ? size : 1), size);
+}
+
+void *tnr_realloc(void *old, size_t size)
+{
+	return checked(realloc(old, size ? size : 1), size);
+}
+
+char *tnr_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+	int size;
+
+	va_start(args, format);
+	size = vasprintf(&text, format, args);
+	va_end(args);
+	return checked(size < 0 ? NULL : text, strlen(format));
+}

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+#include "lib/config/client.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define AT(member) offsetof(struct tnr_client_config, member)
+
+static const struct tnr_config_key keys[] = {
+	{ .name = "server", .type = TNR_CONFIG_ENDPOINT, .offset = AT(server) },
+	{ .name = "key-file", .type = TNR_CONFIG_PATH, .offset = AT(key_file) },
+	{ .name = "metrics",
+	  .type = TNR_CONFIG_ENDPOINT,
+	  .offset = AT(metrics) },
+	{ 0 },
+};
+
+const struct tnr_config_section tnr_client_sections[] = {
+	{ .name = "client", .keys = keys },
+	{ 0 },
+};
+
+int tnr_client_config_read(struct tnr_client_config *config, const char *path)
+{
+	const char *variable = getenv("TNR_CONFIG");
+
+	if (!path && variable && *variable)
+		path = variable;
+	if (!path && (!access(TNR_CLIENT_CONFIG, F_OK) || errno != ENOENT))
+		path = TNR_CLIENT_CONFIG;
+	return tnr_config_read(tnr_client_sections, config, path);
+}
+
+int tnr_client_config_override(struct tnr_client_config *config,
+			       const struct tnr_client_config *with,
+			       const char *origin)
+{
+	char *folder = get_current_dir_name();
+	int error = 0;
+
+	for (const struct tnr_config_key *key = keys; key->name && !error;
+	     key++) {
+		const char *text = *(char **)((char *)with + key->offset);
+
+		if (text)
+			error = tnr_config_set(key, config, text, folder,
+					       origin);
+	}
+	free(folder);
+	return error;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* client.conf, which tnr-forwarder and tnr-vgpu share. */
+#ifndef TNR_CLIENT_CONFIG_H
+#define TNR_CLIENT_CONFIG_H
+
+#include "lib/config/config.h"
+
+#define TNR_CONFIG_FOLDER "/etc/tnr-vgpu"
+#define TNR_CLIENT_CONFIG TNR_CONFIG_FOLDER "/client.conf"
+
+/* Each is NULL unless set. */
+struct tnr_client_config {
+	char *server;
+	char *key_file;
+	char *metrics;
+};
+
+extern const struct tnr_config_section tnr_client_sections[];
+
+/*
+ * Reads @path, or without one $TNR_CONFIG, or else TNR_CLIENT_CONFIG if that
+ * exists. Like the next, it returns 0, or logs why not and a negative errno.
+ */
+int tnr_client_config_read(struct tnr_client_config *config, const char *path);
+
+/* Replaces those of the settings that are not NULL. "" unsets one. */
+int tnr_client_config_override(struct tnr_client_config *config,
+			       const struct tnr_client_config *with,
+			       const char *origin);
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * INI files, read into a struct as a table describes it. Link with -linih.
+ *
+ * Line ends, a byte-order mark, spaces and quotes around a value mean nothing,
+ * and nor does the case of anything but a text or a path. A comment starts with
+ * '#' or ';', on its own line or after a space.
+ */
+#ifndef TNR_CONFIG_H
+#define TNR_CONFIG_H
+
+#include "lib/base/util.h"
+
+#include <stdio.h>
+
+enum tnr_config_type {
+	/* char *, which is NULL for an empty value. */
+	TNR_CONFIG_TEXT,
+	TNR_CONFIG_PATH, /* a relative one starts at the file's folder */
+	TNR_CONFIG_ENDPOINT, /* as in lib/io/net.h */
+	/* bool */
+	TNR_CONFIG_BOOLEAN,
+	/* uint64_t */
+	TNR_CONFIG_NUMBER, /* decimal, or hexadecimal after 0x */
+	TNR_CONFIG_SIZE, /* bytes, or with K, M, G or T */
+	TNR_CONFIG_SECONDS, /* or with s, m or h */
+	/* struct tnr_config_numbers; commas or spaces separate them. */
+	TNR_CONFIG_NUMBERS,
+};
+
+struct tnr_config_numbers {
+	uint64_t *values;
+	size_t count;
+};
+
+struct tnr_config_key {
+	const char *name;
+	enum tnr_config_type type;
+	/* In the settings, or in the item of a named section. */
+	size_t offset;
+	/* The default, as a file would give it. Without one it is all zeros. */
+	const char *fallback;
+	/* Of each number. A @max of 0 is no limit. */
+	uint64_t min, max;
+	bool required;
+	/* Print numbers in hexadecimal. */
+	bool hex;
+};
+
+/* The items of [SECTION NAME]. Each starts with its name, a char *. */
+struct tnr_config_items {
+	void *items;
+	size_t count;
+};
+
+/* Tables end with an entry that has no name. A section has at most 64 keys. */
+struct tnr_config_section {
+	const char *name;
+	const struct tnr_config_key *keys;
+	/* Named sections: an item's size, and where the settings list them. */
+	size_t item_size, items_offset;
+};
+
+/*
+ * Fills the zeroed @settings from the defaults, and then from @path unless that
+ * is NULL. Returns 0, or logs what is wrong and where, and returns a negative
+ * errno. Call tnr_config_free() in either case.
+ */
+int tnr_config_read(const struct tnr_config_section *sections, void *settings,
+		    const char *path);
+
+/*
+ * Prints every setting, as a file that gives the same result. A flag or a
+ * folder's name can give a value that no file can hold: then it logs which, and
+ * returns false.
+ */
+bool tnr_config_print(const struct tnr_config_section *sections,
+		      const void *settings, FILE *out);
+void tnr_config_free(const struct tnr_config_section *sections, void *settings);
+
+/*
+ * Replaces one value in @base, as an option on a command line does. Returns 0,
+ * or logs what is valid after "@origin: " and returns -EINVAL. A relative path
+ * starts at @folder, or stays as it is if that is NULL.
+ */
+int tnr_config_set(const struct tnr_config_key *key, void *base,
+		   const char *text, const char *folder, const char *origin);
+/* Whether @line, in a file, would set the key @name to exactly @text. */
+bool tnr_config_line_gives(const char *line, const char *name,
+			   const char *text);
+/* tnr_config_print() for the line of one key. */
+bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
+			  FILE *out);
+
+#endif

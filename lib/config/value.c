@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: MIT
+/* The values of a configuration file, from text and back. */
+#include "lib/config/config.h"
+#include "lib/base/log.h"
+#include "lib/io/net.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define SEPARATORS ", \t"
+
+struct unit {
+	const char *suffix;
+	uint64_t factor;
+};
+
+/* The first unit that divides a value is the one that it is printed in. */
+static const struct unit size_units[] = {
+	{ "T", 1ULL << 40 }, { "G", 1 << 30 },
+	{ "M", 1 << 20 },    { "K", 1 << 10 },
+	{ "", 1 },	     { "TiB", 1ULL << 40 },
+	{ "GiB", 1 << 30 },  { "MiB", 1 << 20 },
+	{ "KiB", 1 << 10 },  { 0 },
+};
+static const struct unit time_units[] = {
+	{ "", 1 }, { "s", 1 }, { "m", 60 }, { "h", 3600 }, { 0 },
+};
+static const struct unit no_units[] = { { "", 1 }, { 0 } };
+
+static const struct {
+	const struct unit *units;
+	const char *description;
+} numeric[] = {
+	[TNR_CONFIG_NUMBER] = { no_units, "a whole number" },
+	[TNR_CONFIG_SIZE] = { size_units,
+			      "a size such as 4096, 64K, 512M or 16G" },
+	[TNR_CONFIG_SECONDS] = { time_units,
+				 "seconds, or a time such as 90s, 5m or 1h" },
+	[TNR_CONFIG_NUMBERS] = { no_units, "a list of whole numbers" },
+};
+
+static bool parse_number(const struct tnr_config_key *key, const char *text,
+			 uint64_t *value)
+{
+	const struct unit *unit = numeric[key->type].units;
+	uint64_t number;
+	char *suffix;
+
+	if (!isdigit((unsigned char)*text))
+		return false;
+	errno = 0;
+	number = strtoull(text, &suffix, strncasecmp(text, "0x", 2) ? 10 : 16);
+	suffix += strspn(suffix, " \t");
+	while (unit->suffix && strcasecmp(suffix, unit->suffix))
+		unit++;
+	if (errno || !unit->suffix ||
+	    __builtin_mul_overflow(number, unit->factor, &number) ||
+	    number < key->min || (key->max && number > key->max))
+		return false;
+	*value = number;
+	return true;
+}
+
+static bool parse_numbers(const struct tnr_config_key *key, const char *text,
+			  struct tnr_config_numbers *list)
+{
+	char *copy = tnr_format("%s", text), *rest = copy, *word;
+	uint64_t *values = tnr_zalloc(strlen(text) * sizeof(*values));
+	bool valid = true;
+	size_t count = 0;
+
+	while (valid && (word = strsep(&rest, SEPARATORS)))
+		valid = !*word || parse_number(key, word, &values[count++]);
+	free(copy);
+	if (!valid) {
+		free(values);
+		return false;
+	}
+	free(list->values);
+	*list = (struct tnr_config_numbers){ values, count };
+	return true;
+}
+
+static bool parse_boolean(const char *text, bool *value)
+{
+	static const char *const words[] = { "no",  "yes", "false", "true",
+					     "off", "on",  "0",	    "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (!strcasecmp(text, words[i])) {
+			*value = i % 2;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Returns NULL, or what is wrong. */
+static const char *check_endpoint(const char *text)
+{
+	struct tnr_endpoint endpoint;
+
+	for (const char *c = text; *c; c++)
+		if (*c <= ' ' || *c > '~' || strchr("/,\"'", *c))
+			return "give one HOST, HOST:PORT or [ADDRESS]:PORT";
+	return tnr_endpoint_parse(&endpoint, text);
+}
+
+static void set_text(const struct tnr_config_key *key, const char *text,
+		     const char *folder, char **value)
+{
+	char *old = *value;
+
+	if (!*text)
+		*value = NULL;
+	else if (key->type == TNR_CONFIG_PATH && folder && *text != '/')
+		*value = tnr_format("%s/%s", folder, text);
+	else
+		*value = tnr_format("%s", text);
+	free(old);
+
+	/* An interface's name may follow '%', and its case does matter. */
+	if (key->type == TNR_CONFIG_ENDPOINT)
+		for (char *c = *value; c && *c && *c != '%'; c++)
+			*c = tolower((unsigned char)*c);
+}
+
+static void log_bad_number(const struct tnr_config_key *key, const char *text,
+			   const char *origin)
+{
+	char range[64] = "";
+
+	if (key->max)
+		snprintf(range, sizeof(range), ", from %" PRIu64 " to %" PRIu64,
+			 key->min, key->max);
+	else if (key->min)
+		snprintf(range, sizeof(range), ", at least %" PRIu64, key->min);
+	tnr_log("%s: %s cannot be '%s': give %s%s", origin, key->name, text,
+		numeric[key->type].description, range);
+}
+
+int tnr_config_set(const struct tnr_config_key *key, void *base,
+		   const char *text, const char *folder, const char *origin)
+{
+	void *value = (char *)base + key->offset;
+	const char *problem = NULL;
+
+	switch (key->type) {
+	case TNR_CONFIG_TEXT:
+	case TNR_CONFIG_PATH:
+	case TNR_CONFIG_ENDPOINT:
+		if (!*text && key->required)
+			problem = "it needs a value";
+		else if (*text && key->type == TNR_CONFIG_ENDPOINT)
+			problem = check_endpoint(text);
+		if (!problem)
+			set_text(key, text, folder, value);
+		break;
+	case TNR_CONFIG_BOOLEAN:
+		if (!parse_boolean(text, value))
+			problem = "give yes or no";
+		break;
+	default:
+		if (key->type == TNR_CONFIG_NUMBERS ?
+			    parse_numbers(key, text, value) :
+			    parse_number(key, text, value))
+			return 0;
+		log_bad_number(key, text, origin);
+		return -EINVAL;
+	}
+	if (!problem)
+		return 0;
+	tnr_log("%s: %s cannot be '%s': %s", origin, key->name, text, problem);
+	return -EINVAL;
+}
+
+static void print_number(const struct tnr_config_key *key, uint64_t value,
+			 FILE *out)
+{
+	const struct unit *unit = value ? numeric[key->type].units : no_units;
+
+	while (value % unit->factor)
+		unit++;
+	fprintf(out, key->hex ? " %#" PRIx64 "%s" : " %" PRIu64 "%s",
+		value / unit->factor, unit->suffix);
+}
+
+/* Prints nothing unless the reader would get @text back. */
+static bool print_spelled(const char *name, const char *gap, const char *quote,
+			  const char *text, FILE *out)
+{
+	tnr_scoped char *value =
+		tnr_format("%s%s%s%s", gap, quote, text, quote);
+	tnr_scoped char *line = tnr_format("%s =%s", name, value);
+
+	if (!tnr_config_line_gives(line, name, text))
+		return false;
+	fputs(value, out);
+	return true;
+}
+
+/* Quotes have no escape, so each spelling is tried, the clearest first. */
+static bool print_text(const char *name, const char *text, FILE *out)
+{
+	if (strchr(text, '"') && print_spelled(name, " ", "'", text, out))
+		return true;
+	if (strpbrk(text, " \t#;\"'") &&
+	    print_spelled(name, " ", "\"", text, out))
+		return true;
+	if (print_spelled(name, " ", "", text, out) ||
+	    print_spelled(name, "", "", text, out))
+		return true;
+	tnr_log("a configuration file cannot hold this value of %s, for its length or its characters",
+		name);
+	fprintf(out, " \"%s\"", text);
+	return false;
+}
+
+bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
+			  FILE *out)
+{
+	const void *value = (const char *)base + key->offset;
+	const struct tnr_config_numbers *list = value;
+	bool exact = true;
+
+	fprintf(out, "%s =", key->name);
+	switch (key->type) {
+	case TNR_CONFIG_TEXT:
+	case TNR_CONFIG_PATH:
+	case TNR_CONFIG_ENDPOINT:
+		if (*(char *const *)value)
+			exact = print_text(key->name, *(char *const *)value,
+					   out);
+		break;
+	case TNR_CONFIG_BOOLEAN:
+		fputs(*(const bool *)value ? " yes" : " no", out);
+		break;
+	case TNR_CONFIG_NUMBERS:
+		for (size_t i = 0; i < list->count; i++) {
+			fputs(i ? "," : "", out);
+			print_number(key, list->values[i], out);
+		}
+		break;
+	default:
+		print_number(key, *(const uint64_t *)value, out);
+	}
+	fputc('\n', out);
+	return exact;
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: MIT
+#include "lib/io/net.h"
+#include "lib/base/fork.h"
+#include "lib/base/log.h"
+#include "uapi/tnr_wire.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define STARVED_PAUSE_MS 10
+
+const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text)
+{
+	const char *end = strchr(text, ':'), *rest = end;
+	unsigned long port = TNR_DEFAULT_PORT;
+
+	if (text[0] == '[') {
+		end = strchr(++text, ']');
+		if (!end)
+			return "the ']' is missing";
+		rest = end + 1;
+	} else if (!end || strchr(end + 1, ':')) {
+		/* A name, or an IPv6 address that has no port. */
+		end = rest = text + strlen(text);
+	}
+	if (end == text)
+		return "the host is missing";
+	if ((size_t)(end - text) >= sizeof(endpoint->host))
+		return "the host is too long";
+	for (const char *next = text; next < end; next++)
+		if (*next <= ' ' || *next > '~')
+			return "the host has a space, or a character that is not ASCII";
+
+	if (*rest) {
+		size_t digits = strspn(rest + 1, "0123456789");
+
+		port = strtoul(rest + 1, NULL, 10);
+		if (*rest != ':' || !digits || rest[1 + digits] || port > 65535)
+			return "the port must be a number up to 65535";
+	}
+	snprintf(endpoint->host, sizeof(endpoint->host), "%.*s",
+		 (int)(end - text), text);
+	snprintf(endpoint->port, sizeof(endpoint->port), "%lu", port);
+	return NULL;
+}
+
+static int resolve(const char *text, struct addrinfo **list)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM,
+					.ai_flags = AI_NUMERICSERV };
+	struct tnr_endpoint endpoint;
+	const char *wrong = tnr_endpoint_parse(&endpoint, text);
+	bool locked;
+	int error;
+
+	if (wrong) {
+		tnr_log("'%s' is not HOST[:PORT]: %s", text, wrong);
+		return -EINVAL;
+	}
+	locked = tnr_fork_defer();
+	error = getaddrinfo(endpoint.host, endpoint.port, &hints, list);
+	tnr_fork_allow(locked);
+	if (error) {
+		tnr_log("cannot find host '%s': %s", endpoint.host,
+			gai_strerror(error));
+		return -EHOSTUNREACH;
+	}
+	return 0;
+}
+
+int tnr_net_wait(int fd, short events, uint64_t deadline)
+{
+	struct pollfd wanted = { .fd = fd, .events = events };
+	uint64_t now;
+
+	while ((now = tnr_now()) < deadline)
+		if (poll(&wanted, 1, (int)((deadline - now) / TNR_MS) + 1) > 0)
+			return 0;
+	return -ETIMEDOUT;
+}
+
+static int connect_to(const struct addrinfo *address, uint64_t deadline)
+{
+	int fd = socket(address->ai_family,
+			SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	socklen_t size = sizeof(int);
+	int error = 0;
+
+	if (fd < 0)
+		return -errno;
+	if (connect(fd, address->ai_addr, address->ai_addrlen))
+		error = errno;
+	if (error == EINPROGRESS) {
+		error = -tnr_net_wait(fd, POLLOUT, deadline);
+		if (!error)
+			getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size);
+	}
+	if (error) {
+		close(fd);
+		return -error;
+	}
+	return fd;
+}
+
+int tnr_net_connect(const char *text, uint64_t deadline)
+{
+	struct addrinfo *list;
+	int fd = resolve(text, &list);
+
+	if (fd)
+		return fd;
+	for (struct addrinfo *next = list; next; next = next->ai_next) {
+		uint64_t now = tnr_min(tnr_now(), deadline);
+
+		/* A silent address must leave time for the next. */
+		fd = connect_to(next, next->ai_next ? (now + deadline) / 2 :
+						      deadline);
+		if (fd >= 0)
+			break;
+	}
+	freeaddrinfo(list);
+
+	if (fd < 0)
+		tnr_log("cannot connect to %s: %s; is tnr-gpud running there?",
+			text, strerror(-fd));
+	else
+		tnr_net_tune(fd);
+	return fd;
+}
+
+static bool is_loopback(const struct sockaddr *address)
+{
+	const struct sockaddr_in6 *v6 = (const void *)address;
+	const struct sockaddr_in *v4 = (const void *)address;
+
+	if (address->sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+	return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static int listen_on(const struct addrinfo *address)
+{
+	int fd = socket(address->ai_family,
+			SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int on = 1, error;
+
+	if (fd < 0)
+		return -errno;
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	if (!bind(fd, address->ai_addr, address->ai_addrlen) &&
+	    !listen(fd, SOMAXCONN))
+		return fd;
+	error = errno;
+	close(fd);
+	return -error;
+}
+
+int tnr_net_listen(const char *text, bool loopback_only)
+{
+	struct addrinfo *list;
+	int fd = resolve(text, &list);
+
+	if (fd)
+		return fd;
+	if (loopback_only && !is_loopback(list->ai_addr)) {
+		tnr_log("%s is not a loopback address, and whoever reaches it could use the GPU's driver; give each client a key, or use --insecure to listen there anyway",
+			text);
+		fd = -EACCES;
+	} else {
+		fd = listen_on(list);
+		if (fd < 0)
+			tnr_log("cannot listen on %s: %s", text, strerror(-fd));
+	}
+	freeaddrinfo(list);
+	return fd;
+}
+
+int tnr_net_accept(int listener)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+		poll(NULL, 0, STARVED_PAUSE_MS);
+	return fd;
+}
+
+void tnr_net_tune(int fd)
+{
+	int on = 1;
+
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	/* Older io_uring gives EAGAIN for a non-blocking socket, and no wait. */
+	fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
+}
+
+void tnr_net_format(const struct sockaddr_storage *address,
+		    char text[TNR_ENDPOINT_SIZE])
+{
+	struct tnr_endpoint name = { "?", "?" };
+
+	getnameinfo((const struct sockaddr *)address, sizeof(*address),
+		    name.host, sizeof(name.host), name.port, sizeof(name.port),
+		    NI_NUMERICHOST | NI_NUMERICSERV);
+	snprintf(text, TNR_ENDPOINT_SIZE,
+		 address->ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
+		 name.host, name.port);
+}
+
+void tnr_net_format_local(int fd, char text[TNR_ENDPOINT_SIZE])
+{
+	struct sockaddr_storage address = { 0 };
+	socklen_t size = sizeof(address);
+
+	getsockname(fd, (struct sockaddr *)&address, &size);
+	tnr_net_format(&address, text);
+}

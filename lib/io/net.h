@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* TCP endpoints, written as HOST, HOST:PORT, [ADDRESS] or [ADDRESS]:PORT. */
+#ifndef TNR_NET_H
+#define TNR_NET_H
+
+#include "lib/base/util.h"
+
+#include <sys/socket.h>
+
+#define TNR_ENDPOINT_SIZE 272
+
+struct tnr_endpoint {
+	char host[256];
+	char port[8];
+};
+
+/* Returns NULL, or what is wrong with @text. */
+const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text);
+
+/* These return a socket, or log the reason and return a negative errno. */
+int tnr_net_connect(const char *text, uint64_t deadline);
+int tnr_net_listen(const char *text, bool loopback_only);
+
+/*
+ * Returns a socket that does not block, or -1. With no descriptor left the
+ * connection keeps waiting, so this pauses, or the caller's loop would spin.
+ */
+int tnr_net_accept(int listener);
+
+void tnr_net_tune(int fd);
+void tnr_net_format(const struct sockaddr_storage *address,
+		    char text[TNR_ENDPOINT_SIZE]);
+
+/* The address that @fd is bound to. */
+void tnr_net_format_local(int fd, char text[TNR_ENDPOINT_SIZE]);
+
+/* Waits for @events. Returns 0, or -ETIMEDOUT once tnr_now() is @deadline. */
+int tnr_net_wait(int fd, short events, uint64_t deadline);
+
+#endif

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: MIT
+#include "lib/io/pace.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#define SPIN_TIME (3 * TNR_MS)
+#define CROWDED_SPIN_TIME (200 * TNR_US)
+#define NAP_SHARE 64
+#define SHORTEST_NAP (20 * TNR_US)
+#define LONGEST_NAP (20 * TNR_MS)
+/* Less than any time slice, and more than most threads run after a wake-up. */
+#define LONG_YIELD (500 * TNR_US)
+/* One long yield may be chance, while each new try costs a time slice. */
+#define FIRST_SHARED_TERM TNR_MS
+#define LAST_SHARED_TERM (256 * TNR_MS)
+#define SHARED_TERM_GROWTH 16
+#define SHARED_AGAIN_SOON (10 * TNR_MS)
+/* Each wake-up on a shared CPU is at the other thread's cost. */
+#define SHARED_NAP_SHARE 4
+#define LONGEST_STAND_BACK (2 * TNR_MS)
+#define SLOW_POLL_PERIOD (100 * TNR_US)
+/* A microsecond or two. */
+#define PAUSES_PER_YIELD 40
+
+static unsigned int count_cpus(void)
+{
+	cpu_set_t cpus;
+
+	/* That fails only where there are more than the set can hold. */
+	if (sched_getaffinity(0, sizeof(cpus), &cpus))
+		return CPU_SETSIZE;
+	return CPU_COUNT(&cpus);
+}
+
+unsigned int tnr_pace_helpers(void)
+{
+	const char *setting = getenv("TNR_HELPERS");
+	unsigned int cpus = count_cpus();
+
+	if (setting)
+		return tnr_min(strtoul(setting, NULL, 10), TNR_MAX_HELPERS);
+	return cpus >= 16 ? 3 : cpus >= 8 ? 2 : 0;
+}
+
+bool tnr_pace_crowded(void)
+{
+	return count_cpus() <= 4;
+}
+
+void tnr_pace_init(struct tnr_pace *pace)
+{
+	*pace = (struct tnr_pace){ .active_at = tnr_now(),
+				   .crowded = tnr_pace_crowded() };
+}
+
+static uint64_t idle_time(const struct tnr_pace *pace, uint64_t now)
+{
+	return now - tnr_min(now, pace->active_at);
+}
+
+uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
+			  bool polling)
+{
+	uint64_t idle = idle_time(pace, now);
+
+	if (now < pace->shared_until && idle < SPIN_TIME)
+		return tnr_max(idle / SHARED_NAP_SHARE, SHORTEST_NAP);
+	if (idle < (pace->crowded ? CROWDED_SPIN_TIME : SPIN_TIME))
+		return 0;
+	if (!polling)
+		return TNR_SECOND;
+	return tnr_min(tnr_max(idle / NAP_SHARE, SHORTEST_NAP), LONGEST_NAP);
+}
+
+bool tnr_pace_at_rest(const struct tnr_pace *pace, uint64_t now)
+{
+	return idle_time(pace, now) >= SPIN_TIME;
+}
+
+void tnr_pace_yielded(struct tnr_pace *pace, uint64_t start, uint64_t end)
+{
+	if (end - start < LONG_YIELD)
+		return;
+	if (pace->shared_term && start < pace->shared_until + SHARED_AGAIN_SOON)
+		pace->shared_term =
+			tnr_min(SHARED_TERM_GROWTH * pace->shared_term,
+				LAST_SHARED_TERM);
+	else
+		pace->shared_term = FIRST_SHARED_TERM;
+	pace->shared_until = end + pace->shared_term;
+}
+
+void tnr_pace_relax(struct tnr_pace *pace)
+{
+	uint64_t start = pace->crowded ? tnr_now() : 0;
+
+	if (!pace->crowded || start < pace->shared_until) {
+		__builtin_ia32_pause();
+		return;
+	}
+	sched_yield();
+	tnr_pace_yielded(pace, start, tnr_now());
+}
+
+void tnr_pace_yield(void)
+{
+	for (int i = 0; i < PAUSES_PER_YIELD; i++)
+		__builtin_ia32_pause();
+	sched_yield();
+}
+
+uint64_t tnr_pace_stand_back(struct tnr_pace *pace, uint64_t now, bool launched)
+{
+	/* An application that waits for a result launches nothing meanwhile. */
+	if (!launched || now >= pace->shared_until) {
+		pace->stream_at = 0;
+		return 0;
+	}
+	pace->stream_at = pace->stream_at ?: now;
+	return tnr_min((now - pace->stream_at) / 2, LONGEST_STAND_BACK);
+}
+
+void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start)
+{
+	uint64_t now = tnr_now(), cost = now - start;
+	/* An eighth of a core while busy, falling to 0.4% once idle. */
+	uint64_t rest = tnr_min(tnr_max(idle_time(pace, now) / 4, 8 * cost),
+				256 * cost);
+
+	pace->slow_poll_at = now + tnr_max(rest, SLOW_POLL_PERIOD);
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How long a thread that polls memory may sleep. It spins right after
+ * activity, and then naps for a small share of the time that it has been idle,
+ * so that the delay it adds is a small share of any wait.
+ *
+ * It must not spin on a CPU that it shares with a busy thread. libcuda waits by
+ * spinning too, so each would keep the other out for a whole time slice. A
+ * thread that naps instead gets the CPU back as soon as it wakes.
+ */
+#ifndef TNR_PACE_H
+#define TNR_PACE_H
+
+#include "lib/base/util.h"
+
+struct tnr_pace {
+	uint64_t active_at;
+	/* Spinning here takes time from the threads that we wait for. */
+	bool crowded;
+	/* Until then the CPU counts as shared, as it has for @shared_term. */
+	uint64_t shared_until, shared_term;
+	/* Since then every turn has found a launch; 0 if the last found none. */
+	uint64_t stream_at;
+	/* When the pages that are polled only now and then are next due. */
+	uint64_t slow_poll_at;
+};
+
+#define TNR_MAX_HELPERS 8
+
+/* How many threads may share bulk work: by the CPUs, or by TNR_HELPERS. */
+unsigned int tnr_pace_helpers(void);
+bool tnr_pace_crowded(void);
+void tnr_pace_init(struct tnr_pace *pace);
+
+/* Returns 0 to spin. @polling: a change to memory could go unannounced. */
+uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
+			  bool polling);
+
+/*
+ * Whether activity has paused for so long that its return is worth a page fault.
+ * Until then a thread that may not spin still looks for it, between short naps.
+ */
+bool tnr_pace_at_rest(const struct tnr_pace *pace, uint64_t now);
+
+/* Call in each turn of a spin that found nothing. */
+void tnr_pace_relax(struct tnr_pace *pace);
+/* Its record of a yield, which tells by its length if the CPU is shared. */
+void tnr_pace_yielded(struct tnr_pace *pace, uint64_t start, uint64_t end);
+/*
+ * The same, in a wait for bulk data. It gives way to any thread that wants this
+ * CPU, and leaves most of the core to its other hardware thread.
+ */
+void tnr_pace_yield(void);
+
+/*
+ * Call once in each turn. Returns how long to leave a shared CPU to a stream of
+ * launches, or 0. Nothing may end that sleep: gpud's answer to one send would
+ * wake us for the next, and the application would keep half of its time.
+ */
+uint64_t tnr_pace_stand_back(struct tnr_pace *pace, uint64_t now,
+			     bool launched);
+
+/* Sets @slow_poll_at after a scan of all pages that began at @start. */
+void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start);
+
+#endif

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+/* Frames, and the heartbeat. transport.c moves their bytes. */
+#include "lib/link/link.h"
+
+#include <errno.h>
+
+void tnr_link_fail(struct tnr_link *link, int error)
+{
+	if (!link->error)
+		link->error = error;
+}
+
+const char *tnr_link_failure(const struct tnr_link *link)
+{
+	switch (atomic_load(&link->error)) {
+	case -ESHUTDOWN:
+		return "the other end closed the connection";
+	case -ETIMEDOUT:
+		return "the other end has gone silent";
+	case -EPROTO:
+		return "the other end broke the protocol";
+	case -EKEYREJECTED:
+		return "the TLS handshake failed: the other end does not have the key";
+	case -EBADMSG:
+		return "encrypted data was changed on its way";
+	default:
+		return strerror(-link->error);
+	}
+}
+
+void tnr_link_begin(struct tnr_link *link, enum tnr_frame_type type,
+		    const void *head, size_t size)
+{
+	struct tnr_frame frame = { .type = type };
+
+	link->frame_start = link->out.size;
+	tnr_buffer_put(&link->out, &frame, sizeof(frame));
+	tnr_buffer_put(&link->out, head, size);
+}
+
+void tnr_link_end(struct tnr_link *link)
+{
+	static const uint8_t zeros[8];
+	size_t size =
+		link->out.size - link->frame_start - sizeof(struct tnr_frame);
+
+	tnr_put32(link->out.data, link->frame_start, size);
+	tnr_buffer_put(&link->out, zeros, -size % 8);
+}
+
+void tnr_link_send(struct tnr_link *link, enum tnr_frame_type type,
+		   const void *head, size_t size)
+{
+	tnr_link_begin(link, type, head, size);
+	tnr_link_end(link);
+}
+
+size_t tnr_link_next_size(struct tnr_link *link)
+{
+	const struct tnr_frame *frame = (void *)(link->in + link->taken);
+
+	if (link->filled - link->taken < sizeof(*frame))
+		return 0;
+	if (frame->size > TNR_MAX_FRAME_SIZE || !frame->type) {
+		tnr_link_fail(link, -EPROTO);
+		return 0;
+	}
+	return sizeof(*frame) + ROUND_UP(frame->size, 8);
+}
+
+/* The same, or 0 until all of the frame is here. */
+static size_t whole_frame_size(struct tnr_link *link)
+{
+	size_t size = tnr_link_next_size(link);
+
+	return size <= link->filled - link->taken ? size : 0;
+}
+
+bool tnr_link_has_frame(struct tnr_link *link)
+{
+	return whole_frame_size(link);
+}
+
+uint32_t tnr_link_next(struct tnr_link *link, struct tnr_reader *frame)
+{
+	const struct tnr_frame *header = (void *)(link->in + link->taken);
+	size_t size = whole_frame_size(link);
+
+	if (!size)
+		return 0;
+	link->taken += size;
+	*frame = (struct tnr_reader){ (void *)(header + 1), header->size };
+	return header->type;
+}
+
+void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
+{
+	uint64_t sent = link->bytes_sent, received;
+	bool spoke = link->seen_sent != sent;
+
+	/* It may be this thread that has not run, and not the peer. */
+	if (now > link->heard_at + patience)
+		tnr_link_poll(link);
+	received = link->bytes_received;
+
+	/* While we do not read, a peer that does shows that it is there. */
+	if (link->seen_received != received ||
+	    (spoke && tnr_link_has_frame(link)))
+		link->heard_at = now;
+	else if (now > link->heard_at + patience)
+		tnr_link_fail(link, -ETIMEDOUT);
+
+	if (spoke)
+		link->spoke_at = now;
+	else if (now > link->spoke_at + TNR_PING_SECONDS * TNR_SECOND &&
+		 tnr_link_is_drained(link))
+		tnr_link_send(link, TNR_FRAME_PING, NULL, 0);
+
+	link->seen_sent = sent;
+	link->seen_received = received;
+}

@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Who moves a link's bytes. A thread that is awake tries the socket itself,
+ * which takes microseconds less than to be told by the loop. The loop does all
+ * that has to wait, and the pump all bulk data.
+ */
+#include "lib/io/pace.h"
+#include "lib/link/pump.h"
+#include "lib/link/stream.h"
+#include "lib/link/tls.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define CONGESTED_SIZE (8UL << 20)
+#define BULK_SIZE (128UL << 10)
+#define PEEK_SIZE 2048
+
+static void start_send(struct tnr_link *link, bool directly)
+{
+	size_t size = link->error ? 0 : tnr_stream_prepare_send(link);
+
+	if (!size)
+		return;
+	/* More than that is for a thread of io_uring's, while we prepare more. */
+	if (directly && size < BULK_SIZE)
+		size -= tnr_stream_send(link, size);
+	if (!link->error && (size || (size = tnr_stream_prepare_send(link))))
+		tnr_loop_send(link->loop, &link->send, link->fd,
+			      link->flying.data + link->flown,
+			      tnr_min(size, CONGESTED_SIZE));
+}
+
+static void sent(struct tnr_op *op, int result)
+{
+	tnr_stream_sent(container_of(op, struct tnr_link, send), result);
+}
+
+static void account_recv(struct tnr_link *link, ssize_t result)
+{
+	link->bulk_arrives = false;
+	if (result > 0) {
+		tnr_stream_received(link, result);
+		tnr_stream_open(link);
+		link->bulk_arrives = tnr_link_next_size(link) >= BULK_SIZE;
+	} else if (result != -EINTR && result != -EAGAIN) {
+		tnr_link_fail(link, result ? (int)result : -ESHUTDOWN);
+	}
+}
+
+/*
+ * To empty the socket may send an ACK, which takes as long as a small kernel
+ * runs. So a few bytes are only looked at, and dropped when they are dealt with.
+ */
+static void peek(struct tnr_link *link)
+{
+	ssize_t result = tnr_stream_recv(link, PEEK_SIZE, MSG_PEEK);
+
+	if (result == PEEK_SIZE)
+		result = tnr_stream_recv(link, TNR_STREAM_STEP, 0);
+	else if (result > 0)
+		link->peeked = result;
+	account_recv(link, result);
+}
+
+static void drop_peeked(struct tnr_link *link)
+{
+	uint8_t dropped[PEEK_SIZE];
+
+	if (link->peeked && recv(link->fd, dropped, link->peeked,
+				 MSG_DONTWAIT) != (ssize_t)link->peeked)
+		tnr_link_fail(link, -ECONNRESET);
+	link->peeked = 0;
+}
+
+static void received(struct tnr_op *op, int result)
+{
+	account_recv(container_of(op, struct tnr_link, recv), result);
+}
+
+/* If the socket is full, the send that this leaves pending keeps the pump off. */
+static void pump_stopped(void *context)
+{
+	struct tnr_link *link = context;
+
+	link->pumping = false;
+	tnr_stream_open(link);
+	start_send(link, false);
+}
+
+static size_t backlog(const struct tnr_link *link)
+{
+	size_t size = link->out.size + link->queued_size;
+
+	/* What the pump has in hand is unknown, but may be something. */
+	if (link->pumping)
+		return size + 1;
+	if (link->tls)
+		size += link->sealing.size - link->sealed +
+			tnr_tls_output(link->tls)->size +
+			link->outbound.bytes.size;
+	return size + link->flying.size - link->flown;
+}
+
+static void consider_pump(struct tnr_link *link)
+{
+	static const struct tnr_pump_ops plain = { { tnr_stream_socket_turn },
+						   pump_stopped };
+	static const struct tnr_pump_ops secure = {
+		{ tnr_stream_socket_turn, tnr_stream_cipher_turn }, pump_stopped
+	};
+
+	if (!link->may_pump || link->send.pending ||
+	    (!link->bulk_arrives && backlog(link) < BULK_SIZE))
+		return;
+	if (!link->pump)
+		link->pump = tnr_pump_create(
+			link->loop, link->tls ? &secure : &plain, link);
+	link->may_pump = link->pump;
+	if (!link->pump)
+		return;
+
+	drop_peeked(link);
+	tnr_loop_withdraw(link->loop, &link->recv);
+	link->bulk_arrives = false;
+	link->pumping = true;
+	tnr_pump_start(link->pump);
+}
+
+static void queue_frames(struct tnr_link *link)
+{
+	size_t head = link->queue_head;
+
+	if (!link->out.size || head - link->queue_tail == TNR_LINK_QUEUE)
+		return;
+	link->queued_size += link->out.size;
+	tnr_buffer_refill(&link->queue[head % TNR_LINK_QUEUE], &link->out);
+	link->queue_head = head + 1;
+}
+
+static void send_frames(struct tnr_link *link, bool directly)
+{
+	if (!link->pumping && !link->error)
+		consider_pump(link);
+	if (link->pumping)
+		queue_frames(link);
+	else if (!link->send.pending)
+		start_send(link, directly);
+}
+
+/* Returns whether the loop's thread is to receive. */
+static bool prepare_recv(struct tnr_link *link)
+{
+	size_t left;
+
+	if (link->recv.pending || tnr_link_has_frame(link) || link->error)
+		return false;
+	drop_peeked(link);
+	/* A pump that has no room leaves @in alone. */
+	if (link->pumping ?
+		    tnr_stream_has_room(link) :
+		    link->taken < tnr_min(link->filled, 2 * TNR_STREAM_STEP))
+		return !link->pumping;
+
+	left = link->filled - link->taken;
+	memmove(link->in, link->in + link->taken, left);
+	link->taken = 0;
+	link->filled = left;
+	return !link->pumping;
+}
+
+void tnr_link_push(struct tnr_link *link)
+{
+	tnr_loop_reap(link->loop, &link->send);
+	send_frames(link, true);
+	tnr_loop_submit(link->loop);
+}
+
+void tnr_link_flush(struct tnr_link *link)
+{
+	send_frames(link, false);
+	if (prepare_recv(link))
+		tnr_loop_recv(link->loop, &link->recv, link->fd,
+			      tnr_stream_target(link), TNR_STREAM_STEP);
+	tnr_loop_submit(link->loop);
+}
+
+void tnr_link_wait(struct tnr_link *link, uint64_t deadline)
+{
+	uint64_t now = tnr_now();
+
+	tnr_link_flush(link);
+	if (now < deadline)
+		tnr_loop_run(link->loop, deadline - now);
+	else
+		tnr_link_fail(link, -ETIMEDOUT);
+}
+
+bool tnr_link_poll(struct tnr_link *link)
+{
+	tnr_loop_reap(link->loop, &link->recv);
+	if (prepare_recv(link))
+		peek(link);
+	if (tnr_link_has_frame(link))
+		return true;
+	/* The pump may need this very CPU. */
+	if (link->pumping)
+		tnr_pace_yield();
+	return false;
+}
+
+void tnr_link_init(struct tnr_link *link, struct tnr_loop *loop, int fd)
+{
+	*link = (struct tnr_link){
+		.loop = loop,
+		.fd = fd,
+		.send.done = sent,
+		.recv.done = received,
+		.in = tnr_realloc(NULL, TNR_STREAM_CAPACITY),
+	};
+	link->spoke_at = link->heard_at = tnr_now();
+}
+
+void tnr_link_allow_pump(struct tnr_link *link)
+{
+	link->may_pump = tnr_pace_helpers();
+}
+
+void tnr_link_destroy(struct tnr_link *link)
+{
+	if (link->pump)
+		tnr_pump_destroy(link->pump);
+	tnr_loop_cancel(link->loop, &link->send);
+	tnr_loop_cancel(link->loop, &link->recv);
+	/* Or the close would be a reset. */
+	drop_peeked(link);
+	close(link->fd);
+	tnr_buffer_free(&link->out);
+	for (int i = 0; i < TNR_LINK_QUEUE; i++)
+		tnr_buffer_free(&link->queue[i]);
+	tnr_buffer_free(&link->flying);
+	free(link->in);
+	if (link->tls)
+		tnr_tls_destroy(link->tls);
+	tnr_buffer_free(&link->sealing);
+	tnr_buffer_free(&link->outbound.bytes);
+	tnr_buffer_free(&link->inbound.bytes);
+	tnr_buffer_free(&link->opening);
+}
+
+void tnr_link_secure(struct tnr_link *link, struct tnr_tls *tls,
+		     uint64_t deadline)
+{
+	assert(!link->recv.pending && !link->may_pump);
+	link->tls = tls;
+	tnr_buffer_refill(tnr_tls_output(tls), &link->out);
+
+	/* Bytes that came in the clear must never pass for protected ones. */
+	if (link->taken != link->filled) {
+		link->filled = link->taken;
+		tnr_link_fail(link, -EPROTO);
+		return;
+	}
+
+	/* With no input yet, this has a client make its first move. */
+	tnr_stream_received(link, 0);
+	tnr_stream_open(link);
+	while (!tnr_tls_established(tls) && !link->error)
+		tnr_link_wait(link, deadline);
+}
+
+bool tnr_link_is_drained(const struct tnr_link *link)
+{
+	return !backlog(link);
+}
+
+void tnr_link_drain(struct tnr_link *link, uint64_t deadline)
+{
+	uint64_t now;
+
+	/* An exit may follow, which would then be a reset. */
+	drop_peeked(link);
+	while (backlog(link) && !link->error && (now = tnr_now()) < deadline) {
+		tnr_link_flush(link);
+		tnr_loop_run(link->loop, deadline - now);
+	}
+}
+
+bool tnr_link_congested(const struct tnr_link *link)
+{
+	return backlog(link) > CONGESTED_SIZE;
+}

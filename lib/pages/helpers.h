@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Threads that share one thread's work on many pages. A single core cannot
+ * compare and copy memory as fast as a network carries it. They start at first
+ * need, touch nothing but the pages, and sleep when the work stops coming.
+ *
+ * Each page has a hand that gets it first, so that it and its twin stay in one
+ * core's cache. Lines that move between cores take several times as long.
+ */
+#ifndef TNR_CREW_H
+#define TNR_CREW_H
+
+#include "lib/io/pace.h"
+#include "lib/base/thread.h"
+
+#include <stdatomic.h>
+
+typedef void tnr_task(void *context, size_t index);
+
+struct tnr_stripe {
+	char own_line[128];
+	atomic_size_t unclaimed;
+};
+
+struct tnr_crew {
+	unsigned int wanted, started;
+	struct tnr_thread threads[TNR_MAX_HELPERS];
+	atomic_uint seated;
+
+	/*
+	 * Published by the stores to @stripes. They cannot change before
+	 * @unfinished is 0, so whoever has claimed an item may read them.
+	 */
+	tnr_task *task;
+	void *context;
+	size_t count, first_page;
+	/* Stored before the first task, and never again. */
+	atomic_uint hands;
+	/* One for each hand; the caller's comes first. */
+	struct tnr_stripe stripes[1 + TNR_MAX_HELPERS];
+	char own_line[128];
+	atomic_size_t unfinished;
+
+	/* A helper counts itself in, under @lock, before its last look. */
+	pthread_mutex_t lock;
+	pthread_cond_t wake;
+	atomic_uint sleepers;
+	atomic_bool stopping;
+};
+
+void tnr_crew_init(struct tnr_crew *crew);
+void tnr_crew_destroy(struct tnr_crew *crew);
+
+/*
+ * Calls @task for each index below @count, and returns when all are done. It is
+ * fastest if they stand for adjacent pages, of which @page is the first.
+ */
+void tnr_crew_run(struct tnr_crew *crew, tnr_task *task, void *context,
+		  size_t count, const void *page);
+
+struct tnr_page_copy {
+	void *to;
+	const void *from;
+};
+
+void tnr_crew_copy(struct tnr_crew *crew, struct tnr_page_copy *copies,
+		   size_t count, const void *page);
+
+#endif
