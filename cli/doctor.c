@@ -245,7 +245,7 @@ static int doctor(int argc, char **argv)
 	bool for_run;
 
 	tnr_options_parse(&options, &tnr_doctor_command, argc, argv, 0);
-	if (tnr_options_settle(&options, &config)) {
+	if (tnr_options_resolve(&options, &config)) {
 		say(FAILURE, "settings", "correct what the line above names",
 		    "not valid");
 		return EXIT_FAILURE;

@@ -148,7 +148,7 @@ static bool install(const struct tnr_options *options, const char *store,
 	tnr_scoped char *copy = NULL;
 	struct tnr_server server;
 
-	if (tnr_options_settle(options, &config) ||
+	if (tnr_options_resolve(options, &config) ||
 	    tnr_server_connect(&server, &config))
 		return false;
 	version = tnr_format("%s", server.machine.driver_version);

@@ -82,8 +82,8 @@ void tnr_options_parse(struct tnr_options *options,
 	}
 }
 
-int tnr_options_settle(const struct tnr_options *options,
-		       struct tnr_client_config *config)
+int tnr_options_resolve(const struct tnr_options *options,
+			struct tnr_client_config *config)
 {
 	const struct tnr_client_config given = {
 		.server = options->given[TNR_OPTION_SERVER],

@@ -42,8 +42,8 @@ void tnr_options_describe(const struct tnr_command *command);
  * Fills the zeroed @config from the file, then from the environment, then from
  * the options. Returns 0, or logs why not and returns a negative errno.
  */
-int tnr_options_settle(const struct tnr_options *options,
-		       struct tnr_client_config *config);
+int tnr_options_resolve(const struct tnr_options *options,
+			struct tnr_client_config *config);
 /* Whether they are about a server of their own, and not the forwarder's. */
 bool tnr_options_name_server(const struct tnr_options *options);
 

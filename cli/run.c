@@ -115,7 +115,7 @@ static int run(int argc, char **argv)
 
 	tnr_options_parse(&options, &tnr_run_command, argc, argv,
 			  TNR_ANY_ARGUMENTS);
-	if (tnr_options_settle(&options, &config))
+	if (tnr_options_resolve(&options, &config))
 		return EXIT_NOT_STARTED;
 
 	if (!options.arguments[0])

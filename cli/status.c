@@ -128,7 +128,7 @@ static bool add_named_server(json_t *status, const struct tnr_options *options)
 	static struct tnr_client_config config;
 	struct tnr_server server;
 
-	if (tnr_options_settle(options, &config))
+	if (tnr_options_resolve(options, &config))
 		exit(EXIT_FAILURE);
 	if (!config.server)
 		return false;

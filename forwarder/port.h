@@ -24,7 +24,7 @@ struct tnr_session;
 /* ---- Files ---- */
 
 /* Lets another process's session reach an open file. Opaque, and secret. */
-struct tnr_passport {
+struct tnr_ticket {
 	uint8_t bytes[24];
 };
 
@@ -34,7 +34,7 @@ struct tnr_file_name {
 	uint64_t id;
 	uint32_t node;
 	/* From the open call, which another session may have served. */
-	struct tnr_passport passport;
+	struct tnr_ticket ticket;
 };
 
 /* ---- Memory ---- */
@@ -48,7 +48,7 @@ enum tnr_access {
 
 /*
  * Pages that the application and the core both see. They start with access
- * NONE, hold zeros unless they were claimed, and cost nothing until touched.
+ * NONE, hold zeros unless they were registered, and cost nothing until touched.
  * The port allocates this struct, and frees it in memory_destroy().
  */
 struct tnr_memory {
@@ -59,63 +59,63 @@ struct tnr_memory {
 	void *owner;
 };
 
-#define TNR_WILL_SIZE 16
+#define TNR_LOSS_WRITE_SIZE 16
 
 /* ---- Calls ---- */
 
-enum tnr_errand_kind {
+enum tnr_caller_op_kind {
 	/* Copy @size bytes at @address to @data. Fails with -EFAULT. */
-	TNR_ERRAND_READ,
+	TNR_CALLER_OP_READ,
 	/* Set @file from @fd. Fails with -EBADF unless it is one of ours. */
-	TNR_ERRAND_NAME_FD,
-	/* Set @claim, to share the whole pages at @address with the GPU. */
-	TNR_ERRAND_CLAIM,
+	TNR_CALLER_OP_NAME_FD,
+	/* Set @registration, to share the whole pages at @address with the GPU. */
+	TNR_CALLER_OP_REGISTRATION,
 };
 
-enum tnr_claim_kind {
+enum tnr_registration_kind {
 	/*
 	 * It was a shared anonymous mapping that nobody else had. New memory
 	 * with the same content and access NONE has replaced it.
 	 */
-	TNR_CLAIM_ADOPTED,
+	TNR_REGISTRATION_REMAPPED,
 	/*
 	 * New memory whose view is the application's own pages. protect() and
 	 * tnr_session_unmapped() do not apply to it.
 	 */
-	TNR_CLAIM_PINNED,
-	/* It lies inside memory that this session has: ADOPTED or any other. */
-	TNR_CLAIM_KNOWN,
+	TNR_REGISTRATION_PINNED,
+	/* It lies inside memory that this session has: REMAPPED or any other. */
+	TNR_REGISTRATION_KNOWN,
 };
 
 /*
- * A claim fails with -EFAULT for a range that is not mapped, -ENOMEM past a
+ * A registration fails with -EFAULT for a range that is not mapped, -ENOMEM past a
  * limit, and -EBUSY where it would give the same memory a second copy on the
  * GPU host: pages that are pinned already, by any session of this machine, or
  * that only partly lie in this session's memory, or lie in another's.
  */
-struct tnr_claim {
+struct tnr_registration {
 	/* In: the application may have mapped the range read-only. */
 	bool read_only;
 	/* In: a shared file whose name starts so may be pinned many times. */
 	const char *shareable;
 
-	enum tnr_claim_kind kind;
+	enum tnr_registration_kind kind;
 	struct tnr_memory *memory;
 	/* KNOWN: where the range starts in @memory. */
 	uint64_t first_page;
-	/* ADOPTED: false promises that all of it is zero. */
+	/* REMAPPED: false promises that all of it is zero. */
 	bool has_content;
 };
 
 /* Something that only the calling thread can do. */
-struct tnr_errand {
-	enum tnr_errand_kind kind;
+struct tnr_caller_op {
+	enum tnr_caller_op_kind kind;
 	uint64_t address;
 	uint64_t size;
 	void *data;
 	int fd;
 	struct tnr_file_name file;
-	struct tnr_claim claim;
+	struct tnr_registration registration;
 };
 
 struct tnr_write {
@@ -127,10 +127,10 @@ struct tnr_write {
 /*
  * An open or an ioctl, for which an application thread waits. The port
  * allocates it and keeps it until finish(), also if that thread is killed: it
- * then fails the errands with -EINTR, and releases a file that was opened.
+ * then fails the caller ops with -EINTR, and releases a file that was opened.
  */
 struct tnr_call {
-	/* For an open, the core sets the passport before it finishes. */
+	/* For an open, the core sets the ticket before it finishes. */
 	struct tnr_file_name file;
 	uint32_t request;
 	uint64_t argument;
@@ -138,7 +138,7 @@ struct tnr_call {
 	const void *head;
 	size_t head_size;
 
-	struct tnr_errand errand;
+	struct tnr_caller_op caller_op;
 	/* The core's. */
 	void *owner;
 };
@@ -146,8 +146,8 @@ struct tnr_call {
 struct tnr_port;
 
 struct tnr_port_ops {
-	/* Has call->errand done, and later calls tnr_session_resume(). */
-	void (*errand)(struct tnr_port *port, struct tnr_call *call);
+	/* Has call->caller_op done, and later calls tnr_session_resume(). */
+	void (*caller_op)(struct tnr_port *port, struct tnr_call *call);
 	/*
 	 * Has the calling thread make @writes, which the port must copy, and
 	 * return @result (0 or a negative errno), or -EFAULT if a write failed.
@@ -179,17 +179,17 @@ struct tnr_port_ops {
 			uint64_t first, uint64_t count, enum tnr_access access);
 	/*
 	 * Says what to do with @memory when the session fails, or the
-	 * forwarder dies: store the TNR_WILL_SIZE bytes of @will at @offset,
-	 * unless @will is NULL, and give access WRITE to all of it instead of
-	 * LOST. A later will for the same offset replaces the earlier.
+	 * forwarder dies: store the TNR_LOSS_WRITE_SIZE bytes of @loss_write at @offset,
+	 * unless @loss_write is NULL, and give access WRITE to all of it instead of
+	 * LOST. A later loss write for the same offset replaces the earlier.
 	 */
-	void (*bequeath)(struct tnr_port *port, struct tnr_memory *memory,
-			 uint64_t offset, const void *will);
+	void (*on_loss)(struct tnr_port *port, struct tnr_memory *memory,
+			uint64_t offset, const void *loss_write);
 
 	/* Makes one poll() of @file report POLLIN | POLLPRI. */
 	void (*raise_event)(struct tnr_port *port, uint64_t file);
 	/*
-	 * The GPU is lost. Carries out the wills, and makes all other memory
+	 * The GPU is lost. Carries out the loss writes, and makes all other memory
 	 * LOST. From now on ioctls fail with EIO and poll() reports POLLHUP.
 	 */
 	void (*fail)(struct tnr_port *port);
@@ -256,7 +256,7 @@ int tnr_session_run(struct tnr_session *session);
 void tnr_session_stop(struct tnr_session *session);
 
 /*
- * Finishes each call with -EIO, also one whose errand is under way, and calls
+ * Finishes each call with -EIO, also one whose caller op is under way, and calls
  * memory_destroy() for each memory. Unless the session has failed, it waits a
  * few seconds at most for gpud to free what the process had.
  */
@@ -264,7 +264,7 @@ void tnr_session_destroy(struct tnr_session *session);
 
 void tnr_session_open(struct tnr_session *session, struct tnr_call *call);
 void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call);
-/* The errand of @call has ended with @error: 0 or a negative errno. */
+/* The caller op of @call has ended with @error: 0 or a negative errno. */
 void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
 			int error);
 /* The last descriptor of a file that this session has heard of is closed. */

@@ -24,8 +24,8 @@ enum tnr_broker_kind {
 	/* Answered by a tnr_pid_pair for each process that the asker may see. */
 	TNR_BROKER_PIDS,
 	/* RM root clients. Each is answered by one byte, true or false. */
-	TNR_BROKER_CLAIM,
-	TNR_BROKER_DISCLAIM,
+	TNR_BROKER_OWN,
+	TNR_BROKER_DISOWN,
 	TNR_BROKER_MAY_USE,
 	/* Memory that counts against the key's limits. Answered likewise. */
 	TNR_BROKER_PAY,
@@ -50,7 +50,7 @@ struct tnr_holdings {
 struct tnr_broker_request {
 	uint32_t kind;
 	uint32_t client;
-	struct tnr_wire_passport passport;
+	struct tnr_wire_ticket ticket;
 	struct tnr_cost cost;
 };
 

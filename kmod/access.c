@@ -47,11 +47,11 @@ bool tnr_access_ask(struct tnr_memory *memory, unsigned long index, bool write)
 
 	lockdep_assert_held(&memory->lock);
 
-	/* After mlockall(), the adopter's own mmap() touches every page. */
-	if (test_bit(index, memory->bits.lost) || memory->adopter == current ||
+	/* After mlockall(), the remapper's own mmap() touches every page. */
+	if (test_bit(index, memory->bits.lost) || memory->remapper == current ||
 	    tnr_outbox_is_flooded(outbox))
 		return false;
-	if (__test_and_set_bit(index, memory->bits.asked) || memory->adopter)
+	if (__test_and_set_bit(index, memory->bits.asked) || memory->remapper)
 		return true;
 
 	message = tnr_message_new(TNR_NL_MSG_FAULT);
@@ -85,7 +85,7 @@ static void answer(struct tnr_memory *memory, unsigned long index,
 void tnr_access_open(struct tnr_memory *memory)
 {
 	mutex_lock(&memory->lock);
-	memory->adopter = NULL;
+	memory->remapper = NULL;
 	answer(memory, 0, memory->count);
 	mutex_unlock(&memory->lock);
 }
@@ -184,17 +184,17 @@ bool tnr_access_set(struct tnr_memory *memory, unsigned long first,
 		usleep_range(20, 50);
 		mutex_lock(&memory->lock);
 	}
-	if (!memory->settled)
+	if (!memory->fixed)
 		io = apply(memory, first, count, access);
 	mutex_unlock(&memory->lock);
 	return io;
 }
 
-void tnr_access_settle(struct tnr_memory *memory, enum tnr_nl_access access)
+void tnr_access_fix(struct tnr_memory *memory, enum tnr_nl_access access)
 {
 	mutex_lock(&memory->lock);
-	if (!memory->settled)
+	if (!memory->fixed)
 		apply(memory, 0, memory->count, access);
-	memory->settled = true;
+	memory->fixed = true;
 	mutex_unlock(&memory->lock);
 }

@@ -15,7 +15,7 @@
 
 enum call_state {
 	CALL_WAITING,
-	CALL_HAS_ERRAND,
+	CALL_HAS_CALLER_OP,
 	CALL_FINISHED,
 	CALL_ABANDONED,
 };
@@ -33,11 +33,11 @@ struct call {
 	u64 opens;
 	enum call_state state;
 	wait_queue_head_t caller;
-	struct tnr_errand errand;
+	struct tnr_caller_op caller_op;
 	struct list_head writes;
 	size_t write_size;
 	int result;
-	u8 passport[TNR_NL_PASSPORT_SIZE];
+	u8 ticket[TNR_NL_TICKET_SIZE];
 };
 
 static void drop_writes(struct call *call)
@@ -93,10 +93,10 @@ free_message:
 	return ERR_PTR(error);
 }
 
-/* Runs errands until the call is finished. Returns false if it is abandoned. */
+/* Runs caller ops until the call is finished. Returns false if it is abandoned. */
 static bool call_wait(struct tnr_session *session, struct call *call)
 {
-	struct tnr_errand errand;
+	struct tnr_caller_op caller_op;
 	enum call_state state;
 
 	for (;;) {
@@ -105,16 +105,16 @@ static bool call_wait(struct tnr_session *session, struct call *call)
 
 		mutex_lock(&session->lock);
 		state = call->state;
-		errand = call->errand;
+		caller_op = call->caller_op;
 		if (state == CALL_WAITING)
 			call->state = CALL_ABANDONED;
-		else if (state == CALL_HAS_ERRAND)
+		else if (state == CALL_HAS_CALLER_OP)
 			call->state = CALL_WAITING;
 		mutex_unlock(&session->lock);
 
-		if (state != CALL_HAS_ERRAND)
+		if (state != CALL_HAS_CALLER_OP)
 			return state == CALL_FINISHED;
-		tnr_errand_run(session, &errand);
+		tnr_caller_op_run(session, &caller_op);
 	}
 }
 
@@ -144,13 +144,13 @@ int tnr_call_open(struct tnr_session *session, struct tnr_file_name *name)
 	if (!call_wait(session, call))
 		return -EINTR;
 
-	memcpy(name->passport, call->passport, sizeof(name->passport));
+	memcpy(name->ticket, call->ticket, sizeof(name->ticket));
 	result = call->result;
 	call_free(call);
 	return result;
 }
 
-/* Sending the argument along saves an errand. If that fails, so will one. */
+/* Sending the argument along saves a caller op. If that fails, so will one. */
 static struct sk_buff *ioctl_message(u32 node, u32 request, u64 argument)
 {
 	struct sk_buff *message;
@@ -215,23 +215,23 @@ static int missing_call(struct tnr_session *session)
 	return session->failed ? 0 : -ENOENT;
 }
 
-int tnr_call_send_on_errand(struct tnr_session *session,
-			    const struct tnr_errand *errand)
+int tnr_call_ask_caller(struct tnr_session *session,
+			const struct tnr_caller_op *caller_op)
 {
 	struct call *call;
 	int error = 0;
 
 	mutex_lock(&session->lock);
-	call = xa_load(&session->calls, errand->call);
+	call = xa_load(&session->calls, caller_op->call);
 	if (!call) {
 		error = missing_call(session);
 	} else if (call->state == CALL_ABANDONED) {
-		tnr_errand_fail(session, errand, -EINTR);
-	} else if (call->state == CALL_HAS_ERRAND) {
+		tnr_caller_op_fail(session, caller_op, -EINTR);
+	} else if (call->state == CALL_HAS_CALLER_OP) {
 		error = -EBUSY;
 	} else {
-		call->errand = *errand;
-		call_wake(call, CALL_HAS_ERRAND);
+		call->caller_op = *caller_op;
+		call_wake(call, CALL_HAS_CALLER_OP);
 	}
 	mutex_unlock(&session->lock);
 	return error;
@@ -277,7 +277,7 @@ int tnr_call_add_write(struct tnr_session *session, u64 id, u64 address,
 }
 
 int tnr_call_finish(struct tnr_session *session, u64 id, int result,
-		    const u8 *passport)
+		    const u8 *ticket)
 {
 	struct call *call;
 	int error = 0;
@@ -286,11 +286,11 @@ int tnr_call_finish(struct tnr_session *session, u64 id, int result,
 	call = xa_load(&session->calls, id);
 	if (!call) {
 		error = missing_call(session);
-	} else if (call->opens && !result && !passport) {
+	} else if (call->opens && !result && !ticket) {
 		error = -EINVAL;
 	} else {
-		if (passport)
-			memcpy(call->passport, passport, TNR_NL_PASSPORT_SIZE);
+		if (ticket)
+			memcpy(call->ticket, ticket, TNR_NL_TICKET_SIZE);
 		/* A write that could not be kept has set the result already. */
 		call->result = call->result ?: result;
 		call_end(session, call);

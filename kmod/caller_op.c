@@ -10,31 +10,33 @@
 #include "file.h"
 
 static void post_part(struct tnr_session *session,
-		      const struct tnr_errand *errand, struct sk_buff *message)
+		      const struct tnr_caller_op *caller_op,
+		      struct sk_buff *message)
 {
-	tnr_message_put_u64(message, TNR_NL_A_CALL, errand->call);
+	tnr_message_put_u64(message, TNR_NL_A_CALL, caller_op->call);
 	tnr_outbox_post(&session->outbox, message);
 }
 
 static void post_last(struct tnr_session *session,
-		      const struct tnr_errand *errand, struct sk_buff *message,
-		      int error)
+		      const struct tnr_caller_op *caller_op,
+		      struct sk_buff *message, int error)
 {
 	nla_put_u32(message, TNR_NL_A_ERROR, -error);
-	post_part(session, errand, message);
+	post_part(session, caller_op, message);
 }
 
-void tnr_errand_fail(struct tnr_session *session,
-		     const struct tnr_errand *errand, int error)
+void tnr_caller_op_fail(struct tnr_session *session,
+			const struct tnr_caller_op *caller_op, int error)
 {
-	post_last(session, errand, tnr_message_new(TNR_NL_MSG_RESULT), error);
+	post_last(session, caller_op, tnr_message_new(TNR_NL_MSG_RESULT),
+		  error);
 }
 
 static int run_read(struct tnr_session *session,
-		    const struct tnr_errand *errand)
+		    const struct tnr_caller_op *caller_op)
 {
-	const u8 __user *data = u64_to_user_ptr(errand->address);
-	size_t size, left = errand->size;
+	const u8 __user *data = u64_to_user_ptr(caller_op->address);
+	size_t size, left = caller_op->size;
 	struct sk_buff *message;
 
 	for (;;) {
@@ -46,62 +48,62 @@ static int run_read(struct tnr_session *session,
 		left -= size;
 		if (!left)
 			break;
-		post_part(session, errand, message);
+		post_part(session, caller_op, message);
 	}
-	post_last(session, errand, message, 0);
+	post_last(session, caller_op, message, 0);
 	return 0;
 }
 
 static int run_name_fd(struct tnr_session *session,
-		       const struct tnr_errand *errand)
+		       const struct tnr_caller_op *caller_op)
 {
-	struct file *filp = fget(errand->fd);
+	struct file *filp = fget(caller_op->fd);
 	struct sk_buff *message;
 
 	if (!filp)
 		return -EBADF;
 
 	message = tnr_message_new(TNR_NL_MSG_RESULT);
-	post_last(session, errand, message,
+	post_last(session, caller_op, message,
 		  tnr_file_introduce(session, filp, message));
 	/* Only now, so that the file's release cannot be reported first. */
 	fput(filp);
 	return 0;
 }
 
-static int run_claim(struct tnr_session *session,
-		     const struct tnr_errand *errand)
+static int run_registration(struct tnr_session *session,
+			    const struct tnr_caller_op *caller_op)
 {
 	struct sk_buff *message;
-	struct tnr_claim claim;
+	struct tnr_registration registration;
 	int error;
 
-	error = tnr_claim_make(&claim, session, errand);
+	error = tnr_registration_make(&registration, session, caller_op);
 	if (error)
 		return error;
 
 	message = tnr_message_new(TNR_NL_MSG_RESULT);
-	nla_put_u32(message, TNR_NL_A_CLAIM, claim.kind);
-	tnr_message_put_u64(message, TNR_NL_A_MEMORY, claim.memory->id);
-	tnr_message_put_u64(message, TNR_NL_A_PAGE, claim.first);
-	if (claim.has_content)
+	nla_put_u32(message, TNR_NL_A_REGISTRATION, registration.kind);
+	tnr_message_put_u64(message, TNR_NL_A_MEMORY, registration.memory->id);
+	tnr_message_put_u64(message, TNR_NL_A_PAGE, registration.first);
+	if (registration.has_content)
 		nla_put_flag(message, TNR_NL_A_HAS_CONTENT);
-	post_last(session, errand, message, 0);
-	tnr_claim_reported(&claim);
+	post_last(session, caller_op, message, 0);
+	tnr_registration_reported(&registration);
 	return 0;
 }
 
-void tnr_errand_run(struct tnr_session *session,
-		    const struct tnr_errand *errand)
+void tnr_caller_op_run(struct tnr_session *session,
+		       const struct tnr_caller_op *caller_op)
 {
 	int error;
 
-	if (errand->kind == TNR_NL_CMD_READ)
-		error = run_read(session, errand);
-	else if (errand->kind == TNR_NL_CMD_NAME_FD)
-		error = run_name_fd(session, errand);
+	if (caller_op->kind == TNR_NL_CMD_READ)
+		error = run_read(session, caller_op);
+	else if (caller_op->kind == TNR_NL_CMD_NAME_FD)
+		error = run_name_fd(session, caller_op);
 	else
-		error = run_claim(session, errand);
+		error = run_registration(session, caller_op);
 	if (error)
-		tnr_errand_fail(session, errand, error);
+		tnr_caller_op_fail(session, caller_op, error);
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-#ifndef TNR_ERRAND_H
-#define TNR_ERRAND_H
+#ifndef TNR_CALLER_OP_H
+#define TNR_CALLER_OP_H
 
 #include "session.h"
 
-struct tnr_errand {
-	/* TNR_NL_CMD_READ, TNR_NL_CMD_NAME_FD or TNR_NL_CMD_CLAIM. */
+struct tnr_caller_op {
+	/* TNR_NL_CMD_READ, TNR_NL_CMD_NAME_FD or TNR_NL_CMD_REGISTRATION. */
 	enum tnr_nl_type kind;
 	u64 call;
 	u64 address;
@@ -16,10 +16,10 @@ struct tnr_errand {
 	char shareable[TNR_NL_MAX_STRING];
 };
 
-/* Each posts the errand's result. Only the calling thread can run it. */
-void tnr_errand_run(struct tnr_session *session,
-		    const struct tnr_errand *errand);
-void tnr_errand_fail(struct tnr_session *session,
-		     const struct tnr_errand *errand, int error);
+/* Each posts the caller op's result. Only the calling thread can run it. */
+void tnr_caller_op_run(struct tnr_session *session,
+		       const struct tnr_caller_op *caller_op);
+void tnr_caller_op_fail(struct tnr_session *session,
+			const struct tnr_caller_op *caller_op, int error);
 
 #endif

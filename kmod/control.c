@@ -26,7 +26,7 @@ union argument {
 	struct tnr_nl_create create;
 	struct tnr_nl_arm arm;
 	struct tnr_nl_protect protect;
-	struct tnr_nl_bequeath bequeath;
+	struct tnr_nl_on_loss on_loss;
 };
 
 /* Guards changes of role, and the forwarder's coming and going. */
@@ -114,14 +114,14 @@ static int protect(struct tnr_memory *memory, const union argument *argument)
 			      protect->access);
 }
 
-static int bequeath(struct tnr_memory *memory, const union argument *argument)
+static int on_loss(struct tnr_memory *memory, const union argument *argument)
 {
-	const struct tnr_nl_bequeath *bequeath = &argument->bequeath;
+	const struct tnr_nl_on_loss *on_loss = &argument->on_loss;
 
-	if (bequeath->flags & ~TNR_NL_BEQUEATH_STORE || bequeath->reserved)
+	if (on_loss->flags & ~TNR_NL_ON_LOSS_STORE || on_loss->reserved)
 		return -EINVAL;
-	return tnr_will_add(memory, bequeath->offset,
-			    bequeath->flags ? bequeath->will : NULL);
+	return tnr_loss_write_add(memory, on_loss->offset,
+				  on_loss->flags ? on_loss->loss_write : NULL);
 }
 
 static int with_memory(struct tnr_session *session,
@@ -161,8 +161,8 @@ static long control_ioctl(struct file *file, unsigned int request,
 		return with_memory(session, arm, &argument);
 	case TNR_NL_IOC_PROTECT:
 		return with_memory(session, protect, &argument);
-	case TNR_NL_IOC_BEQUEATH:
-		return with_memory(session, bequeath, &argument);
+	case TNR_NL_IOC_ON_LOSS:
+		return with_memory(session, on_loss, &argument);
 	case TNR_NL_IOC_FAIL:
 		tnr_session_fail(session);
 		return 0;

@@ -40,8 +40,7 @@ void tnr_file_name_put(struct sk_buff *message,
 {
 	tnr_message_put_u64(message, TNR_NL_A_FILE, name->id);
 	nla_put_u32(message, TNR_NL_A_NODE, name->node);
-	nla_put(message, TNR_NL_A_PASSPORT, sizeof(name->passport),
-		name->passport);
+	nla_put(message, TNR_NL_A_TICKET, sizeof(name->ticket), name->ticket);
 }
 
 void tnr_file_report_release(struct tnr_session *session, u64 id)

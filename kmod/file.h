@@ -10,7 +10,7 @@
 struct tnr_file_name {
 	u64 id;
 	u32 node;
-	u8 passport[TNR_NL_PASSPORT_SIZE];
+	u8 ticket[TNR_NL_TICKET_SIZE];
 };
 
 extern const struct file_operations tnr_file_operations;

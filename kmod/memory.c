@@ -91,7 +91,7 @@ static int memory_release(struct inode *shared, struct file *file)
 		return 0;
 
 	pinned = memory->pin;
-	tnr_wills_free(memory);
+	tnr_loss_writes_free(memory);
 	tnr_pin_free(memory->pin);
 	free_own_pages(memory);
 	tnr_access_exit(memory);
@@ -105,7 +105,7 @@ static int memory_release(struct inode *shared, struct file *file)
 static const struct file_operations memory_operations = {
 	.owner = THIS_MODULE,
 	.release = memory_release,
-	.mmap = tnr_adopt_mmap,
+	.mmap = tnr_remap_mmap,
 };
 
 /* With an address space of its own, so that a zap hits nobody else. */
@@ -142,7 +142,7 @@ static struct tnr_memory *memory_new(struct tnr_session *session, u64 count,
 	memory->session = session;
 	memory->count = count;
 	xa_init_flags(&memory->pages, XA_FLAGS_ACCOUNT);
-	xa_init(&memory->wills);
+	xa_init(&memory->loss_writes);
 	mutex_init(&memory->lock);
 	if (tnr_access_init(memory))
 		goto free_memory;
@@ -234,7 +234,7 @@ void tnr_memory_destroy(struct tnr_memory *memory)
 		return;
 
 	tnr_pin_disown(memory->pin);
-	tnr_access_settle(memory, TNR_NL_ACCESS_LOST);
+	tnr_access_fix(memory, TNR_NL_ACCESS_LOST);
 	mutex_lock(&memory->lock);
 	leave = retire(memory);
 	mutex_unlock(&memory->lock);
@@ -249,7 +249,7 @@ void tnr_memories_destroy(struct tnr_session *session)
 	unsigned long id;
 	void *entry;
 
-	/* An adoption that fails may destroy an entry meanwhile. */
+	/* An remapping that fails may destroy an entry meanwhile. */
 	xa_for_each(&session->memories, id, entry) {
 		memory = tnr_memory_find(session, id);
 		if (memory) {

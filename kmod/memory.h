@@ -43,19 +43,19 @@ struct tnr_memory {
 	struct tnr_page_bits bits;
 	ktime_t owed_until;
 	/* The forwarder can no longer change the access. */
-	bool settled;
-	/* The thread that is adopting it, until the forwarder knows of it. */
-	struct task_struct *adopter;
-	vm_flags_t adopted_flags;
-	/* Mappings, armed files and claims. The first makes it a session's user. */
+	bool fixed;
+	/* The thread that is remapping it, until the forwarder knows of it. */
+	struct task_struct *remapper;
+	vm_flags_t remapped_flags;
+	/* Mappings, armed files and registrations. The first makes it a session's user. */
 	unsigned int users;
 	bool holds_session;
 	/* It has lost its last user or was destroyed, and gets no new one. */
 	bool retired;
 
 	/* Guarded by session->lock. */
-	bool bequeathed;
-	struct xarray wills;
+	bool kept;
+	struct xarray loss_writes;
 };
 
 /* Pages that one mapping may cover. */

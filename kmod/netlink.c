@@ -34,7 +34,7 @@ static const struct nla_policy policy[TNR_NL_A_MAX + 1] = {
 	[TNR_NL_A_DATA] = { .type = NLA_BINARY, .len = TNR_NL_MAX_DATA },
 	[TNR_NL_A_CALL] = { .type = NLA_U64 },
 	[TNR_NL_A_FILE] = { .type = NLA_U64 },
-	[TNR_NL_A_PASSPORT] = NLA_POLICY_EXACT_LEN(TNR_NL_PASSPORT_SIZE),
+	[TNR_NL_A_TICKET] = NLA_POLICY_EXACT_LEN(TNR_NL_TICKET_SIZE),
 	[TNR_NL_A_ADDRESS] = { .type = NLA_U64 },
 	[TNR_NL_A_SIZE] = { .type = NLA_U64 },
 	[TNR_NL_A_FD] = { .type = NLA_U32 },
@@ -113,10 +113,10 @@ static int handle_withdraw(const struct request *request)
 	return 0;
 }
 
-static int handle_errand(const struct request *request)
+static int handle_caller_op(const struct request *request)
 {
 	const struct nlattr *path = request->attributes[TNR_NL_A_PATH];
-	struct tnr_errand errand = {
+	struct tnr_caller_op caller_op = {
 		.kind = request->type,
 		.call = get_u64(request, TNR_NL_A_CALL),
 		.address = get_u64(request, TNR_NL_A_ADDRESS),
@@ -125,11 +125,13 @@ static int handle_errand(const struct request *request)
 		.read_only = request->attributes[TNR_NL_A_READ_ONLY],
 	};
 
-	if (errand.kind == TNR_NL_CMD_READ && errand.size > TNR_NL_MAX_TRANSFER)
+	if (caller_op.kind == TNR_NL_CMD_READ &&
+	    caller_op.size > TNR_NL_MAX_TRANSFER)
 		return -E2BIG;
 	if (path)
-		nla_strscpy(errand.shareable, path, sizeof(errand.shareable));
-	return tnr_call_send_on_errand(request->session, &errand);
+		nla_strscpy(caller_op.shareable, path,
+			    sizeof(caller_op.shareable));
+	return tnr_call_ask_caller(request->session, &caller_op);
 }
 
 static int handle_write(const struct request *request)
@@ -144,12 +146,12 @@ static int handle_write(const struct request *request)
 
 static int handle_finish(const struct request *request)
 {
-	const struct nlattr *passport = request->attributes[TNR_NL_A_PASSPORT];
+	const struct nlattr *ticket = request->attributes[TNR_NL_A_TICKET];
 
 	return tnr_call_finish(request->session,
 			       get_u64(request, TNR_NL_A_CALL),
 			       -(int)get_u32(request, TNR_NL_A_ERROR),
-			       passport ? nla_data(passport) : NULL);
+			       ticket ? nla_data(ticket) : NULL);
 }
 
 static int handle_raise_event(const struct request *request)
@@ -176,12 +178,12 @@ static const struct command {
 				  A(PATH) | A(DATA) },
 	[TNR_NL_CMD_PUBLISH] = { handle_publish, TNR_ROLE_FORWARDER, A(DATA) },
 	[TNR_NL_CMD_WITHDRAW] = { handle_withdraw, TNR_ROLE_FORWARDER, 0 },
-	[TNR_NL_CMD_READ] = { handle_errand, TNR_ROLE_SESSION,
+	[TNR_NL_CMD_READ] = { handle_caller_op, TNR_ROLE_SESSION,
 			      A(CALL) | A(ADDRESS) | A(SIZE) },
-	[TNR_NL_CMD_NAME_FD] = { handle_errand, TNR_ROLE_SESSION,
+	[TNR_NL_CMD_NAME_FD] = { handle_caller_op, TNR_ROLE_SESSION,
 				 A(CALL) | A(FD) },
-	[TNR_NL_CMD_CLAIM] = { handle_errand, TNR_ROLE_SESSION,
-			       A(CALL) | A(ADDRESS) | A(SIZE) },
+	[TNR_NL_CMD_REGISTRATION] = { handle_caller_op, TNR_ROLE_SESSION,
+				      A(CALL) | A(ADDRESS) | A(SIZE) },
 	[TNR_NL_CMD_WRITE] = { handle_write, TNR_ROLE_SESSION,
 			       A(CALL) | A(ADDRESS) | A(DATA) },
 	[TNR_NL_CMD_FINISH] = { handle_finish, TNR_ROLE_SESSION,

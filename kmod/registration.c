@@ -13,7 +13,7 @@ struct survey {
 	unsigned long first;
 	/* All of it is shared files that may be pinned more than once. */
 	bool shareable;
-	struct tnr_adoption adoption;
+	struct tnr_remapping remapping;
 };
 
 static bool is_shareable(const struct vm_area_struct *vma, const char *prefix)
@@ -36,9 +36,11 @@ static unsigned long page_at(const struct vm_area_struct *vma,
 	return vma->vm_pgoff + ((address - vma->vm_start) >> PAGE_SHIFT);
 }
 
-static int survey_range(struct survey *survey, const struct tnr_errand *errand)
+static int survey_range(struct survey *survey,
+			const struct tnr_caller_op *caller_op)
 {
-	const unsigned long start = errand->address, end = start + errand->size;
+	const unsigned long start = caller_op->address,
+			    end = start + caller_op->size;
 	struct vm_area_struct *vma;
 	struct tnr_memory *memory;
 	unsigned long at;
@@ -55,26 +57,27 @@ static int survey_range(struct survey *survey, const struct tnr_errand *errand)
 	for (at = start; at < end; at = vma->vm_end) {
 		vma = vma_lookup(current->mm, at);
 		if (!vma || !(vma->vm_flags & (VM_READ | VM_WRITE)) ||
-		    !(vma->vm_flags & VM_WRITE || errand->read_only))
+		    !(vma->vm_flags & VM_WRITE || caller_op->read_only))
 			return -EFAULT;
 		if (tnr_mapping_memory(vma) != memory)
 			return -EBUSY;
 		if (memory && page_at(vma, at) - survey->first !=
 				      (at - start) >> PAGE_SHIFT)
 			return -EBUSY;
-		survey->shareable &= is_shareable(vma, errand->shareable);
+		survey->shareable &= is_shareable(vma, caller_op->shareable);
 	}
 
 	survey->memory = memory;
 	if (memory)
 		tnr_memory_get(memory);
 	else
-		tnr_adoption_prepare(&survey->adoption, vma, start, end);
+		tnr_remapping_prepare(&survey->remapping, vma, start, end);
 	return 0;
 }
 
-static int claim_known(struct tnr_claim *claim, struct tnr_session *session,
-		       const struct survey *survey)
+static int register_known(struct tnr_registration *registration,
+			  struct tnr_session *session,
+			  const struct survey *survey)
 {
 	int error = 0;
 
@@ -87,62 +90,67 @@ static int claim_known(struct tnr_claim *claim, struct tnr_session *session,
 		return error;
 	}
 
-	claim->kind = TNR_NL_CLAIM_KNOWN;
-	claim->memory = survey->memory;
-	claim->first = survey->first;
+	registration->kind = TNR_NL_REGISTRATION_KNOWN;
+	registration->memory = survey->memory;
+	registration->first = survey->first;
 	return 0;
 }
 
-static int claim_pinned(struct tnr_claim *claim, struct tnr_session *session,
-			const struct tnr_errand *errand, bool shareable)
+static int register_pinned(struct tnr_registration *registration,
+			   struct tnr_session *session,
+			   const struct tnr_caller_op *caller_op,
+			   bool shareable)
 {
-	const unsigned long count = errand->size >> PAGE_SHIFT;
+	const unsigned long count = caller_op->size >> PAGE_SHIFT;
 	struct tnr_pin *pin;
 
-	pin = tnr_pin_create(errand->address, count, errand->read_only,
+	pin = tnr_pin_create(caller_op->address, count, caller_op->read_only,
 			     shareable);
 	if (IS_ERR(pin))
 		return PTR_ERR(pin);
 
-	claim->kind = TNR_NL_CLAIM_PINNED;
-	claim->memory = tnr_memory_create(session, count, pin);
-	return PTR_ERR_OR_ZERO(claim->memory);
+	registration->kind = TNR_NL_REGISTRATION_PINNED;
+	registration->memory = tnr_memory_create(session, count, pin);
+	return PTR_ERR_OR_ZERO(registration->memory);
 }
 
-int tnr_claim_make(struct tnr_claim *claim, struct tnr_session *session,
-		   const struct tnr_errand *errand)
+int tnr_registration_make(struct tnr_registration *registration,
+			  struct tnr_session *session,
+			  const struct tnr_caller_op *caller_op)
 {
 	struct survey survey = {};
 	int error;
 
-	*claim = (struct tnr_claim){};
-	if (!errand->size || !PAGE_ALIGNED(errand->address | errand->size))
+	*registration = (struct tnr_registration){};
+	if (!caller_op->size ||
+	    !PAGE_ALIGNED(caller_op->address | caller_op->size))
 		return -EINVAL;
-	if (errand->address + errand->size < errand->address)
+	if (caller_op->address + caller_op->size < caller_op->address)
 		return -EFAULT;
 
 	if (mmap_read_lock_killable(current->mm))
 		return -EINTR;
-	error = survey_range(&survey, errand);
+	error = survey_range(&survey, caller_op);
 	mmap_read_unlock(current->mm);
 	if (error)
 		return error;
 
 	if (survey.memory)
-		return claim_known(claim, session, &survey);
-	if (survey.adoption.original) {
-		error = tnr_adopt(claim, session, &survey.adoption);
+		return register_known(registration, session, &survey);
+	if (survey.remapping.original) {
+		error = tnr_remap(registration, session, &survey.remapping);
 		if (error != -EAGAIN)
 			return error;
 	}
-	return claim_pinned(claim, session, errand, survey.shareable);
+	return register_pinned(registration, session, caller_op,
+			       survey.shareable);
 }
 
-void tnr_claim_reported(struct tnr_claim *claim)
+void tnr_registration_reported(struct tnr_registration *registration)
 {
-	if (claim->kind == TNR_NL_CLAIM_ADOPTED)
-		tnr_access_open(claim->memory);
-	if (claim->kind != TNR_NL_CLAIM_PINNED)
-		tnr_memory_unuse(claim->memory);
-	tnr_memory_put(claim->memory);
+	if (registration->kind == TNR_NL_REGISTRATION_REMAPPED)
+		tnr_access_open(registration->memory);
+	if (registration->kind != TNR_NL_REGISTRATION_PINNED)
+		tnr_memory_unuse(registration->memory);
+	tnr_memory_put(registration->memory);
 }

@@ -1,22 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-#ifndef TNR_CLAIM_H
-#define TNR_CLAIM_H
+#ifndef TNR_REGISTRATION_H
+#define TNR_REGISTRATION_H
 
 #include "caller_op.h"
 #include "memory.h"
 
-struct tnr_claim {
-	enum tnr_nl_claim kind;
+struct tnr_registration {
+	enum tnr_nl_registration kind;
 	/* Referred to and, unless pinned, used until tnr_claim_reported(). */
 	struct tnr_memory *memory;
 	unsigned long first;
 	bool has_content;
 };
 
-/* Claims the range of the current process that @errand names. */
-int tnr_claim_make(struct tnr_claim *claim, struct tnr_session *session,
-		   const struct tnr_errand *errand);
+/* Registrations the range of the current process that @caller op names. */
+int tnr_registration_make(struct tnr_registration *registration,
+			  struct tnr_session *session,
+			  const struct tnr_caller_op *caller_op);
 /* The result is posted, so faults and unmapping may be reported after it. */
-void tnr_claim_reported(struct tnr_claim *claim);
+void tnr_registration_reported(struct tnr_registration *registration);
 
 #endif

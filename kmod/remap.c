@@ -45,9 +45,9 @@ static bool has_pinned_pages(struct file *file)
 	return false;
 }
 
-void tnr_adoption_prepare(struct tnr_adoption *adoption,
-			  struct vm_area_struct *vma, unsigned long start,
-			  unsigned long end)
+void tnr_remapping_prepare(struct tnr_remapping *remapping,
+			   struct vm_area_struct *vma, unsigned long start,
+			   unsigned long end)
 {
 	struct file *file = vma->vm_file;
 
@@ -57,13 +57,13 @@ void tnr_adoption_prepare(struct tnr_adoption *adoption,
 	    !has_one_holder(file) || has_pinned_pages(file))
 		return;
 
-	adoption->original = get_file(file);
-	adoption->address = start;
-	adoption->size = end - start;
-	adoption->flags = vma->vm_flags;
+	remapping->original = get_file(file);
+	remapping->address = start;
+	remapping->size = end - start;
+	remapping->flags = vma->vm_flags;
 }
 
-int tnr_adopt_mmap(struct file *file, struct vm_area_struct *vma)
+int tnr_remap_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct tnr_memory *memory = file->private_data;
 	const struct tnr_window window = {
@@ -73,21 +73,21 @@ int tnr_adopt_mmap(struct file *file, struct vm_area_struct *vma)
 	};
 
 	/* remap_file_pages() comes here too, with any offset that it likes. */
-	if (READ_ONCE(memory->adopter) != current)
+	if (READ_ONCE(memory->remapper) != current)
 		return -EINVAL;
 
 	tnr_mapping_attach(vma, &window);
-	vm_flags_set(vma, memory->adopted_flags & VM_DONTCOPY);
+	vm_flags_set(vma, memory->remapped_flags & VM_DONTCOPY);
 	return 0;
 }
 
-static int map_over(const struct tnr_adoption *adoption, struct file *file)
+static int map_over(const struct tnr_remapping *remapping, struct file *file)
 {
 	const unsigned long protection =
-		(adoption->flags & VM_READ ? PROT_READ : 0) |
-		(adoption->flags & VM_WRITE ? PROT_WRITE : 0);
-	const unsigned long result = vm_mmap(file, adoption->address,
-					     adoption->size, protection,
+		(remapping->flags & VM_READ ? PROT_READ : 0) |
+		(remapping->flags & VM_WRITE ? PROT_WRITE : 0);
+	const unsigned long result = vm_mmap(file, remapping->address,
+					     remapping->size, protection,
 					     MAP_SHARED | MAP_FIXED, 0);
 
 	return IS_ERR_VALUE(result) ? (int)result : 0;
@@ -110,7 +110,8 @@ static int copy_page_from(struct tnr_memory *memory, struct file *original,
 }
 
 /* Skips the holes, which is all of a fresh mapping. */
-static int copy_content(struct tnr_claim *claim, struct file *original)
+static int copy_content(struct tnr_registration *registration,
+			struct file *original)
 {
 	unsigned long index;
 	loff_t found;
@@ -122,45 +123,47 @@ static int copy_content(struct tnr_claim *claim, struct file *original)
 		if (found < 0)
 			return found == -ENXIO ? 0 : found;
 		index = found >> PAGE_SHIFT;
-		if (index >= claim->memory->count)
+		if (index >= registration->memory->count)
 			return 0;
 		if (fatal_signal_pending(current))
 			return -EINTR;
 
-		error = copy_page_from(claim->memory, original, index);
+		error = copy_page_from(registration->memory, original, index);
 		if (error)
 			return error;
-		claim->has_content = true;
+		registration->has_content = true;
 		cond_resched();
 	}
 }
 
-static int swap_and_copy(struct tnr_claim *claim,
-			 const struct tnr_adoption *adoption)
+static int swap_and_copy(struct tnr_registration *registration,
+			 const struct tnr_remapping *remapping)
 {
-	struct file *original = adoption->original;
+	struct file *original = remapping->original;
 	int error;
 
 	/* A fork() or a pin may have come between the look and the swap. */
-	if (map_over(adoption, claim->memory->file) ||
+	if (map_over(remapping, registration->memory->file) ||
 	    !has_one_holder(original) || has_pinned_pages(original))
 		error = -EAGAIN;
 	else
-		error = copy_content(claim, original);
+		error = copy_content(registration, original);
 
 	/* Also after a failed swap, which may have left a hole. */
 	if (error)
-		map_over(adoption, original);
+		map_over(remapping, original);
 	return error;
 }
 
-int tnr_adopt(struct tnr_claim *claim, struct tnr_session *session,
-	      const struct tnr_adoption *adoption)
+int tnr_remap(struct tnr_registration *registration,
+	      struct tnr_session *session,
+	      const struct tnr_remapping *remapping)
 {
 	struct tnr_memory *memory;
 	int error;
 
-	memory = tnr_memory_create(session, adoption->size >> PAGE_SHIFT, NULL);
+	memory =
+		tnr_memory_create(session, remapping->size >> PAGE_SHIFT, NULL);
 	error = PTR_ERR_OR_ZERO(memory);
 	if (error)
 		goto put_original;
@@ -169,21 +172,21 @@ int tnr_adopt(struct tnr_claim *claim, struct tnr_session *session,
 		goto destroy_memory;
 
 	/* No lock: nobody else can fault on it before it is mapped. */
-	memory->adopter = current;
-	memory->adopted_flags = adoption->flags;
-	claim->kind = TNR_NL_CLAIM_ADOPTED;
-	claim->memory = memory;
-	error = swap_and_copy(claim, adoption);
+	memory->remapper = current;
+	memory->remapped_flags = remapping->flags;
+	registration->kind = TNR_NL_REGISTRATION_REMAPPED;
+	registration->memory = memory;
+	error = swap_and_copy(registration, remapping);
 	if (!error)
 		goto put_original;
 
-	*claim = (struct tnr_claim){};
+	*registration = (struct tnr_registration){};
 	tnr_access_open(memory);
 	tnr_memory_unuse(memory);
 destroy_memory:
 	tnr_memory_destroy(memory);
 	tnr_memory_put(memory);
 put_original:
-	fput(adoption->original);
+	fput(remapping->original);
 	return error;
 }

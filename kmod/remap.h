@@ -1,26 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-#ifndef TNR_ADOPT_H
-#define TNR_ADOPT_H
+#ifndef TNR_REMAP_H
+#define TNR_REMAP_H
 
 #include "registration.h"
 
-struct tnr_adoption {
-	/* A reference to the mapping's file, or NULL if it cannot be adopted. */
+struct tnr_remapping {
+	/* A reference to the mapping's file, or NULL if it cannot be remapped. */
 	struct file *original;
 	unsigned long address, size;
 	vm_flags_t flags;
 };
 
 /* Under mmap_lock: looks at whether @vma is the range, and nobody else's. */
-void tnr_adoption_prepare(struct tnr_adoption *adoption,
-			  struct vm_area_struct *vma, unsigned long start,
-			  unsigned long end);
+void tnr_remapping_prepare(struct tnr_remapping *remapping,
+			   struct vm_area_struct *vma, unsigned long start,
+			   unsigned long end);
 
 /* Drops the reference. After -EAGAIN the mapping can still be pinned. */
-int tnr_adopt(struct tnr_claim *claim, struct tnr_session *session,
-	      const struct tnr_adoption *adoption);
+int tnr_remap(struct tnr_registration *registration,
+	      struct tnr_session *session,
+	      const struct tnr_remapping *remapping);
 
 /* The mmap() of a memory's own file. */
-int tnr_adopt_mmap(struct file *file, struct vm_area_struct *vma);
+int tnr_remap_mmap(struct file *file, struct vm_area_struct *vma);
 
 #endif

@@ -155,8 +155,8 @@ void tnr_session_fail(struct tnr_session *session)
 	mutex_lock(&session->lock);
 	if (!session->failed) {
 		WRITE_ONCE(session->failed, true);
-		/* First, so that whoever gets an error finds the wills stored. */
-		tnr_wills_execute(session);
+		/* First, so that whoever gets an error finds the loss writes stored. */
+		tnr_loss_writes_execute(session);
 		tnr_calls_abort(session);
 		tnr_files_hang_up(session);
 		tnr_outbox_post(&session->outbox,

@@ -39,9 +39,9 @@
  * Calls
  * -----
  * An application thread that opens a node, or makes an ioctl, waits until
- * FINISH. Before that the forwarder may send it on errands (READ, NAME_FD,
- * CLAIM), one at a time, each answered by RESULT. The call of a thread that was
- * killed still needs its FINISH: its errands end with EINTR, and a file that it
+ * FINISH. Before that the forwarder may send it on caller ops (READ, NAME_FD,
+ * REGISTRATION), one at a time, each answered by RESULT. The call of a thread that was
+ * killed still needs its FINISH: its caller ops end with EINTR, and a file that it
  * opened is released. Once the session has failed, commands that name a call
  * do nothing.
  *
@@ -74,8 +74,8 @@
 #define TNR_NL_NODE_CTL 255
 #define TNR_NL_NODE_UVM 256
 
-#define TNR_NL_PASSPORT_SIZE 24
-#define TNR_NL_WILL_SIZE 16
+#define TNR_NL_TICKET_SIZE 24
+#define TNR_NL_LOSS_WRITE_SIZE 16
 
 /* Of one DATA attribute, of one message, and of a string with its NUL. */
 #define TNR_NL_MAX_DATA (28 * 1024)
@@ -144,7 +144,7 @@ enum tnr_nl_type {
 
 	/* CALL, ADDRESS, SIZE. The RESULTs bring the bytes. */
 	TNR_NL_CMD_READ,
-	/* CALL, FD. The RESULT has FILE, NODE and PASSPORT, or EBADF. */
+	/* CALL, FD. The RESULT has FILE, NODE and TICKET, or EBADF. */
 	TNR_NL_CMD_NAME_FD,
 	/*
 	 * CALL, ADDRESS, SIZE, [READ_ONLY], [PATH]. Makes whole pages of the
@@ -153,15 +153,15 @@ enum tnr_nl_type {
 	 * in the view. A shared file whose name, without its folder, starts with
 	 * PATH may be pinned more than once.
 	 *
-	 * The RESULT has CLAIM, MEMORY, PAGE (where the range starts) and
+	 * The RESULT has REGISTRATION, MEMORY, PAGE (where the range starts) and
 	 * [HAS_CONTENT]; or EFAULT if the range is not mapped, ENOMEM past a
 	 * limit, and EBUSY if it is pinned already, lies partly in a memory, or
 	 * lies in another session's.
 	 */
-	TNR_NL_CMD_CLAIM,
+	TNR_NL_CMD_REGISTRATION,
 	/* CALL, ADDRESS, DATA. The caller stores it, in order, after FINISH. */
 	TNR_NL_CMD_WRITE,
-	/* CALL, ERROR, [PASSPORT], which an open that succeeded must have. */
+	/* CALL, ERROR, [TICKET], which an open that succeeded must have. */
 	TNR_NL_CMD_FINISH,
 	/* FILE. Makes one poll() of it report POLLIN | POLLPRI. */
 	TNR_NL_CMD_RAISE_EVENT,
@@ -176,19 +176,19 @@ enum tnr_nl_type {
 	/* CALL, FILE, NODE. */
 	TNR_NL_MSG_OPEN,
 	/*
-	 * CALL, FILE, NODE, PASSPORT, REQUEST, ADDRESS (the argument), [DATA].
+	 * CALL, FILE, NODE, TICKET, REQUEST, ADDRESS (the argument), [DATA].
 	 * DATA is the bytes at ADDRESS, if REQUEST has a size and they can be
 	 * read. Another session may have opened the file.
 	 */
 	TNR_NL_MSG_IOCTL,
 	/*
-	 * CALL, [DATA], [ERROR], and what the errand names. ERROR marks the last
-	 * RESULT of an errand; each DATA continues the one before.
+	 * CALL, [DATA], [ERROR], and what the caller op names. ERROR marks the last
+	 * RESULT of a caller op; each DATA continues the one before.
 	 */
 	TNR_NL_MSG_RESULT,
 	/* FILE. Goes to each session that has used the file. */
 	TNR_NL_MSG_RELEASE,
-	/* FILE, NODE, PASSPORT, MEMORY, ADDRESS, SIZE: an mmap() of UVM. */
+	/* FILE, NODE, TICKET, MEMORY, ADDRESS, SIZE: an mmap() of UVM. */
 	TNR_NL_MSG_MAPPED,
 	/* MEMORY. No mapping and no armed file is left of it. */
 	TNR_NL_MSG_UNMAPPED,
@@ -215,15 +215,15 @@ enum tnr_nl_attribute {
 	TNR_NL_A_CALL, /* u64 */
 	TNR_NL_A_FILE, /* u64 */
 	TNR_NL_A_NODE, /* u32 */
-	TNR_NL_A_PASSPORT, /* bytes, which the module only keeps */
+	TNR_NL_A_TICKET, /* bytes, which the module only keeps */
 	TNR_NL_A_REQUEST, /* u32 */
 	TNR_NL_A_ADDRESS, /* u64 */
 	TNR_NL_A_SIZE, /* u64, in bytes */
 	TNR_NL_A_FD, /* u32 */
 	TNR_NL_A_ERROR, /* u32: 0, or a positive errno below 512 */
 	TNR_NL_A_READ_ONLY, /* flag */
-	TNR_NL_A_CLAIM, /* u32: enum tnr_nl_claim */
-	TNR_NL_A_HAS_CONTENT, /* flag: without it, adopted memory is zero */
+	TNR_NL_A_REGISTRATION, /* u32: enum tnr_nl_claim */
+	TNR_NL_A_HAS_CONTENT, /* flag: without it, remapped memory is zero */
 	TNR_NL_A_MEMORY, /* u64 */
 	TNR_NL_A_PAGE, /* u64 */
 	TNR_NL_A_WRITE, /* flag */
@@ -232,13 +232,13 @@ enum tnr_nl_attribute {
 
 #define TNR_NL_A_MAX (TNR_NL_A_END - 1)
 
-enum tnr_nl_claim {
+enum tnr_nl_registration {
 	/* A new memory has replaced a shared anonymous mapping. */
-	TNR_NL_CLAIM_ADOPTED,
+	TNR_NL_REGISTRATION_REMAPPED,
 	/* A new memory's view is the caller's own pages. Access does not apply. */
-	TNR_NL_CLAIM_PINNED,
+	TNR_NL_REGISTRATION_PINNED,
 	/* The range lies in a memory of this session. */
-	TNR_NL_CLAIM_KNOWN,
+	TNR_NL_REGISTRATION_KNOWN,
 };
 
 enum tnr_nl_access {
@@ -279,12 +279,12 @@ struct tnr_nl_protect {
 	__u32 reserved;
 };
 
-#define TNR_NL_BEQUEATH_STORE 1
+#define TNR_NL_ON_LOSS_STORE 1
 
-struct tnr_nl_bequeath {
+struct tnr_nl_on_loss {
 	__u64 memory;
 	__u64 offset;
-	__u8 will[TNR_NL_WILL_SIZE];
+	__u8 loss_write[TNR_NL_LOSS_WRITE_SIZE];
 	__u32 flags;
 	__u32 reserved;
 };
@@ -309,11 +309,11 @@ struct tnr_nl_bequeath {
 #define TNR_NL_IOC_PROTECT _IOW(TNR_NL_IOC, 4, struct tnr_nl_protect)
 /*
  * On failure the memory is to get access WRITE instead of LOST, and with
- * TNR_NL_BEQUEATH_STORE the will is to be stored at the offset first.
+ * TNR_NL_ON_LOSS_STORE the loss write is to be stored at the offset first.
  */
-#define TNR_NL_IOC_BEQUEATH _IOW(TNR_NL_IOC, 5, struct tnr_nl_bequeath)
+#define TNR_NL_IOC_ON_LOSS _IOW(TNR_NL_IOC, 5, struct tnr_nl_on_loss)
 /*
- * Carries out the wills and makes all other memory LOST, for good. Calls fail
+ * Carries out the loss writes and makes all other memory LOST, for good. Calls fail
  * with EIO, those under way too, and poll() reports POLLHUP.
  */
 #define TNR_NL_IOC_FAIL _IO(TNR_NL_IOC, 6)

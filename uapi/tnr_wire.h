@@ -35,7 +35,7 @@
 #define TNR_MAX_FETCH_PAGES 512
 #define TNR_MAX_REGION_PAGES (1U << 28)
 #define TNR_MAX_REGIONS 32768
-#define TNR_MAX_RIDERS 3
+#define TNR_MAX_PREFETCHED 3
 #define TNR_MAX_REWRITE_SIZE 8192
 
 /* Each end sends something this often, and gives up after this much silence. */
@@ -115,7 +115,7 @@ enum tnr_frame_type {
 	TNR_FRAME_WRITE, /* tnr_wire_write, and its bytes */
 	TNR_FRAME_SUBMIT, /* tnr_wire_submit */
 	TNR_FRAME_PEEK, /* tnr_wire_word; answered by WORD */
-	TNR_FRAME_HALT, /* tnr_wire_ioctl, and pieces */
+	TNR_FRAME_PAUSE, /* tnr_wire_ioctl, and pieces */
 	TNR_FRAME_REWRITE, /* tnr_wire_write, and the words that are new */
 
 	/* To the client. */
@@ -151,15 +151,15 @@ struct tnr_wire_id {
 	uint32_t id, reserved;
 };
 
-struct tnr_wire_passport {
+struct tnr_wire_ticket {
 	uint8_t cookie[16];
 	uint32_t file, reserved;
 };
 
-/* Answered by a REPLY with the same @tag. Only BORROW has a passport. */
+/* Answered by a REPLY with the same @tag. Only BORROW has a ticket. */
 struct tnr_wire_open {
 	uint32_t tag, file, node, reserved;
-	struct tnr_wire_passport passport;
+	struct tnr_wire_ticket ticket;
 };
 
 /*
@@ -172,10 +172,10 @@ struct tnr_wire_open {
  * One that registers the application's memory finds it in @region from
  * @first_page on.
  *
- * The pieces of up to TNR_MAX_RIDERS riders may follow: RM_CONTROLs on the same
- * file. Each runs once the ioctl, and the riders before it, have succeeded.
+ * The pieces of up to TNR_MAX_RIDERS prefetched queries may follow: RM_CONTROLs on the same
+ * file. Each runs once the ioctl, and the prefetched queries before it, have succeeded.
  *
- * A HALT is the control FIFO_DISABLE_CHANNELS, which also enables them again.
+ * A PAUSE is the control FIFO_DISABLE_CHANNELS, which also enables them again.
  * It has run before the next frame is taken, and has no reply: if it fails, the
  * connection ends.
  */
@@ -186,7 +186,7 @@ struct tnr_wire_ioctl {
 
 /*
  * @error is a positive errno or 0. An ioctl's pieces come back, or none; and
- * then those of each rider that succeeded.
+ * then those of each prefetched query that succeeded.
  */
 struct tnr_wire_reply {
 	uint32_t tag, error;
@@ -269,10 +269,10 @@ struct tnr_wire_word {
 	uint64_t offset;
 };
 
-/* Stores @put, and then @token to the doorbell of the region @usermode. */
+/* Stores @put, and then @submit_token to the doorbell of the region @usermode. */
 struct tnr_wire_submit {
 	struct tnr_wire_word put;
-	uint32_t usermode, token;
+	uint32_t usermode, submit_token;
 };
 
 #endif

@@ -2,7 +2,7 @@
 /*
  * Opens and ioctls. Only the calling thread can reach its memory and its
  * descriptors, and the session may not wait for it; so a call advances one
- * errand at a time until all that the plan names is at hand, and is then sent.
+ * caller op at a time until all that the plan names is at hand, and is then sent.
  */
 #include "forwarder/core/rm/object.h"
 #include "lib/abi/nvidia.h"
@@ -16,7 +16,7 @@
 #define IPC_EVENT_FILE "cuda.shm."
 
 enum awaited {
-	AWAIT_ERRAND,
+	AWAIT_CALLER_OP,
 	AWAIT_OPEN,
 	AWAIT_BORROW,
 	AWAIT_IOCTL,
@@ -40,7 +40,7 @@ struct pending {
 	struct tnr_exchange exchange;
 	/* By the tables. It is sent all the same, for gpud to answer and log. */
 	bool refused;
-	bool claimed;
+	bool is_registered;
 	/* Pieces that are read; and of the last, the next field to look at. */
 	unsigned int loaded;
 	const struct tnr_field *field;
@@ -75,9 +75,9 @@ static void finish(struct pending *pending, int result,
 	session->port->ops->finish(session->port, pending->call, result, writes,
 				   count);
 	if (pending->exchange.registered)
-		tnr_claim_put(pending->exchange.registered);
+		tnr_registration_put(pending->exchange.registered);
 	tnr_plan_free(&pending->exchange.plan);
-	tnr_riders_free(&pending->exchange.riders);
+	tnr_prefetch_free(&pending->exchange.prefetch);
 	free(pending);
 }
 
@@ -103,7 +103,7 @@ static void send_open(struct pending *pending, const struct tnr_file_name *name,
 				      .node = name->node };
 
 	if (awaited == AWAIT_BORROW)
-		memcpy(&open.passport, &name->passport, sizeof(open.passport));
+		memcpy(&open.ticket, &name->ticket, sizeof(open.ticket));
 	pending->opening = *name;
 	pending->opening_id = open.file;
 	pending->awaited = awaited;
@@ -125,13 +125,14 @@ static uint32_t reach_file(struct pending *pending,
 	return id;
 }
 
-static void send_errand(struct pending *pending, struct tnr_errand errand)
+static void send_caller_op(struct pending *pending,
+			   struct tnr_caller_op caller_op)
 {
 	struct tnr_port *port = pending->session->port;
 
-	pending->awaited = AWAIT_ERRAND;
-	pending->call->errand = errand;
-	port->ops->errand(port, pending->call);
+	pending->awaited = AWAIT_CALLER_OP;
+	pending->call->caller_op = caller_op;
+	port->ops->caller_op(port, pending->call);
 }
 
 static void piece_loaded(struct pending *pending)
@@ -144,7 +145,7 @@ static void piece_loaded(struct pending *pending)
 		pending->refused = true;
 }
 
-/* Returns false if the call must wait for an errand. */
+/* Returns false if the call must wait for a caller op. */
 static bool load_piece(struct pending *pending)
 {
 	const struct tnr_plan *plan = &pending->exchange.plan;
@@ -160,10 +161,11 @@ static bool load_piece(struct pending *pending)
 		piece_loaded(pending);
 		return true;
 	}
-	send_errand(pending, (struct tnr_errand){ .kind = TNR_ERRAND_READ,
-						  .address = address,
-						  .size = piece->size,
-						  .data = piece->data });
+	send_caller_op(pending,
+		       (struct tnr_caller_op){ .kind = TNR_CALLER_OP_READ,
+					       .address = address,
+					       .size = piece->size,
+					       .data = piece->data });
 	return false;
 }
 
@@ -184,9 +186,9 @@ static bool name_fds(struct pending *pending)
 		named->fd = tnr_get32(named->place, 0);
 		if ((int32_t)named->fd < 0)
 			continue;
-		send_errand(pending,
-			    (struct tnr_errand){ .kind = TNR_ERRAND_NAME_FD,
-						 .fd = (int)named->fd });
+		send_caller_op(pending, (struct tnr_caller_op){
+						.kind = TNR_CALLER_OP_NAME_FD,
+						.fd = (int)named->fd });
 		return false;
 	}
 	return true;
@@ -196,22 +198,23 @@ static void send_ioctl(struct pending *pending)
 {
 	struct tnr_session *session = pending->session;
 	struct tnr_exchange *exchange = &pending->exchange;
-	const struct tnr_riders *riders = &exchange->riders;
+	const struct tnr_prefetch *prefetch = &exchange->prefetch;
 
 	/* The driver may read any shared memory, or wait for queued work. */
-	tnr_release(session);
-	tnr_riders_free(&session->answers);
+	tnr_send_changes(session);
+	tnr_prefetch_free(&session->answers);
 	if (!pending->refused)
-		tnr_riders_choose(session, exchange, pending->call->file.node);
+		tnr_prefetch_choose(session, exchange,
+				    pending->call->file.node);
 
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].file);
 	tnr_link_begin(&session->link, TNR_FRAME_IOCTL, &exchange->wire,
 		       sizeof(exchange->wire));
 	tnr_plan_put(&session->link.out, &exchange->plan, pending->loaded);
-	for (unsigned int i = 0; i < riders->count; i++)
-		tnr_plan_put(&session->link.out, &riders->plans[i],
-			     riders->plans[i].count);
+	for (unsigned int i = 0; i < prefetch->count; i++)
+		tnr_plan_put(&session->link.out, &prefetch->plans[i],
+			     prefetch->plans[i].count);
 	tnr_link_end(&session->link);
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
@@ -220,24 +223,25 @@ static void send_ioctl(struct pending *pending)
 	session->stats.calls++;
 }
 
-static void claim_memory(struct pending *pending,
-			 const struct nv_rm_alloc_memory *alloc)
+static void register_memory(struct pending *pending,
+			    const struct nv_rm_alloc_memory *alloc)
 {
-	struct tnr_errand errand = {
-		.kind = TNR_ERRAND_CLAIM,
+	struct tnr_caller_op caller_op = {
+		.kind = TNR_CALLER_OP_REGISTRATION,
 		.address = alloc->memory,
 		.size = (alloc->limit / TNR_PAGE_SIZE + 1) * TNR_PAGE_SIZE,
-		.claim.read_only = alloc->flags & NV_ALLOC_MEMORY_READ_ONLY,
-		.claim.shareable = IPC_EVENT_FILE,
+		.registration.read_only = alloc->flags &
+					  NV_ALLOC_MEMORY_READ_ONLY,
+		.registration.shareable = IPC_EVENT_FILE,
 	};
 
-	pending->claimed = true;
-	if (errand.address % TNR_PAGE_SIZE)
+	pending->is_registered = true;
+	if (caller_op.address % TNR_PAGE_SIZE)
 		finish_with_status(pending, NV_ERR_NOT_SUPPORTED);
-	else if (errand.address + errand.size <= errand.address)
+	else if (caller_op.address + caller_op.size <= caller_op.address)
 		finish_with_status(pending, NV_ERR_INVALID_ADDRESS);
 	else
-		send_errand(pending, errand);
+		send_caller_op(pending, caller_op);
 }
 
 static void trace(const struct pending *pending, int result)
@@ -304,13 +308,13 @@ static void advance(struct pending *pending)
 	}
 
 	alloc = tnr_plan_registers(plan);
-	if (alloc && !pending->claimed) {
-		claim_memory(pending, alloc);
+	if (alloc && !pending->is_registered) {
+		register_memory(pending, alloc);
 		return;
 	}
 	if (!pending->refused) {
 		status = tnr_object_before(pending->session, exchange);
-		answered = tnr_riders_answer(pending->session, exchange);
+		answered = tnr_prefetch_answer(pending->session, exchange);
 	}
 	if (status)
 		finish_with_status(pending, status);
@@ -324,23 +328,23 @@ static void finish_open(struct pending *pending, uint32_t id)
 {
 	struct tnr_session *session = pending->session;
 	struct tnr_file_name *name = &pending->call->file;
-	struct tnr_wire_passport passport = { .file = tnr_remote_add(
-						      session, name, id) };
+	struct tnr_wire_ticket ticket = { .file = tnr_remote_add(session, name,
+								 id) };
 
-	memcpy(passport.cookie, session->welcome.cookie,
-	       sizeof(passport.cookie));
-	memcpy(&name->passport, &passport, sizeof(passport));
-	tnr_remote_order_spare(session, name->node);
+	memcpy(ticket.cookie, session->welcome.cookie, sizeof(ticket.cookie));
+	memcpy(&name->ticket, &ticket, sizeof(ticket));
+	tnr_remote_preopen(session, name->node);
 	finish(pending, 0, NULL, 0);
 }
 
 void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
 {
 	struct pending *pending = new_pending(session, call);
-	uint32_t spare = tnr_remote_take_spare(session, call->file.node);
+	uint32_t preopened =
+		tnr_remote_take_preopened(session, call->file.node);
 
-	if (spare)
-		finish_open(pending, spare);
+	if (preopened)
+		finish_open(pending, preopened);
 	else
 		send_open(pending, &call->file, AWAIT_OPEN);
 }
@@ -365,7 +369,7 @@ void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 
 static void fd_named(struct pending *pending, int error)
 {
-	const struct tnr_file_name *name = &pending->call->errand.file;
+	const struct tnr_file_name *name = &pending->call->caller_op.file;
 	struct named_fd *named = &pending->fds[pending->fd_count - 1];
 
 	/* The driver gets no file for what is not ours, and decides itself. */
@@ -378,20 +382,21 @@ static void fd_named(struct pending *pending, int error)
 	advance(pending);
 }
 
-static void memory_claimed(struct pending *pending, int error)
+static void memory_registered(struct pending *pending, int error)
 {
-	const struct tnr_errand *errand = &pending->call->errand;
+	const struct tnr_caller_op *caller_op = &pending->call->caller_op;
 	uint32_t status = NV_ERR_NO_MEMORY;
 
 	if (error == -EBUSY) {
 		tnr_log("cannot register %lu bytes at %#lx: that memory is shared with the GPU already, and cannot be twice",
-			errand->size, errand->address);
+			caller_op->size, caller_op->address);
 		status = NV_ERR_NOT_SUPPORTED;
 	} else if (error == -EFAULT) {
 		status = NV_ERR_INVALID_ADDRESS;
 	} else if (!error) {
-		status = tnr_claim_accept(pending->session, &pending->exchange,
-					  &errand->claim);
+		status = tnr_registration_accept(pending->session,
+						 &pending->exchange,
+						 &caller_op->registration);
 	}
 
 	if (status)
@@ -408,10 +413,10 @@ void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
 	session->active = true;
 	if (error == -EINTR) {
 		finish(pending, error, NULL, 0);
-	} else if (call->errand.kind == TNR_ERRAND_NAME_FD) {
+	} else if (call->caller_op.kind == TNR_CALLER_OP_NAME_FD) {
 		fd_named(pending, error);
-	} else if (call->errand.kind == TNR_ERRAND_CLAIM) {
-		memory_claimed(pending, error);
+	} else if (call->caller_op.kind == TNR_CALLER_OP_REGISTRATION) {
+		memory_registered(pending, error);
 	} else if (!error) {
 		piece_loaded(pending);
 		advance(pending);
@@ -451,7 +456,8 @@ static int ioctl_done(struct pending *pending, int result,
 	unsigned int changed = 0;
 
 	if (read_pieces(pending, frame, &changed) ||
-	    tnr_riders_read(pending->session, &pending->exchange.riders, frame))
+	    tnr_prefetch_read(pending->session, &pending->exchange.prefetch,
+			      frame))
 		return -EPROTO;
 	conclude(pending, result, changed);
 	return 0;
@@ -468,8 +474,8 @@ int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
 		return -EPROTO;
 	pending = tnr_map_get(&session->calls, reply->tag);
 	if (!pending)
-		return tnr_remote_spare_opened(session, reply);
-	if (pending->awaited == AWAIT_ERRAND)
+		return tnr_remote_preopened(session, reply);
+	if (pending->awaited == AWAIT_CALLER_OP)
 		return -EPROTO;
 
 	session->active = true;

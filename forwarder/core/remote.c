@@ -17,7 +17,7 @@ struct remote_file {
 };
 
 /* Its id is also the tag of its OPEN. */
-struct spare {
+struct preopened {
 	uint32_t id, node;
 	bool ready;
 };
@@ -52,34 +52,34 @@ uint32_t tnr_remote_add(struct tnr_session *session,
 	return id;
 }
 
-void tnr_remote_order_spare(struct tnr_session *session, uint32_t node)
+void tnr_remote_preopen(struct tnr_session *session, uint32_t node)
 {
 	struct tnr_wire_open open = { .node = node };
-	struct spare *spare;
+	struct preopened *preopened;
 
 	/* UVM is opened twice, and never again. */
-	if (node == TNR_NODE_UVM || tnr_map_get(&session->spares, node))
+	if (node == TNR_NODE_UVM || tnr_map_get(&session->preopened, node))
 		return;
 	open.tag = open.file = tnr_session_new_id(session);
 	tnr_link_send(&session->link, TNR_FRAME_OPEN, &open, sizeof(open));
 
-	spare = tnr_zalloc(sizeof(*spare));
-	*spare = (struct spare){ .id = open.file, .node = node };
-	tnr_map_put(&session->spares, node, spare);
+	preopened = tnr_zalloc(sizeof(*preopened));
+	*preopened = (struct preopened){ .id = open.file, .node = node };
+	tnr_map_put(&session->preopened, node, preopened);
 }
 
-uint32_t tnr_remote_take_spare(struct tnr_session *session, uint32_t node)
+uint32_t tnr_remote_take_preopened(struct tnr_session *session, uint32_t node)
 {
-	struct spare *spare = tnr_map_get(&session->spares, node);
-	uint32_t id = spare && spare->ready ? spare->id : 0;
+	struct preopened *preopened = tnr_map_get(&session->preopened, node);
+	uint32_t id = preopened && preopened->ready ? preopened->id : 0;
 
 	if (id)
-		free(tnr_map_remove(&session->spares, node));
+		free(tnr_map_remove(&session->preopened, node));
 	return id;
 }
 
 /* A file that nobody has asked for must not keep a GPU in use. */
-static void drop_idle_spare(struct tnr_session *session, uint32_t node)
+static void drop_idle_preopened(struct tnr_session *session, uint32_t node)
 {
 	uint32_t id;
 
@@ -89,25 +89,26 @@ static void drop_idle_spare(struct tnr_session *session, uint32_t node)
 		if (file->node == node)
 			return;
 	}
-	id = tnr_remote_take_spare(session, node);
+	id = tnr_remote_take_preopened(session, node);
 	if (id)
 		close_remote(session, id);
 }
 
-int tnr_remote_spare_opened(struct tnr_session *session,
-			    const struct tnr_wire_reply *reply)
+int tnr_remote_preopened(struct tnr_session *session,
+			 const struct tnr_wire_reply *reply)
 {
-	for (size_t i = 0; i < session->spares.count; i++) {
-		struct spare *spare = session->spares.entries[i].value;
+	for (size_t i = 0; i < session->preopened.count; i++) {
+		struct preopened *preopened =
+			session->preopened.entries[i].value;
 
-		if (spare->id != reply->tag || spare->ready)
+		if (preopened->id != reply->tag || preopened->ready)
 			continue;
-		spare->ready = true;
+		preopened->ready = true;
 		/* The application's own open will meet the error, if it lasts. */
 		if (reply->error)
-			tnr_remote_take_spare(session, spare->node);
+			tnr_remote_take_preopened(session, preopened->node);
 		else
-			drop_idle_spare(session, spare->node);
+			drop_idle_preopened(session, preopened->node);
 		return 0;
 	}
 	return -EPROTO;
@@ -137,10 +138,10 @@ void tnr_session_release(struct tnr_session *session, uint64_t file)
 
 	if (!remote)
 		return;
-	tnr_riders_free(&session->answers);
+	tnr_prefetch_free(&session->answers);
 	tnr_object_forget_file(session, remote->id);
 	close_remote(session, remote->id);
-	drop_idle_spare(session, remote->node);
+	drop_idle_preopened(session, remote->node);
 	free(remote);
 	session->active = true;
 }
@@ -155,5 +156,5 @@ static void free_with_values(struct tnr_map *map)
 void tnr_remote_forget_all(struct tnr_session *session)
 {
 	free_with_values(&session->files);
-	free_with_values(&session->spares);
+	free_with_values(&session->preopened);
 }

@@ -63,7 +63,7 @@ int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 	made->strict_order = is_set("TNR_STRICT_ORDER");
 	made->next_expiry = made->round_trip = TNR_FOREVER;
 	made->now = tnr_now();
-	tnr_mirror_init(&made->dirty);
+	tnr_watch_set_init(&made->dirty);
 	tnr_pace_init(&made->pace);
 	*session = made;
 	return 0;
@@ -97,7 +97,7 @@ static int handle_frame(struct tnr_session *session, uint32_t type,
 		tnr_dial_log_farewell(frame);
 		return -ESHUTDOWN;
 	default:
-		return tnr_acquire_frame(session, type, frame);
+		return tnr_receive_frame(session, type, frame);
 	}
 }
 
@@ -184,9 +184,9 @@ static void run_one_turn(struct tnr_session *session)
 		return;
 
 	tnr_fault_serve(session);
-	tnr_release_poll(session);
+	tnr_send_poll(session);
 	polling = tnr_channel_track_gets(session) ||
-		  tnr_mirror_count(&session->dirty);
+		  tnr_watch_set_count(&session->dirty);
 	tnr_link_beat(link, session->now,
 		      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
 	tnr_link_push(link);
@@ -261,10 +261,10 @@ void tnr_session_destroy(struct tnr_session *session)
 
 	/* Stores that the process made last may matter to another's GPU work. */
 	if (linked)
-		tnr_release(session);
+		tnr_send_changes(session);
 	session->failed = true;
 	tnr_call_abort_all(session);
-	tnr_riders_free(&session->answers);
+	tnr_prefetch_free(&session->answers);
 	tnr_remote_forget_all(session);
 	tnr_object_forget_file(session, 0);
 	tnr_uvm_forget_all(session);
@@ -278,7 +278,7 @@ void tnr_session_destroy(struct tnr_session *session)
 
 	tnr_link_destroy(&session->link);
 	tnr_machine_clear(&session->machine);
-	tnr_mirror_free(&session->dirty);
+	tnr_watch_set_free(&session->dirty);
 	tnr_landing_free(&session->landing);
 	tnr_map_free(&session->objects);
 	tnr_map_free(&session->regions);

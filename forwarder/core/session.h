@@ -22,10 +22,10 @@ struct tnr_grace {
 };
 
 /* Controls that go with an ioctl on @file; later, with their answers. */
-struct tnr_riders {
+struct tnr_prefetch {
 	uint32_t file;
 	unsigned int count;
-	struct tnr_plan plans[TNR_MAX_RIDERS];
+	struct tnr_plan plans[TNR_MAX_PREFETCHED];
 };
 
 /* The regions that may prove to be a new context's copy buffers. */
@@ -58,9 +58,9 @@ struct tnr_session {
 	/* One counter names files, regions and calls on the wire. */
 	uint32_t last_id;
 	/* By the port's id; by node; by tag. */
-	struct tnr_map files, spares, calls;
+	struct tnr_map files, preopened, calls;
 	/* What rode with the last ioctl that gpud answered. */
-	struct tnr_riders answers;
+	struct tnr_prefetch answers;
 
 	/* RM objects by client and handle; their GPU addresses; UVM's pools. */
 	struct tnr_map objects, gpu_ranges, semaphore_pools;
@@ -79,7 +79,7 @@ struct tnr_session {
 	bool doorbells_trapped, audit, strict_order;
 
 	/* From the CPU to the GPU: the pages that may be written. */
-	struct tnr_mirror dirty;
+	struct tnr_watch_set dirty;
 	struct tnr_watch_array closing;
 	uint64_t next_expiry;
 	uint32_t batches;
@@ -109,10 +109,10 @@ void tnr_call_abort_all(struct tnr_session *session);
 uint32_t tnr_remote_find(struct tnr_session *session, uint64_t port_id);
 uint32_t tnr_remote_add(struct tnr_session *session,
 			const struct tnr_file_name *name, uint32_t id);
-uint32_t tnr_remote_take_spare(struct tnr_session *session, uint32_t node);
-void tnr_remote_order_spare(struct tnr_session *session, uint32_t node);
-int tnr_remote_spare_opened(struct tnr_session *session,
-			    const struct tnr_wire_reply *reply);
+uint32_t tnr_remote_take_preopened(struct tnr_session *session, uint32_t node);
+void tnr_remote_preopen(struct tnr_session *session, uint32_t node);
+int tnr_remote_preopened(struct tnr_session *session,
+			 const struct tnr_wire_reply *reply);
 int tnr_remote_event(struct tnr_session *session, struct tnr_reader *frame);
 void tnr_remote_forget_all(struct tnr_session *session);
 

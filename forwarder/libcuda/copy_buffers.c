@@ -28,7 +28,7 @@ static struct tnr_region *confirm(struct tnr_session *session, uint32_t id)
 	return region;
 }
 
-static void adopt_upload(struct tnr_region *region)
+static void classify_upload(struct tnr_region *region)
 {
 	region->upload = true;
 	tnr_map_put(&region->session->uploads, region->id, region);
@@ -55,9 +55,9 @@ static void follow_upload(struct tnr_region *region)
 			continue;
 		for (int i = 0; i < TNR_MAX_FRAME_PAGES; i++)
 			if (run[i].watch)
-				tnr_mirror_suspect(&session->dirty,
-						   run[i].watch);
-		tnr_release_flagless(session);
+				tnr_watch_set_suspect(&session->dirty,
+						      run[i].watch);
+		tnr_send_flagless(session);
 	}
 }
 
@@ -87,7 +87,7 @@ void tnr_staging_after(struct tnr_session *session,
 		struct tnr_region *upload = confirm(session, found->upload);
 
 		if (upload)
-			adopt_upload(upload);
+			classify_upload(upload);
 		confirm(session, found->download);
 		*found = (struct tnr_staging){ 0 };
 	} else if (!region || !found->expected) {
@@ -95,7 +95,7 @@ void tnr_staging_after(struct tnr_session *session,
 	} else if (region->object && region->object->write_combined) {
 		found->ambiguous |= found->upload != 0;
 		found->upload = region->id;
-	} else if (region->claimed && found->upload && !found->download) {
+	} else if (region->is_registered && found->upload && !found->download) {
 		found->download = region->id;
 	}
 }

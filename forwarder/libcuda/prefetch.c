@@ -49,12 +49,12 @@ static const struct question questions[] = {
 
 /* @words start the parameters. Returns NULL if the tables do not allow it. */
 static struct tnr_plan *ask(struct tnr_session *session,
-			    struct tnr_riders *riders, int number,
+			    struct tnr_prefetch *prefetch, int number,
 			    const struct tnr_object *target,
 			    const uint32_t words[6])
 {
 	const struct question *question = &questions[number];
-	struct tnr_plan *plan = &riders->plans[riders->count];
+	struct tnr_plan *plan = &prefetch->plans[prefetch->count];
 
 	if (!target)
 		return NULL;
@@ -64,16 +64,16 @@ static struct tnr_plan *ask(struct tnr_session *session,
 		tnr_plan_free(plan);
 		return NULL;
 	}
-	riders->count++;
+	prefetch->count++;
 	return plan;
 }
 
 #define ASK(number, target, ...) \
-	ask(session, riders, number, target, (uint32_t[6]){ __VA_ARGS__ })
+	ask(session, prefetch, number, target, (uint32_t[6]){ __VA_ARGS__ })
 
 /* The copy object is the last that libcuda gives a channel. */
 static void ask_about_engine(struct tnr_session *session,
-			     struct tnr_riders *riders,
+			     struct tnr_prefetch *prefetch,
 			     const struct nv_rm_alloc *alloc,
 			     struct tnr_object *channel)
 {
@@ -91,12 +91,12 @@ static void ask_about_engine(struct tnr_session *session,
 		    channel->handle);
 }
 
-void tnr_riders_choose(struct tnr_session *session,
-		       struct tnr_exchange *exchange, uint32_t node)
+void tnr_prefetch_choose(struct tnr_session *session,
+			 struct tnr_exchange *exchange, uint32_t node)
 {
 	const struct nv_rm_alloc *alloc =
 		tnr_plan_escape(&exchange->plan, NV_ESC_RM_ALLOC);
-	struct tnr_riders *riders = &exchange->riders;
+	struct tnr_prefetch *prefetch = &exchange->prefetch;
 	struct tnr_object *parent;
 	struct tnr_plan *list;
 
@@ -104,7 +104,7 @@ void tnr_riders_choose(struct tnr_session *session,
 	if (!alloc || !alloc->object || node != TNR_NODE_CTL)
 		return;
 	parent = tnr_object_find(session, alloc->client, alloc->parent);
-	riders->file = exchange->wire.file;
+	prefetch->file = exchange->wire.file;
 
 	if (alloc->class_id == NV01_MEMORY_SYSTEM) {
 		ASK(ADDRESS_SPACE,
@@ -116,27 +116,27 @@ void tnr_riders_choose(struct tnr_session *session,
 		if (list)
 			tnr_put32(list->pieces[2].data, 0, alloc->object);
 	} else if (parent && parent->channel) {
-		ask_about_engine(session, riders, alloc, parent);
+		ask_about_engine(session, prefetch, alloc, parent);
 	}
 }
 
-int tnr_riders_read(struct tnr_session *session, struct tnr_riders *riders,
-		    struct tnr_reader *frame)
+int tnr_prefetch_read(struct tnr_session *session,
+		      struct tnr_prefetch *prefetch, struct tnr_reader *frame)
 {
 	unsigned int answered = 0, changed = 0;
 
-	for (; answered < riders->count && frame->left; answered++) {
-		struct tnr_plan *plan = &riders->plans[answered];
+	for (; answered < prefetch->count && frame->left; answered++) {
+		struct tnr_plan *plan = &prefetch->plans[answered];
 
 		if (!tnr_plan_get(frame, plan, plan->count, &changed))
 			return -EPROTO;
 	}
-	while (riders->count > answered)
-		tnr_plan_free(&riders->plans[--riders->count]);
+	while (prefetch->count > answered)
+		tnr_plan_free(&prefetch->plans[--prefetch->count]);
 
-	tnr_riders_free(&session->answers);
-	session->answers = *riders;
-	riders->count = 0;
+	tnr_prefetch_free(&session->answers);
+	session->answers = *prefetch;
+	prefetch->count = 0;
 	return 0;
 }
 
@@ -167,12 +167,12 @@ static bool is_same(const struct question *question,
 	return true;
 }
 
-unsigned int tnr_riders_answer(struct tnr_session *session,
-			       struct tnr_exchange *exchange)
+unsigned int tnr_prefetch_answer(struct tnr_session *session,
+				 struct tnr_exchange *exchange)
 {
 	struct tnr_plan *plan = &exchange->plan;
 	const struct question *question = find_question(plan);
-	const struct tnr_riders *answers = &session->answers;
+	const struct tnr_prefetch *answers = &session->answers;
 
 	if (!question || answers->file != exchange->wire.file)
 		return 0;
@@ -192,8 +192,8 @@ unsigned int tnr_riders_answer(struct tnr_session *session,
 	return 0;
 }
 
-void tnr_riders_free(struct tnr_riders *riders)
+void tnr_prefetch_free(struct tnr_prefetch *prefetch)
 {
-	while (riders->count)
-		tnr_plan_free(&riders->plans[--riders->count]);
+	while (prefetch->count)
+		tnr_plan_free(&prefetch->plans[--prefetch->count]);
 }

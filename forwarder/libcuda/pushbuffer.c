@@ -49,7 +49,7 @@ static void send_commands(struct tnr_region *region, uint64_t offset,
 	tnr_link_end(&session->link);
 }
 
-void tnr_pushbuffer_adopt(struct tnr_region *region)
+void tnr_pushbuffer_classify(struct tnr_region *region)
 {
 	size_t size = region->pages * TNR_PAGE_SIZE;
 

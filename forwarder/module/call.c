@@ -8,7 +8,7 @@
 /* The module takes no error from here up. They are the kernel's own. */
 #define FIRST_KERNEL_ERROR 512
 
-_Static_assert(sizeof(struct tnr_passport) == TNR_NL_PASSPORT_SIZE &&
+_Static_assert(sizeof(struct tnr_ticket) == TNR_NL_TICKET_SIZE &&
 		       TNR_NODE_CTL == TNR_NL_NODE_CTL &&
 		       TNR_NODE_UVM == TNR_NL_NODE_UVM,
 	       "the port and the module name files alike");
@@ -16,7 +16,7 @@ _Static_assert(sizeof(struct tnr_passport) == TNR_NL_PASSPORT_SIZE &&
 struct tnr_module_call {
 	struct tnr_call call;
 	uint64_t id;
-	bool is_open, on_errand;
+	bool is_open, on_caller_op;
 	/* How much of a READ has arrived. */
 	uint64_t received;
 };
@@ -33,8 +33,8 @@ struct tnr_file_name tnr_module_file_name(struct nlattr **attributes)
 		.node = tnr_attribute_u32(attributes[TNR_NL_A_NODE]),
 	};
 
-	nla_memcpy(&name.passport, attributes[TNR_NL_A_PASSPORT],
-		   sizeof(name.passport));
+	nla_memcpy(&name.ticket, attributes[TNR_NL_A_TICKET],
+		   sizeof(name.ticket));
 	return name;
 }
 
@@ -80,54 +80,60 @@ static struct nl_msg *command_for(struct tnr_process *process,
 	return command;
 }
 
-void tnr_module_errand(struct tnr_port *port, struct tnr_call *call)
+void tnr_module_caller_op(struct tnr_port *port, struct tnr_call *call)
 {
 	static const enum tnr_nl_type types[] = {
-		[TNR_ERRAND_READ] = TNR_NL_CMD_READ,
-		[TNR_ERRAND_NAME_FD] = TNR_NL_CMD_NAME_FD,
-		[TNR_ERRAND_CLAIM] = TNR_NL_CMD_CLAIM,
+		[TNR_CALLER_OP_READ] = TNR_NL_CMD_READ,
+		[TNR_CALLER_OP_NAME_FD] = TNR_NL_CMD_NAME_FD,
+		[TNR_CALLER_OP_REGISTRATION] = TNR_NL_CMD_REGISTRATION,
 	};
 	struct tnr_process *process = tnr_process_of(port);
 	struct tnr_module_call *own = module_call_of(call);
-	const struct tnr_errand *errand = &call->errand;
+	const struct tnr_caller_op *caller_op = &call->caller_op;
 	struct nl_msg *command =
-		command_for(process, own, types[errand->kind], 0);
+		command_for(process, own, types[caller_op->kind], 0);
 
-	own->on_errand = true;
+	own->on_caller_op = true;
 	own->received = 0;
-	if (errand->kind == TNR_ERRAND_NAME_FD) {
-		nla_put_u32(command, TNR_NL_A_FD, errand->fd);
+	if (caller_op->kind == TNR_CALLER_OP_NAME_FD) {
+		nla_put_u32(command, TNR_NL_A_FD, caller_op->fd);
 	} else {
-		nla_put_u64(command, TNR_NL_A_ADDRESS, errand->address);
-		nla_put_u64(command, TNR_NL_A_SIZE, errand->size);
+		nla_put_u64(command, TNR_NL_A_ADDRESS, caller_op->address);
+		nla_put_u64(command, TNR_NL_A_SIZE, caller_op->size);
 	}
-	if (errand->kind == TNR_ERRAND_CLAIM && errand->claim.read_only)
+	if (caller_op->kind == TNR_CALLER_OP_REGISTRATION &&
+	    caller_op->registration.read_only)
 		nla_put_flag(command, TNR_NL_A_READ_ONLY);
-	if (errand->kind == TNR_ERRAND_CLAIM && errand->claim.shareable)
-		nla_put_string(command, TNR_NL_A_PATH, errand->claim.shareable);
+	if (caller_op->kind == TNR_CALLER_OP_REGISTRATION &&
+	    caller_op->registration.shareable)
+		nla_put_string(command, TNR_NL_A_PATH,
+			       caller_op->registration.shareable);
 	tnr_process_send(process, command);
 }
 
-static int take_claim(struct tnr_process *process, struct tnr_errand *errand,
-		      struct nlattr **attributes)
+static int take_registration(struct tnr_process *process,
+			     struct tnr_caller_op *caller_op,
+			     struct nlattr **attributes)
 {
 	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_MEMORY]);
-	const uint32_t kind = tnr_attribute_u32(attributes[TNR_NL_A_CLAIM]);
-	struct tnr_claim *claim = &errand->claim;
+	const uint32_t kind =
+		tnr_attribute_u32(attributes[TNR_NL_A_REGISTRATION]);
+	struct tnr_registration *registration = &caller_op->registration;
 
-	claim->first_page = tnr_attribute_u64(attributes[TNR_NL_A_PAGE]);
-	claim->has_content = attributes[TNR_NL_A_HAS_CONTENT];
-	if (kind == TNR_NL_CLAIM_KNOWN) {
-		claim->kind = TNR_CLAIM_KNOWN;
-		claim->memory = tnr_map_get(&process->memories, id);
-		return claim->memory ? 0 : -EFAULT;
+	registration->first_page = tnr_attribute_u64(attributes[TNR_NL_A_PAGE]);
+	registration->has_content = attributes[TNR_NL_A_HAS_CONTENT];
+	if (kind == TNR_NL_REGISTRATION_KNOWN) {
+		registration->kind = TNR_REGISTRATION_KNOWN;
+		registration->memory = tnr_map_get(&process->memories, id);
+		return registration->memory ? 0 : -EFAULT;
 	}
 
-	claim->kind = kind == TNR_NL_CLAIM_ADOPTED ? TNR_CLAIM_ADOPTED :
-						     TNR_CLAIM_PINNED;
-	claim->memory = tnr_module_memory_add(process, id,
-					      errand->size / TNR_PAGE_SIZE);
-	return claim->memory ? 0 : -ENOMEM;
+	registration->kind = kind == TNR_NL_REGISTRATION_REMAPPED ?
+				     TNR_REGISTRATION_REMAPPED :
+				     TNR_REGISTRATION_PINNED;
+	registration->memory = tnr_module_memory_add(
+		process, id, caller_op->size / TNR_PAGE_SIZE);
+	return registration->memory ? 0 : -ENOMEM;
 }
 
 void tnr_module_call_resume(struct tnr_process *process,
@@ -135,29 +141,29 @@ void tnr_module_call_resume(struct tnr_process *process,
 {
 	struct tnr_module_call *own = tnr_map_get(
 		&process->calls, tnr_attribute_u64(attributes[TNR_NL_A_CALL]));
-	struct tnr_errand *errand;
+	struct tnr_caller_op *caller_op;
 	int error;
 
-	/* Only a session that is going down finishes a call in mid-errand. */
-	if (!own || !own->on_errand)
+	/* Only a session that is going down finishes a call in mid-caller op. */
+	if (!own || !own->on_caller_op)
 		return;
 
-	errand = &own->call.errand;
-	if (attributes[TNR_NL_A_DATA] && errand->kind == TNR_ERRAND_READ)
+	caller_op = &own->call.caller_op;
+	if (attributes[TNR_NL_A_DATA] && caller_op->kind == TNR_CALLER_OP_READ)
 		own->received +=
-			nla_memcpy((uint8_t *)errand->data + own->received,
+			nla_memcpy((uint8_t *)caller_op->data + own->received,
 				   attributes[TNR_NL_A_DATA],
-				   errand->size - own->received);
+				   caller_op->size - own->received);
 	if (!attributes[TNR_NL_A_ERROR])
 		return;
 
-	own->on_errand = false;
+	own->on_caller_op = false;
 	error = -(int)tnr_min(nla_get_u32(attributes[TNR_NL_A_ERROR]),
 			      FIRST_KERNEL_ERROR);
-	if (!error && errand->kind == TNR_ERRAND_NAME_FD)
-		errand->file = tnr_module_file_name(attributes);
-	if (!error && errand->kind == TNR_ERRAND_CLAIM)
-		error = take_claim(process, errand, attributes);
+	if (!error && caller_op->kind == TNR_CALLER_OP_NAME_FD)
+		caller_op->file = tnr_module_file_name(attributes);
+	if (!error && caller_op->kind == TNR_CALLER_OP_REGISTRATION)
+		error = take_registration(process, caller_op, attributes);
 	tnr_session_resume(process->session, &own->call, error);
 }
 
@@ -193,8 +199,8 @@ void tnr_module_finish(struct tnr_port *port, struct tnr_call *call, int result,
 	command = command_for(process, own, TNR_NL_CMD_FINISH, 0);
 	nla_put_u32(command, TNR_NL_A_ERROR, -result);
 	if (own->is_open)
-		nla_put(command, TNR_NL_A_PASSPORT, sizeof(call->file.passport),
-			&call->file.passport);
+		nla_put(command, TNR_NL_A_TICKET, sizeof(call->file.ticket),
+			&call->file.ticket);
 	tnr_process_send(process, command);
 
 	tnr_map_remove(&process->calls, own->id);

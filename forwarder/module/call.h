@@ -14,7 +14,7 @@ void tnr_module_call_resume(struct tnr_process *process,
 			    struct nlattr **attributes);
 
 /* The port's ops. */
-void tnr_module_errand(struct tnr_port *port, struct tnr_call *call);
+void tnr_module_caller_op(struct tnr_port *port, struct tnr_call *call);
 void tnr_module_finish(struct tnr_port *port, struct tnr_call *call, int result,
 		       const struct tnr_write *writes, unsigned int count);
 

@@ -48,7 +48,7 @@ run(const struct child *child, const struct tnr_session_options *options,
 int tnr_child_start(uint64_t id, const struct tnr_session_options *options,
 		    int stop)
 {
-	const struct child child = { id, tnr_roster_add(options) };
+	const struct child child = { id, tnr_sessions_add(options) };
 	const pid_t parent = getpid();
 	pid_t pid;
 
@@ -60,7 +60,7 @@ int tnr_child_start(uint64_t id, const struct tnr_session_options *options,
 	if (pid < 0) {
 		int error = -errno;
 
-		tnr_roster_remove(child.entry, true);
+		tnr_sessions_remove(child.entry, true);
 		return error;
 	}
 	tnr_map_put(&children, pid,
@@ -85,7 +85,7 @@ uint64_t tnr_children_reap(void)
 				child->entry->pid, WTERMSIG(status));
 		if (status)
 			failed = child->session;
-		tnr_roster_remove(child->entry, status);
+		tnr_sessions_remove(child->entry, status);
 		free(child);
 	}
 	return failed;

@@ -167,15 +167,15 @@ static int start(struct forwarder *forwarder, struct tnr_loop *loop)
 
 	error = tnr_privilege_drop();
 	if (!error)
-		error = tnr_roster_init(&forwarder->options);
+		error = tnr_sessions_init(&forwarder->options);
 	if (!error)
 		error = tnr_trace_start(loop);
 	if (!error)
 		error = tnr_socket_listen(&forwarder->socket, loop, &handlers);
 	if (!error)
-		error = tnr_mirror_start(&forwarder->options,
-					 forwarder->socket.control,
-					 forwarder->stop);
+		error = tnr_node_sync_start(&forwarder->options,
+					    forwarder->socket.control,
+					    forwarder->stop);
 	return error;
 }
 
@@ -234,7 +234,7 @@ int main(int argc, char **argv)
 	deadline = tnr_now() + STOP_TIME;
 	tnr_children_await(deadline);
 	/* A thread that is still connecting must not meet exit()'s cleanup. */
-	if (!tnr_mirror_await(deadline))
+	if (!tnr_node_sync_await(deadline))
 		_exit(forwarder.status);
 	return forwarder.status;
 }

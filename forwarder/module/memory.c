@@ -7,7 +7,8 @@
 #include "forwarder/module/memory.h"
 #include "lib/base/log.h"
 
-_Static_assert(TNR_WILL_SIZE == TNR_NL_WILL_SIZE, "wills are passed on whole");
+_Static_assert(TNR_LOSS_WRITE_SIZE == TNR_NL_LOSS_WRITE_SIZE,
+	       "loss writes are passed on whole");
 
 struct tnr_module_memory {
 	struct tnr_memory memory;
@@ -112,20 +113,21 @@ bool tnr_module_protect(struct tnr_port *port, struct tnr_memory *memory,
 	return result > 0;
 }
 
-void tnr_module_bequeath(struct tnr_port *port, struct tnr_memory *memory,
-			 uint64_t offset, const void *will)
+void tnr_module_on_loss(struct tnr_port *port, struct tnr_memory *memory,
+			uint64_t offset, const void *loss_write)
 {
-	struct tnr_nl_bequeath bequeath = {
+	struct tnr_nl_on_loss on_loss = {
 		.memory = module_memory_of(memory)->id,
 		.offset = offset,
-		.flags = will ? TNR_NL_BEQUEATH_STORE : 0,
+		.flags = loss_write ? TNR_NL_ON_LOSS_STORE : 0,
 	};
 	int error;
 
-	if (will)
-		memcpy(bequeath.will, will, sizeof(bequeath.will));
-	error = control(port, TNR_NL_IOC_BEQUEATH, &bequeath);
+	if (loss_write)
+		memcpy(on_loss.loss_write, loss_write,
+		       sizeof(on_loss.loss_write));
+	error = control(port, TNR_NL_IOC_ON_LOSS, &on_loss);
 	if (error)
-		tnr_process_give_up(tnr_process_of(port), "leaving a will",
-				    error);
+		tnr_process_give_up(tnr_process_of(port),
+				    "leaving a loss write", error);
 }

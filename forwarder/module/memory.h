@@ -19,7 +19,7 @@ int tnr_module_arm(struct tnr_port *port, uint64_t file,
 		   bool writable);
 bool tnr_module_protect(struct tnr_port *port, struct tnr_memory *memory,
 			uint64_t first, uint64_t count, enum tnr_access access);
-void tnr_module_bequeath(struct tnr_port *port, struct tnr_memory *memory,
-			 uint64_t offset, const void *will);
+void tnr_module_on_loss(struct tnr_port *port, struct tnr_memory *memory,
+			uint64_t offset, const void *loss_write);
 
 #endif

@@ -26,7 +26,7 @@
 #define FIRST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 3000
 
-struct mirror {
+struct node_sync {
 	struct tnr_port port;
 	const struct tnr_session_options *options;
 	struct tnr_session *session;
@@ -39,36 +39,36 @@ struct mirror {
 
 static pthread_t thread;
 
-static void withdraw(struct mirror *mirror)
+static void withdraw(struct node_sync *sync)
 {
-	tnr_socket_call(&mirror->socket,
-			tnr_socket_command(&mirror->socket, TNR_NL_CMD_WITHDRAW,
+	tnr_socket_call(&sync->socket,
+			tnr_socket_command(&sync->socket, TNR_NL_CMD_WITHDRAW,
 					   0));
-	tnr_machine_clear(&mirror->published);
-	mirror->is_published = false;
+	tnr_machine_clear(&sync->published);
+	sync->is_published = false;
 }
 
-static int publish_text(struct mirror *mirror, const struct tnr_text *text)
+static int publish_text(struct node_sync *sync, const struct tnr_text *text)
 {
 	struct nl_msg *command = tnr_socket_command(
-		&mirror->socket, TNR_NL_CMD_ADD_TEXT, text->size);
+		&sync->socket, TNR_NL_CMD_ADD_TEXT, text->size);
 
 	nla_put_string(command, TNR_NL_A_PATH, text->path);
 	nla_put(command, TNR_NL_A_DATA, text->size, text->data);
-	return tnr_socket_call(&mirror->socket, command);
+	return tnr_socket_call(&sync->socket, command);
 }
 
-static int publish_nodes(struct mirror *mirror,
+static int publish_nodes(struct node_sync *sync,
 			 const struct tnr_machine *machine)
 {
 	struct nl_msg *command = tnr_socket_command(
-		&mirror->socket, TNR_NL_CMD_PUBLISH, TNR_MAX_GPUS);
+		&sync->socket, TNR_NL_CMD_PUBLISH, TNR_MAX_GPUS);
 	uint8_t minors[TNR_MAX_GPUS];
 
 	for (unsigned int i = 0; i < machine->gpu_count; i++)
 		minors[i] = machine->minors[i];
 	nla_put(command, TNR_NL_A_DATA, machine->gpu_count, minors);
-	return tnr_socket_call(&mirror->socket, command);
+	return tnr_socket_call(&sync->socket, command);
 }
 
 /* devtmpfs keeps a file that is in a node's way, and says nothing. */
@@ -124,98 +124,98 @@ static bool looks_the_same(const struct tnr_machine *a,
 	return true;
 }
 
-static int publish(struct mirror *mirror, const struct tnr_machine *machine)
+static int publish(struct node_sync *sync, const struct tnr_machine *machine)
 {
-	struct tnr_machine *copy = &mirror->published;
+	struct tnr_machine *copy = &sync->published;
 	int error;
 
-	if (mirror->is_published && looks_the_same(copy, machine))
+	if (sync->is_published && looks_the_same(copy, machine))
 		return 0;
 
-	withdraw(mirror);
+	withdraw(sync);
 	for (unsigned int i = 0; i < machine->text_count; i++) {
 		const struct tnr_text *text = &machine->texts[i];
 
-		error = publish_text(mirror, text);
+		error = publish_text(sync, text);
 		if (error)
 			tnr_log("cannot publish /proc/driver/nvidia/%s: %s",
 				text->path, strerror(-error));
 		tnr_machine_add_text(copy, text->path, text->data, text->size);
 	}
-	error = publish_nodes(mirror, machine);
+	error = publish_nodes(sync, machine);
 	if (error) {
 		tnr_log("cannot publish the device nodes: %s",
 			strerror(-error));
-		withdraw(mirror);
+		withdraw(sync);
 		return error;
 	}
 
 	copy->gpu_count = machine->gpu_count;
 	memcpy(copy->minors, machine->minors, sizeof(copy->minors));
-	mirror->is_published = true;
+	sync->is_published = true;
 	check_nodes(machine);
 	return 0;
 }
 
 static void handle_stop(struct tnr_op *op, int result tnr_unused)
 {
-	tnr_session_stop(container_of(op, struct mirror, stop)->session);
+	tnr_session_stop(container_of(op, struct node_sync, stop)->session);
 }
 
 /* Ready even so, or a GPU host that is down would hold this machine's boot up. */
-static void announce_failure(const struct mirror *mirror, int error)
+static void announce_failure(const struct node_sync *sync, int error)
 {
-	tnr_roster_set_server(NULL, error);
-	tnr_notify("READY=1\nSTATUS=waiting for %s: %s",
-		   mirror->options->server, strerror(-error));
+	tnr_sessions_set_server(NULL, error);
+	tnr_notify("READY=1\nSTATUS=waiting for %s: %s", sync->options->server,
+		   strerror(-error));
 }
 
-static void announce(const struct mirror *mirror,
+static void announce(const struct node_sync *sync,
 		     const struct tnr_machine *machine)
 {
 	char *text = tnr_format("attached to %s: %u GPU%s, driver %s",
-				mirror->options->server, machine->gpu_count,
+				sync->options->server, machine->gpu_count,
 				machine->gpu_count == 1 ? "" : "s",
 				machine->driver_version);
 
-	tnr_roster_set_server(machine, 0);
+	tnr_sessions_set_server(machine, 0);
 	tnr_notify("READY=1\nSTATUS=%s", text);
 	tnr_log("%s", text);
 	free(text);
 }
 
 /* Returns when the server cannot be reached, is lost, or the thread is to end. */
-static void watch(struct mirror *mirror, struct tnr_loop *loop)
+static void watch(struct node_sync *sync, struct tnr_loop *loop)
 {
 	const struct tnr_machine *machine;
 	int error;
 
-	error = tnr_session_create(&mirror->session, loop, &mirror->port,
-				   mirror->options);
+	error = tnr_session_create(&sync->session, loop, &sync->port,
+				   sync->options);
 	if (error) {
-		announce_failure(mirror, error);
-		withdraw(mirror);
+		announce_failure(sync, error);
+		withdraw(sync);
 		return;
 	}
 
-	machine = tnr_session_machine(mirror->session);
-	error = publish(mirror, machine);
+	machine = tnr_session_machine(sync->session);
+	error = publish(sync, machine);
 	if (!error) {
-		announce(mirror, machine);
-		tnr_loop_poll(loop, &mirror->stop, mirror->stop_fd, POLLIN);
-		error = tnr_session_run(mirror->session);
-		if (mirror->stop.pending)
-			tnr_loop_cancel(loop, &mirror->stop);
+		announce(sync, machine);
+		tnr_loop_poll(loop, &sync->stop, sync->stop_fd, POLLIN);
+		error = tnr_session_run(sync->session);
+		if (sync->stop.pending)
+			tnr_loop_cancel(loop, &sync->stop);
 	}
 	if (error)
-		announce_failure(mirror, error);
-	tnr_session_destroy(mirror->session);
+		announce_failure(sync, error);
+	tnr_session_destroy(sync->session);
 }
 
-static void *mirror_main(void *argument)
+static void *sync_main(void *argument)
 {
-	struct mirror *mirror = argument;
-	struct pollfd stop = { .fd = mirror->stop_fd, .events = POLLIN };
+	struct node_sync *sync = argument;
+	struct pollfd stop = { .fd = sync->stop_fd, .events = POLLIN };
 	struct tnr_loop *loop = tnr_loop_create();
 	uint64_t start, pause_ms = 0;
 
@@ -223,11 +223,11 @@ static void *mirror_main(void *argument)
 		tnr_log("cannot create a loop: %s", strerror(errno));
 		exit(EXIT_FAILURE);
 	}
-	pthread_setname_np(pthread_self(), "tnr-mirror");
+	pthread_setname_np(pthread_self(), "tnr-node-sync");
 	tnr_log_skip_repeats();
 	do {
 		start = tnr_now();
-		watch(mirror, loop);
+		watch(sync, loop);
 		/* An attempt that took long needs no pause to pace the next. */
 		if (tnr_now() - start > LONGEST_PAUSE_MS * TNR_MS)
 			pause_ms = 0;
@@ -236,10 +236,10 @@ static void *mirror_main(void *argument)
 					   LONGEST_PAUSE_MS);
 	} while (poll(&stop, 1, pause_ms) <= 0);
 
-	withdraw(mirror);
+	withdraw(sync);
 	tnr_loop_destroy(loop);
-	tnr_socket_close(&mirror->socket);
-	free(mirror);
+	tnr_socket_close(&sync->socket);
+	free(sync);
 	return NULL;
 }
 
@@ -248,33 +248,33 @@ static void ignore_failure(struct tnr_port *port tnr_unused)
 {
 }
 
-int tnr_mirror_start(const struct tnr_session_options *options, int control,
-		     int stop)
+int tnr_node_sync_start(const struct tnr_session_options *options, int control,
+			int stop)
 {
 	static const struct tnr_port_ops ops = { .fail = ignore_failure };
-	struct mirror *mirror = tnr_zalloc(sizeof(*mirror));
+	struct node_sync *sync = tnr_zalloc(sizeof(*sync));
 	int error;
 
-	mirror->port.ops = &ops;
-	mirror->options = options;
-	mirror->stop_fd = stop;
-	mirror->stop.done = handle_stop;
-	error = tnr_socket_open(&mirror->socket, control);
+	sync->port.ops = &ops;
+	sync->options = options;
+	sync->stop_fd = stop;
+	sync->stop.done = handle_stop;
+	error = tnr_socket_open(&sync->socket, control);
 	if (error)
-		goto free_mirror;
-	error = -pthread_create(&thread, NULL, mirror_main, mirror);
+		goto free_set;
+	error = -pthread_create(&thread, NULL, sync_main, sync);
 	if (error)
 		goto close_socket;
 	return 0;
 
 close_socket:
-	tnr_socket_close(&mirror->socket);
-free_mirror:
-	free(mirror);
+	tnr_socket_close(&sync->socket);
+free_set:
+	free(sync);
 	return error;
 }
 
-bool tnr_mirror_await(uint64_t deadline)
+bool tnr_node_sync_await(uint64_t deadline)
 {
 	const struct timespec limit = { deadline / TNR_SECOND,
 					deadline % TNR_SECOND };

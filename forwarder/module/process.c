@@ -48,7 +48,7 @@ static bool publish_counters(struct tnr_port *port)
 	struct tnr_process *process = tnr_process_of(port);
 	struct tnr_stats stats = tnr_session_stats(process->session);
 
-	tnr_roster_count(process->entry, &stats);
+	tnr_sessions_count(process->entry, &stats);
 	return false;
 }
 
@@ -63,13 +63,13 @@ static void trace(struct tnr_port *port, const char *line)
 }
 
 static const struct tnr_port_ops port_ops = {
-	.errand = tnr_module_errand,
+	.caller_op = tnr_module_caller_op,
 	.finish = tnr_module_finish,
 	.memory_create = tnr_module_memory_create,
 	.memory_destroy = tnr_module_memory_destroy,
 	.arm = tnr_module_arm,
 	.protect = tnr_module_protect,
-	.bequeath = tnr_module_bequeath,
+	.on_loss = tnr_module_on_loss,
 	.raise_event = raise_event,
 	.fail = fail,
 	.poll = publish_counters,

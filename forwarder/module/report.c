@@ -33,7 +33,7 @@ static void send_status(int fd)
 	const int room = TNR_MAX_REPORT_SIZE;
 	struct tnr_buffer report = { 0 };
 
-	tnr_roster_report(&report);
+	tnr_sessions_report(&report);
 	setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room));
 	send(fd, report.data, report.size, MSG_NOSIGNAL);
 	tnr_buffer_free(&report);
@@ -108,7 +108,7 @@ static void collect_metrics(struct tnr_buffer *out, void *context tnr_unused)
 	struct tnr_buffer message = { 0 };
 	const struct tnr_report *report;
 
-	tnr_roster_report(&message);
+	tnr_sessions_report(&message);
 	report = (const struct tnr_report *)message.data;
 	put_metric(out, PREFIX "attached", "1 while the GPU host answers.",
 		   !report->error);

@@ -21,13 +21,13 @@ static struct slot *slots;
 static struct tnr_report_process *entries[MAX_ENTRIES];
 static bool taken[MAX_ENTRIES];
 
-/* Guards the summary's error and the machine, which the mirror's thread sets. */
+/* Guards the summary's error and the machine, which the node sync's thread sets. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Its counters are those of the processes that have gone. */
 static struct tnr_report summary;
 static struct tnr_buffer encoded_machine;
 
-int tnr_roster_init(const struct tnr_session_options *options)
+int tnr_sessions_init(const struct tnr_session_options *options)
 {
 	summary.version = TNR_REPORT_VERSION;
 	summary.error = EINPROGRESS;
@@ -39,7 +39,7 @@ int tnr_roster_init(const struct tnr_session_options *options)
 	return slots == MAP_FAILED ? -errno : 0;
 }
 
-void tnr_roster_set_server(const struct tnr_machine *machine, int error)
+void tnr_sessions_set_server(const struct tnr_machine *machine, int error)
 {
 	pthread_mutex_lock(&lock);
 	summary.error = -error;
@@ -50,7 +50,7 @@ void tnr_roster_set_server(const struct tnr_machine *machine, int error)
 }
 
 struct tnr_report_process *
-tnr_roster_add(const struct tnr_session_options *options)
+tnr_sessions_add(const struct tnr_session_options *options)
 {
 	bool *free = memchr(taken, false, sizeof(taken));
 	struct tnr_report_process *entry;
@@ -68,8 +68,8 @@ tnr_roster_add(const struct tnr_session_options *options)
 	return entry;
 }
 
-void tnr_roster_count(struct tnr_report_process *entry,
-		      const struct tnr_stats *stats)
+void tnr_sessions_count(struct tnr_report_process *entry,
+			const struct tnr_stats *stats)
 {
 	const uint64_t values[TNR_COUNTER_COUNT] = {
 		[TNR_COUNTER_BYTES_SENT] = stats->bytes_sent,
@@ -85,7 +85,7 @@ void tnr_roster_count(struct tnr_report_process *entry,
 				 __ATOMIC_RELAXED);
 }
 
-void tnr_roster_remove(struct tnr_report_process *entry, bool failed)
+void tnr_sessions_remove(struct tnr_report_process *entry, bool failed)
 {
 	size_t kept = 0;
 
@@ -116,7 +116,7 @@ static void report_entry(struct tnr_buffer *out,
 	tnr_buffer_put(out, &copy, sizeof(copy));
 }
 
-void tnr_roster_report(struct tnr_buffer *out)
+void tnr_sessions_report(struct tnr_buffer *out)
 {
 	pthread_mutex_lock(&lock);
 	tnr_buffer_put(out, &summary, sizeof(summary));

@@ -23,7 +23,7 @@
 /* What the session thread answers. Any negative errno ends the call too. */
 enum {
 	TURN_FINISHED,
-	TURN_ERRAND
+	TURN_CALLER_OP
 };
 
 /* Bytes that fit here need no allocation. */
@@ -46,14 +46,14 @@ struct dialogue {
 	/* The session thread's. */
 	struct tnr_call call;
 	struct tnr_file *opening;
-	bool on_errand;
+	bool on_caller_op;
 	bool finished;
 
-	/* The calling thread's from TURN_ERRAND until its next request. */
-	struct tnr_errand errand;
+	/* The calling thread's from TURN_CALLER_OP until its next request. */
+	struct tnr_caller_op caller_op;
 	struct scratch read;
 	struct tnr_identity named;
-	int errand_error;
+	int caller_op_error;
 
 	/* The calling thread's from TURN_FINISHED. */
 	struct scratch writes;
@@ -81,15 +81,15 @@ static void scratch_resize(struct scratch *scratch, size_t size)
 
 /* ---- On the session thread ---- */
 
-void tnr_call_errand(struct tnr_port *port tnr_unused, struct tnr_call *call)
+void tnr_call_caller_op(struct tnr_port *port tnr_unused, struct tnr_call *call)
 {
 	struct dialogue *dialogue = dialogue_of(call, call);
 
-	dialogue->errand = call->errand;
-	if (call->errand.kind == TNR_ERRAND_READ)
-		scratch_resize(&dialogue->read, call->errand.size);
-	dialogue->on_errand = true;
-	tnr_request_complete(&dialogue->request, TURN_ERRAND);
+	dialogue->caller_op = call->caller_op;
+	if (call->caller_op.kind == TNR_CALLER_OP_READ)
+		scratch_resize(&dialogue->read, call->caller_op.size);
+	dialogue->on_caller_op = true;
+	tnr_request_complete(&dialogue->request, TURN_CALLER_OP);
 }
 
 static void pack_writes(struct scratch *scratch, const struct tnr_write *writes,
@@ -123,35 +123,37 @@ void tnr_call_finish(struct tnr_port *port tnr_unused, struct tnr_call *call,
 	if (file && result) {
 		tnr_file_discard(file);
 	} else if (file) {
-		tnr_file_opened(file, &call->file.passport);
+		tnr_file_opened(file, &call->file.ticket);
 		dialogue->identity = file->identity;
 	}
 
 	pack_writes(&dialogue->writes, writes, count);
 	dialogue->result = result;
 	dialogue->finished = true;
-	if (!dialogue->on_errand)
+	if (!dialogue->on_caller_op)
 		tnr_request_complete(&dialogue->request, TURN_FINISHED);
 }
 
-static int conclude_errand(struct dialogue *dialogue)
+static int conclude_caller_op(struct dialogue *dialogue)
 {
-	struct tnr_errand *errand = &dialogue->call.errand;
+	struct tnr_caller_op *caller_op = &dialogue->call.caller_op;
 	struct tnr_file *file;
 
-	switch (errand->kind) {
-	case TNR_ERRAND_READ:
-		if (errand->size)
-			memcpy(errand->data, dialogue->read.data, errand->size);
+	switch (caller_op->kind) {
+	case TNR_CALLER_OP_READ:
+		if (caller_op->size)
+			memcpy(caller_op->data, dialogue->read.data,
+			       caller_op->size);
 		return 0;
-	case TNR_ERRAND_NAME_FD:
+	case TNR_CALLER_OP_NAME_FD:
 		file = tnr_file_find(&dialogue->named);
 		if (!file)
 			return -EBADF;
-		errand->file = tnr_file_name(file);
+		caller_op->file = tnr_file_name(file);
 		return 0;
-	case TNR_ERRAND_CLAIM:
-		return tnr_claim(errand->address, errand->size, &errand->claim);
+	case TNR_CALLER_OP_REGISTRATION:
+		return tnr_registration(caller_op->address, caller_op->size,
+					&caller_op->registration);
 	}
 	return -EINVAL;
 }
@@ -160,14 +162,14 @@ static void serve_resume(struct tnr_request *request)
 {
 	struct dialogue *dialogue = dialogue_of(request, request);
 
-	dialogue->on_errand = false;
+	dialogue->on_caller_op = false;
 	/* A session that is ending finishes the call by itself. */
 	if (dialogue->finished)
 		tnr_request_complete(request, TURN_FINISHED);
 	else if (tnr_service_session)
 		tnr_session_resume(tnr_service_session, &dialogue->call,
-				   dialogue->errand_error ?:
-					   conclude_errand(dialogue));
+				   dialogue->caller_op_error ?:
+					   conclude_caller_op(dialogue));
 }
 
 static void serve_ioctl(struct tnr_request *request)
@@ -212,18 +214,18 @@ static void serve_open(struct tnr_request *request)
 
 /* ---- On the calling thread ---- */
 
-static int run_errand(struct dialogue *dialogue)
+static int run_caller_op(struct dialogue *dialogue)
 {
-	const struct tnr_errand *errand = &dialogue->errand;
+	const struct tnr_caller_op *caller_op = &dialogue->caller_op;
 
-	switch (errand->kind) {
-	case TNR_ERRAND_READ:
-		return tnr_user_read(dialogue->read.data, errand->address,
-				     errand->size);
-	case TNR_ERRAND_NAME_FD:
-		if (!tnr_descriptor_identify(errand->fd, &dialogue->named))
+	switch (caller_op->kind) {
+	case TNR_CALLER_OP_READ:
+		return tnr_user_read(dialogue->read.data, caller_op->address,
+				     caller_op->size);
+	case TNR_CALLER_OP_NAME_FD:
+		if (!tnr_descriptor_identify(caller_op->fd, &dialogue->named))
 			return -EBADF;
-		return tnr_file_introduce(errand->fd, &dialogue->named);
+		return tnr_file_introduce(caller_op->fd, &dialogue->named);
 	default:
 		/* The mappings are the session thread's. */
 		return 0;
@@ -247,8 +249,8 @@ static int make_writes(const struct scratch *writes)
 
 static int converse(struct dialogue *dialogue, long turn)
 {
-	while (turn == TURN_ERRAND) {
-		dialogue->errand_error = run_errand(dialogue);
+	while (turn == TURN_CALLER_OP) {
+		dialogue->caller_op_error = run_caller_op(dialogue);
 		dialogue->request.serve = serve_resume;
 		turn = tnr_request_run(&dialogue->request);
 	}
@@ -260,7 +262,7 @@ static int converse(struct dialogue *dialogue, long turn)
 	return turn == -ESHUTDOWN ? -EIO : turn;
 }
 
-/* Saves the core an errand. A guess stays in the page, so it faults no more. */
+/* Saves the core a caller op. A guess stays in the page, so it faults no more. */
 static void read_head(struct dialogue *dialogue, uint8_t *head)
 {
 	struct tnr_call *call = &dialogue->call;

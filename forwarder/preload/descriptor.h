@@ -14,7 +14,7 @@ struct tnr_identity {
 	/* Random, for each session thread. */
 	uint64_t opener;
 	uint64_t serial;
-	struct tnr_passport passport;
+	struct tnr_ticket ticket;
 	uint32_t node;
 	uint32_t magic;
 };

@@ -94,11 +94,11 @@ struct tnr_file *tnr_file_create(int peer, uint32_t node)
 	return NULL;
 }
 
-void tnr_file_opened(struct tnr_file *file, const struct tnr_passport *passport)
+void tnr_file_opened(struct tnr_file *file, const struct tnr_ticket *ticket)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = file };
 
-	file->identity.passport = *passport;
+	file->identity.ticket = *ticket;
 	file->opening = false;
 	epoll_ctl(peers, EPOLL_CTL_MOD, file->fd, &event);
 }
@@ -134,7 +134,7 @@ struct tnr_file_name tnr_file_name(const struct tnr_file *file)
 {
 	return (struct tnr_file_name){ .id = file->id,
 				       .node = file->identity.node,
-				       .passport = file->identity.passport };
+				       .ticket = file->identity.ticket };
 }
 
 static void release(struct tnr_file *file)

@@ -29,8 +29,7 @@ int tnr_file_init(struct tnr_loop *loop);
 
 /* Takes @peer. Returns NULL with errno set. One of the next two must follow. */
 struct tnr_file *tnr_file_create(int peer, uint32_t node);
-void tnr_file_opened(struct tnr_file *file,
-		     const struct tnr_passport *passport);
+void tnr_file_opened(struct tnr_file *file, const struct tnr_ticket *ticket);
 void tnr_file_discard(struct tnr_file *file);
 /* Returns NULL unless the core may be told of the file. */
 struct tnr_file *tnr_file_find(const struct tnr_identity *identity);

@@ -74,13 +74,13 @@ static void port_set_asleep(struct tnr_port *port tnr_unused, bool asleep)
 }
 
 static const struct tnr_port_ops port_ops = {
-	.errand = tnr_call_errand,
+	.caller_op = tnr_call_caller_op,
 	.finish = tnr_call_finish,
 	.memory_create = tnr_memory_create,
 	.memory_destroy = tnr_memory_destroy,
 	.arm = tnr_file_arm,
 	.protect = tnr_memory_protect,
-	.bequeath = tnr_memory_bequeath,
+	.on_loss = tnr_memory_on_loss,
 	.raise_event = tnr_file_raise_event,
 	.fail = port_fail,
 	.poll = port_poll,
@@ -413,7 +413,7 @@ static __attribute__((constructor)) void initialise(void)
 {
 	tnr_hook_resolve_all();
 	read_environment();
-	pthread_atfork(tnr_claim_note_fork, tnr_claim_note_fork,
+	pthread_atfork(tnr_registration_note_fork, tnr_registration_note_fork,
 		       after_fork_in_child);
 	/*
 	 * Registered before the loader's own handler and tied to no library,

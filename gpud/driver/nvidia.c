@@ -59,7 +59,7 @@ static const char *read_text(const char *name)
 	return text;
 }
 
-static const char *mirror_text(struct tnr_machine *machine, const char *name)
+static const char *copy_text(struct tnr_machine *machine, const char *name)
 {
 	const char *text = read_text(name);
 
@@ -90,7 +90,7 @@ static void probe_gpu(struct tnr_machine *machine, const char *bus_id)
 	machine->minors[machine->gpu_count++] = minor;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		snprintf(path, sizeof(path), "gpus/%s/%s", bus_id, names[i]);
-		mirror_text(machine, path);
+		copy_text(machine, path);
 	}
 }
 
@@ -111,7 +111,7 @@ static void parse_version(struct tnr_machine *machine, const char *text)
 
 int tnr_driver_probe(struct tnr_machine *machine)
 {
-	const char *version = mirror_text(machine, "version");
+	const char *version = copy_text(machine, "version");
 	struct dirent *entry;
 	DIR *gpus;
 
@@ -121,8 +121,8 @@ int tnr_driver_probe(struct tnr_machine *machine)
 		return -ENODEV;
 	}
 	parse_version(machine, version);
-	mirror_text(machine, "params");
-	mirror_text(machine, "registry");
+	copy_text(machine, "params");
+	copy_text(machine, "registry");
 
 	gpus = opendir(PROC "/gpus");
 	while (gpus && (entry = readdir(gpus)))

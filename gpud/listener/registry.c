@@ -25,7 +25,7 @@ static void pass_on(struct tnr_peer *asker,
 
 	TAILQ_FOREACH(peer, &asker->listener->working, entry)
 		if (same_key(peer, asker) &&
-		    same_cookie(peer->cookie, request->passport.cookie))
+		    same_cookie(peer->cookie, request->ticket.cookie))
 			tnr_broker_send(peer->control, request,
 					sizeof(*request), answer);
 }
@@ -51,8 +51,7 @@ static void list_pids(struct tnr_peer *asker, int answer)
 	tnr_broker_send(answer, pairs, count * sizeof(*pairs), -1);
 }
 
-static bool claim(struct tnr_peer *asker, struct tnr_peer *owner,
-		  uint32_t client)
+static bool own(struct tnr_peer *asker, struct tnr_peer *owner, uint32_t client)
 {
 	if (asker->holdings.clients == TNR_MAX_CLIENTS ||
 	    (owner && !same_key(owner, asker)))
@@ -64,8 +63,8 @@ static bool claim(struct tnr_peer *asker, struct tnr_peer *owner,
 	return true;
 }
 
-static bool disclaim(struct tnr_peer *asker, const struct tnr_peer *owner,
-		     uint32_t client)
+static bool disown(struct tnr_peer *asker, const struct tnr_peer *owner,
+		   uint32_t client)
 {
 	if (owner != asker)
 		return false;
@@ -114,10 +113,10 @@ static bool judge(struct tnr_peer *asker,
 		tnr_map_get(&asker->listener->clients, request->client);
 
 	switch (request->kind) {
-	case TNR_BROKER_CLAIM:
-		return claim(asker, owner, request->client);
-	case TNR_BROKER_DISCLAIM:
-		return disclaim(asker, owner, request->client);
+	case TNR_BROKER_OWN:
+		return own(asker, owner, request->client);
+	case TNR_BROKER_DISOWN:
+		return disown(asker, owner, request->client);
 	case TNR_BROKER_MAY_USE:
 		return owner && same_key(owner, asker);
 	case TNR_BROKER_PAY:

@@ -25,9 +25,8 @@ static void run_borrow(struct tnr_job *job)
 {
 	struct tnr_request *request =
 		container_of(job, struct tnr_request, job);
-	struct tnr_broker_request borrow = {
-		.kind = TNR_BROKER_BORROW, .passport = request->open.passport
-	};
+	struct tnr_broker_request borrow = { .kind = TNR_BROKER_BORROW,
+					     .ticket = request->open.ticket };
 	uint32_t node;
 
 	request->fd = -1;
@@ -125,7 +124,7 @@ void tnr_file_put(struct tnr_device_file *file)
 	if (--file->references)
 		return;
 	tnr_loop_cancel(file->worker->loop, &file->poll);
-	if (!tnr_ledger_forget_file(file))
+	if (!tnr_objects_forget_file(file))
 		return;
 	tnr_client_forget_file(file);
 	tnr_driver_close(file->fd);

@@ -81,7 +81,7 @@ static void run_ioctl(struct tnr_job *job)
 	struct tnr_request *request =
 		container_of(job, struct tnr_request, job);
 
-	for (; request && request->admitted; request = request->rider) {
+	for (; request && request->admitted; request = request->next_query) {
 		tnr_ioctl_run(request);
 		if (!request->succeeded)
 			break;
@@ -116,22 +116,22 @@ static int admit(struct tnr_request *request,
 	if (request->registered && !request->registered->base)
 		tnr_plan_set_status(&request->plan, NV_ERR_NO_MEMORY);
 	else
-		request->admitted = tnr_ledger_admit(request);
+		request->admitted = tnr_objects_admit(request);
 	return 0;
 }
 
 /* Each gets every check of a control that came in a frame of its own. */
-static int admit_riders(struct tnr_request *last, struct tnr_reader *frame)
+static int admit_queries(struct tnr_request *last, struct tnr_reader *frame)
 {
 	const struct tnr_wire_ioctl control = { .file = last->ioctl.file,
 						.request = NV_RM_CONTROL };
 
 	for (int count = 0; last->admitted && frame->left; count++) {
-		if (count == TNR_MAX_RIDERS)
+		if (count == TNR_MAX_PREFETCHED)
 			return -EPROTO;
-		last->rider = tnr_zalloc(sizeof(*last));
-		last->rider->worker = last->worker;
-		last = last->rider;
+		last->next_query = tnr_zalloc(sizeof(*last));
+		last->next_query->worker = last->worker;
+		last = last->next_query;
 		if (admit(last, &control, frame))
 			return -EPROTO;
 	}
@@ -156,7 +156,7 @@ int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	struct tnr_request *request = read_request(worker, frame);
 
-	if (!request || admit_riders(request, frame))
+	if (!request || admit_queries(request, frame))
 		return -EPROTO;
 
 	request->job.run = run_ioctl;
@@ -177,12 +177,12 @@ static void finish_ioctl(struct tnr_request *request)
 	tnr_file_watch_events(file);
 
 	if (request->admitted)
-		tnr_ledger_settle(request);
+		tnr_objects_finish(request);
 	if (request->mapped) {
 		tnr_real_region_add(request->worker, request->mapped);
 		/* libcuda takes the first count that it reads as its base. */
 		if (request->ioctl.region_flags & TNR_REGION_ERRORS)
-			tnr_publish_error_counts(request->worker);
+			tnr_send_error_counts(request->worker);
 	}
 	if (request->registered)
 		tnr_real_region_put(request->registered);
@@ -192,17 +192,17 @@ static void finish_ioctl(struct tnr_request *request)
 
 static void free_request(struct tnr_request *request)
 {
-	struct tnr_request *rider;
+	struct tnr_request *query;
 
 	request->worker->job_count--;
-	for (; request; request = rider) {
-		rider = request->rider;
+	for (; request; request = query) {
+		query = request->next_query;
 		tnr_plan_free(&request->plan);
 		free(request);
 	}
 }
 
-int tnr_request_halt(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_request_pause(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	struct tnr_request *request = read_request(worker, frame);
 	char reason[100];
@@ -215,7 +215,7 @@ int tnr_request_halt(struct tnr_worker *worker, struct tnr_reader *frame)
 	if (!request->succeeded) {
 		snprintf(
 			reason, sizeof(reason),
-			"the driver cannot halt channels for strict order: error %d, status %#x",
+			"the driver cannot pause channels for strict order: error %d, status %#x",
 			-request->error, tnr_plan_status(&request->plan));
 		tnr_worker_give_up(worker, reason);
 	}
@@ -228,21 +228,21 @@ void tnr_request_finish(struct tnr_request *request)
 {
 	struct tnr_link *link = &request->worker->link;
 	struct tnr_wire_reply reply = { .tag = request->tag };
-	struct tnr_request *rider;
+	struct tnr_request *query;
 
 	if (request->type == TNR_FRAME_IOCTL)
 		finish_ioctl(request);
 	else if (!request->error)
 		tnr_file_opened(request);
-	for (rider = request->rider; rider; rider = rider->rider)
-		finish_ioctl(rider);
+	for (query = request->next_query; query; query = query->next_query)
+		finish_ioctl(query);
 
 	reply.error = -request->error;
 	tnr_link_begin(link, TNR_FRAME_REPLY, &reply, sizeof(reply));
 	tnr_plan_put(&link->out, &request->plan, request->plan.count);
-	for (rider = request->rider; rider && rider->succeeded;
-	     rider = rider->rider)
-		tnr_plan_put(&link->out, &rider->plan, rider->plan.count);
+	for (query = request->next_query; query && query->succeeded;
+	     query = query->next_query)
+		tnr_plan_put(&link->out, &query->plan, query->plan.count);
 	tnr_link_end(link);
 	free_request(request);
 }

@@ -15,7 +15,7 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 {
 	if (type != TNR_FRAME_WRITE && type != TNR_FRAME_REWRITE &&
 	    type != TNR_FRAME_SUBMIT)
-		tnr_apply_held_submit(worker);
+		tnr_receive_held_submit(worker);
 	if (worker->batch_open && type != TNR_FRAME_PATCH &&
 	    type != TNR_FRAME_COMMIT)
 		return -EPROTO;
@@ -23,7 +23,7 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	if (worker->fresh_pages &&
 	    (type != TNR_FRAME_FETCH ||
 	     worker->fresh_pages >= TNR_MAX_FRAME_PAGES)) {
-		tnr_publish(worker);
+		tnr_send_changes_back(worker);
 		tnr_link_push(&worker->link);
 	}
 
@@ -31,9 +31,9 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	case TNR_FRAME_PING:
 		return 0;
 	case TNR_FRAME_PATCH:
-		return tnr_apply_patch(worker, frame);
+		return tnr_receive_patch(worker, frame);
 	case TNR_FRAME_COMMIT:
-		return tnr_apply_commit(worker, frame);
+		return tnr_receive_commit(worker, frame);
 	case TNR_FRAME_OPEN:
 	case TNR_FRAME_BORROW:
 		return tnr_file_open(worker, type, frame);
@@ -41,8 +41,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		return tnr_file_close(worker, frame);
 	case TNR_FRAME_IOCTL:
 		return tnr_request_ioctl(worker, frame);
-	case TNR_FRAME_HALT:
-		return tnr_request_halt(worker, frame);
+	case TNR_FRAME_PAUSE:
+		return tnr_request_pause(worker, frame);
 	case TNR_FRAME_REGION:
 		return tnr_real_region_create(worker, frame);
 	case TNR_FRAME_REGION_END:
@@ -53,11 +53,11 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		return tnr_lease_forget(worker, frame);
 	case TNR_FRAME_WRITE:
 	case TNR_FRAME_REWRITE:
-		return tnr_apply_write(worker, type, frame);
+		return tnr_receive_write(worker, type, frame);
 	case TNR_FRAME_SUBMIT:
-		return tnr_apply_submit(worker, frame);
+		return tnr_receive_submit(worker, frame);
 	case TNR_FRAME_PEEK:
-		return tnr_apply_peek(worker, frame);
+		return tnr_receive_peek(worker, frame);
 	default:
 		return -EPROTO;
 	}
@@ -91,7 +91,7 @@ static bool handle_frames(struct tnr_worker *worker)
 		}
 		active |= type != TNR_FRAME_PING && type != TNR_FRAME_PEEK;
 	}
-	tnr_apply_held_submit(worker);
+	tnr_receive_held_submit(worker);
 	return active;
 }
 
@@ -105,7 +105,7 @@ static bool report(struct tnr_worker *worker)
 	    !worker->fresh_pages)
 		return false;
 
-	tnr_publish(worker);
+	tnr_send_changes_back(worker);
 	while ((job = STAILQ_FIRST(&jobs))) {
 		STAILQ_REMOVE_HEAD(&jobs, entry);
 		tnr_request_finish(container_of(job, struct tnr_request, job));
@@ -132,7 +132,7 @@ static void run_one_turn(struct tnr_worker *worker)
 	active = handle_frames(worker);
 	if (!worker->batch_open) {
 		active |= report(worker);
-		active |= tnr_publish_poll(worker);
+		active |= tnr_send_back_poll(worker);
 	}
 	tnr_file_repoll(worker);
 	tnr_link_beat(&worker->link, worker->now,
@@ -142,7 +142,7 @@ static void run_one_turn(struct tnr_worker *worker)
 	if (active)
 		worker->pace.active_at = worker->now = tnr_now();
 	timeout = tnr_pace_timeout(&worker->pace, worker->now,
-				   tnr_mirror_count(&worker->mirror) ||
+				   tnr_watch_set_count(&worker->watched) ||
 					   worker->repoll_at);
 	if (timeout)
 		sleep_for(worker, timeout);
@@ -165,7 +165,7 @@ static void read_control(struct tnr_op *op, int events tnr_unused)
 	if (size <= 0 && size != -EAGAIN)
 		_exit(EXIT_FAILURE);
 	if (answer >= 0) {
-		tnr_file_lend(worker, request.passport.file, answer);
+		tnr_file_lend(worker, request.ticket.file, answer);
 		close(answer);
 	}
 	tnr_loop_poll(worker->loop, op, worker->control, POLLIN);
@@ -183,7 +183,7 @@ void tnr_worker_serve(struct tnr_worker *worker)
 	if (tnr_pool_init(&worker->pool, worker->loop))
 		tnr_worker_give_up(worker, "the worker cannot start");
 	pthread_mutex_init(&worker->clients_lock, NULL);
-	tnr_mirror_init(&worker->mirror);
+	tnr_watch_set_init(&worker->watched);
 	tnr_pace_init(&worker->pace);
 	tnr_link_allow_pump(&worker->link);
 	worker->next_expiry = TNR_FOREVER;

@@ -3,7 +3,7 @@
  * A worker serves one client process.
  *
  * Its main thread owns the link, the regions and the table of files, and never
- * waits for the driver, but to close a file or halt channels. Calls that may
+ * waits for the driver, but to close a file or pause channels. Calls that may
  * block are jobs, which other threads run.
  * A job holds references to all that it uses, and touches nothing else but the
  * set of root clients, which has a lock.
@@ -82,14 +82,14 @@ struct tnr_request {
 	/* What it registers, or else what it maps. */
 	struct tnr_real_region *registered, *mapped;
 	/* The control that runs next in the same job, if this one succeeds. */
-	struct tnr_request *rider;
+	struct tnr_request *next_query;
 
-	/* The ledger let it pass; the driver did as it asked. */
+	/* The checks let it pass; the driver did as it asked. */
 	bool admitted, succeeded;
 	struct tnr_cost paid;
 	LIST_ENTRY(tnr_request) free_entry;
 	/* The mapping that it makes, or the alias of the one that it ends. */
-	struct tnr_token *token;
+	struct tnr_cpu_mapping *mapping;
 	uint64_t alias;
 };
 
@@ -115,13 +115,13 @@ struct tnr_worker {
 	/* Root clients that this worker made -> the file that each was made on. */
 	pthread_mutex_t clients_lock;
 	struct tnr_map clients;
-	struct tnr_ledger ledger;
+	struct tnr_objects objects;
 
 	struct tnr_map regions, usermodes;
 	/* The last address that managed memory could not have, and how often. */
 	uint64_t collided_at;
 	unsigned int collisions;
-	struct tnr_mirror mirror;
+	struct tnr_watch_set watched;
 	struct tnr_watch_array closing;
 	uint32_t fresh_pages;
 	uint64_t next_expiry;
@@ -165,7 +165,7 @@ void tnr_file_repoll(struct tnr_worker *worker);
 struct tnr_request *tnr_request_new(struct tnr_worker *worker, uint32_t type,
 				    uint32_t tag);
 int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame);
-int tnr_request_halt(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_request_pause(struct tnr_worker *worker, struct tnr_reader *frame);
 /* Sends the reply, and frees @request. */
 void tnr_request_finish(struct tnr_request *request);
 
@@ -212,13 +212,13 @@ void tnr_real_region_unwatch(struct tnr_worker *worker,
 			     struct tnr_watch *watch);
 
 /* apply.c: from the CPU to the GPU */
-int tnr_apply_patch(struct tnr_worker *worker, struct tnr_reader *frame);
-int tnr_apply_commit(struct tnr_worker *worker, struct tnr_reader *frame);
-int tnr_apply_write(struct tnr_worker *worker, uint32_t type,
-		    struct tnr_reader *frame);
-int tnr_apply_submit(struct tnr_worker *worker, struct tnr_reader *frame);
-void tnr_apply_held_submit(struct tnr_worker *worker);
-int tnr_apply_peek(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_receive_patch(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_receive_commit(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_receive_write(struct tnr_worker *worker, uint32_t type,
+		      struct tnr_reader *frame);
+int tnr_receive_submit(struct tnr_worker *worker, struct tnr_reader *frame);
+void tnr_receive_held_submit(struct tnr_worker *worker);
+int tnr_receive_peek(struct tnr_worker *worker, struct tnr_reader *frame);
 
 /* lease.c */
 int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame);
@@ -232,8 +232,8 @@ void tnr_lease_charge(struct tnr_worker *worker);
 void tnr_lease_end_costly(struct tnr_worker *worker);
 
 /* publish.c: from the GPU to the CPU. These return whether a batch went. */
-bool tnr_publish(struct tnr_worker *worker);
-bool tnr_publish_poll(struct tnr_worker *worker);
-void tnr_publish_error_counts(struct tnr_worker *worker);
+bool tnr_send_changes_back(struct tnr_worker *worker);
+bool tnr_send_back_poll(struct tnr_worker *worker);
+void tnr_send_error_counts(struct tnr_worker *worker);
 
 #endif

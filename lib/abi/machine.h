@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a client mirrors of the GPU host: its device nodes and /proc text. */
+/* What a client copies of the GPU host: its device nodes and /proc text. */
 #ifndef TNR_MACHINE_H
 #define TNR_MACHINE_H
 

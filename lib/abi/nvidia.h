@@ -149,7 +149,7 @@ struct nv_rm_alloc_memory {
 /* nv-unix-nvos-params-wrappers.h: nv_ioctl_nvos33_parameters_with_fd */
 struct nv_rm_map_memory {
 	uint32_t client, device, memory, pad0;
-	uint64_t offset, length, token;
+	uint64_t offset, length, map_id;
 	uint32_t status, flags;
 	int32_t fd, pad1;
 };
@@ -160,7 +160,7 @@ struct nv_rm_map_memory {
 /* nvos.h: NVOS34_PARAMETERS */
 struct nv_rm_unmap_memory {
 	uint32_t client, device, memory, pad0;
-	uint64_t token;
+	uint64_t map_id;
 	uint32_t status, flags;
 };
 

@@ -8,158 +8,167 @@
 #define BLOCK_PAGES 4
 #define SPIN_TIME TNR_MS
 
-void tnr_crew_init(struct tnr_crew *crew)
+void tnr_helpers_init(struct tnr_helpers *helpers)
 {
-	memset(crew, 0, sizeof(*crew));
-	pthread_mutex_init(&crew->lock, NULL);
-	pthread_cond_init(&crew->wake, NULL);
-	crew->wanted = tnr_pace_helpers();
+	memset(helpers, 0, sizeof(*helpers));
+	pthread_mutex_init(&helpers->lock, NULL);
+	pthread_cond_init(&helpers->wake, NULL);
+	helpers->wanted = tnr_pace_helpers();
 }
 
 /* The lowest block that belongs to @hand, counting from the first page's. */
-static size_t stripe_start(const struct tnr_crew *crew, unsigned int hand)
+static size_t stripe_start(const struct tnr_helpers *helpers,
+			   unsigned int stripe)
 {
-	unsigned int hands = crew->hands;
+	unsigned int stripe_count = helpers->stripe_count;
 
-	return (hand + hands - crew->first_page / BLOCK_PAGES % hands) % hands;
+	return (stripe + stripe_count -
+		helpers->first_page / BLOCK_PAGES % stripe_count) %
+	       stripe_count;
 }
 
-static size_t stripe_blocks(const struct tnr_crew *crew, unsigned int hand)
+static size_t stripe_blocks(const struct tnr_helpers *helpers,
+			    unsigned int stripe)
 {
-	size_t blocks = DIV_ROUND_UP(
-		crew->first_page % BLOCK_PAGES + crew->count, BLOCK_PAGES);
+	size_t blocks =
+		DIV_ROUND_UP(helpers->first_page % BLOCK_PAGES + helpers->count,
+			     BLOCK_PAGES);
 
-	return (blocks + crew->hands - 1 - stripe_start(crew, hand)) /
-	       crew->hands;
+	return (blocks + helpers->stripe_count - 1 -
+		stripe_start(helpers, stripe)) /
+	       helpers->stripe_count;
 }
 
 /* Returns how many items it holds. */
-static size_t do_block(const struct tnr_crew *crew, size_t block)
+static size_t do_block(const struct tnr_helpers *helpers, size_t block)
 {
-	size_t skew = crew->first_page % BLOCK_PAGES;
+	size_t skew = helpers->first_page % BLOCK_PAGES;
 	size_t first = block ? block * BLOCK_PAGES - skew : 0;
-	size_t end = tnr_min((block + 1) * BLOCK_PAGES - skew, crew->count);
+	size_t end = tnr_min((block + 1) * BLOCK_PAGES - skew, helpers->count);
 
 	for (size_t index = first; index < end; index++)
-		crew->task(crew->context, index);
+		helpers->task(helpers->context, index);
 	return end - first;
 }
 
 /* Returns how many items it has done. */
-static size_t take_share(struct tnr_crew *crew, unsigned int hand)
+static size_t take_share(struct tnr_helpers *helpers, unsigned int stripe)
 {
-	atomic_size_t *unclaimed = &crew->stripes[hand].unclaimed;
-	size_t left = *unclaimed, share, block, done = 0;
+	atomic_size_t *untaken = &helpers->stripes[stripe].untaken;
+	size_t left = *untaken, share, block, done = 0;
 
 	do {
 		if (!left)
 			return 0;
 		/* Large shares first; small ones let all finish together. */
 		share = DIV_ROUND_UP(left, 2);
-	} while (!atomic_compare_exchange_weak(unclaimed, &left, left - share));
+	} while (!atomic_compare_exchange_weak(untaken, &left, left - share));
 
-	block = stripe_start(crew, hand) +
-		(stripe_blocks(crew, hand) - left) * crew->hands;
-	for (; share--; block += crew->hands)
-		done += do_block(crew, block);
+	block = stripe_start(helpers, stripe) +
+		(stripe_blocks(helpers, stripe) - left) * helpers->stripe_count;
+	for (; share--; block += helpers->stripe_count)
+		done += do_block(helpers, block);
 	return done;
 }
 
 /* Its own stripe, and then those of hands that are asleep or slow. */
-static void work(struct tnr_crew *crew, unsigned int hand)
+static void work(struct tnr_helpers *helpers, unsigned int stripe)
 {
-	unsigned int hands = crew->hands;
+	unsigned int stripe_count = helpers->stripe_count;
 
-	for (unsigned int i = 0; i < hands; i++) {
+	for (unsigned int i = 0; i < stripe_count; i++) {
 		size_t done = 0, share;
 
-		while ((share = take_share(crew, (hand + i) % hands)))
+		while ((share = take_share(helpers,
+					   (stripe + i) % stripe_count)))
 			done += share;
 		if (done)
-			crew->unfinished -= done;
+			helpers->unfinished -= done;
 	}
 }
 
-static void await_work(struct tnr_crew *crew, const atomic_size_t *unclaimed)
+static void await_work(struct tnr_helpers *helpers,
+		       const atomic_size_t *untaken)
 {
 	uint64_t end = tnr_now() + SPIN_TIME;
 
-	for (unsigned int turn = 1; !*unclaimed; turn++) {
+	for (unsigned int turn = 1; !*untaken; turn++) {
 		__builtin_ia32_pause();
 		if (turn % 256)
 			continue;
-		if (crew->stopping || tnr_now() > end)
+		if (helpers->stopping || tnr_now() > end)
 			break;
 		sched_yield();
 	}
-	if (*unclaimed)
+	if (*untaken)
 		return;
 
-	pthread_mutex_lock(&crew->lock);
-	crew->sleepers++;
-	if (!*unclaimed && !crew->stopping)
-		pthread_cond_wait(&crew->wake, &crew->lock);
-	crew->sleepers--;
-	pthread_mutex_unlock(&crew->lock);
+	pthread_mutex_lock(&helpers->lock);
+	helpers->sleepers++;
+	if (!*untaken && !helpers->stopping)
+		pthread_cond_wait(&helpers->wake, &helpers->lock);
+	helpers->sleepers--;
+	pthread_mutex_unlock(&helpers->lock);
 }
 
 static void help(void *argument)
 {
-	struct tnr_crew *crew = argument;
-	unsigned int hand = ++crew->seated;
-	const atomic_size_t *unclaimed = &crew->stripes[hand].unclaimed;
+	struct tnr_helpers *helpers = argument;
+	unsigned int stripe = ++helpers->numbered;
+	const atomic_size_t *untaken = &helpers->stripes[stripe].untaken;
 
-	while (!crew->stopping) {
-		if (*unclaimed)
-			work(crew, hand);
+	while (!helpers->stopping) {
+		if (*untaken)
+			work(helpers, stripe);
 		else
-			await_work(crew, unclaimed);
+			await_work(helpers, untaken);
 	}
 }
 
-static void start_helpers(struct tnr_crew *crew)
+static void start_helpers(struct tnr_helpers *helpers)
 {
-	while (crew->started < crew->wanted &&
-	       tnr_thread_start(&crew->threads[crew->started], help, crew))
-		crew->started++;
-	crew->wanted = crew->started;
-	crew->hands = 1 + crew->started;
+	while (helpers->started < helpers->wanted &&
+	       tnr_thread_start(&helpers->threads[helpers->started], help,
+				helpers))
+		helpers->started++;
+	helpers->wanted = helpers->started;
+	helpers->stripe_count = 1 + helpers->started;
 }
 
 /* A helper that falls asleep unseen only misses one task, which we then do. */
-static void wake_helpers(struct tnr_crew *crew)
+static void wake_helpers(struct tnr_helpers *helpers)
 {
-	if (!crew->sleepers)
+	if (!helpers->sleepers)
 		return;
-	pthread_mutex_lock(&crew->lock);
-	pthread_cond_broadcast(&crew->wake);
-	pthread_mutex_unlock(&crew->lock);
+	pthread_mutex_lock(&helpers->lock);
+	pthread_cond_broadcast(&helpers->wake);
+	pthread_mutex_unlock(&helpers->lock);
 }
 
-void tnr_crew_run(struct tnr_crew *crew, tnr_task *task, void *context,
-		  size_t count, const void *page)
+void tnr_helpers_run(struct tnr_helpers *helpers, tnr_task *task, void *context,
+		     size_t count, const void *page)
 {
-	if (count < SHARED_FROM || !crew->wanted) {
+	if (count < SHARED_FROM || !helpers->wanted) {
 		for (size_t i = 0; i < count; i++)
 			task(context, i);
 		return;
 	}
-	if (!crew->started)
-		start_helpers(crew);
+	if (!helpers->started)
+		start_helpers(helpers);
 
-	crew->task = task;
-	crew->context = context;
-	crew->count = count;
-	crew->first_page = (uintptr_t)page / TNR_PAGE_SIZE;
-	crew->unfinished = count;
-	for (unsigned int hand = 0; hand < crew->hands; hand++)
-		atomic_store_explicit(&crew->stripes[hand].unclaimed,
-				      stripe_blocks(crew, hand),
+	helpers->task = task;
+	helpers->context = context;
+	helpers->count = count;
+	helpers->first_page = (uintptr_t)page / TNR_PAGE_SIZE;
+	helpers->unfinished = count;
+	for (unsigned int stripe = 0; stripe < helpers->stripe_count; stripe++)
+		atomic_store_explicit(&helpers->stripes[stripe].untaken,
+				      stripe_blocks(helpers, stripe),
 				      memory_order_release);
-	wake_helpers(crew);
+	wake_helpers(helpers);
 
-	work(crew, 0);
-	for (unsigned int turn = 1; crew->unfinished; turn++) {
+	work(helpers, 0);
+	for (unsigned int turn = 1; helpers->unfinished; turn++) {
 		__builtin_ia32_pause();
 		/* The helper that we wait for may need this very CPU. */
 		if (!(turn % 1024))
@@ -175,16 +184,16 @@ static void copy_page(void *context, size_t index)
 	memcpy(copy->to, copy->from, TNR_PAGE_SIZE);
 }
 
-void tnr_crew_copy(struct tnr_crew *crew, struct tnr_page_copy *copies,
-		   size_t count, const void *page)
+void tnr_helpers_copy(struct tnr_helpers *helpers, struct tnr_page_copy *copies,
+		      size_t count, const void *page)
 {
-	tnr_crew_run(crew, copy_page, copies, count, page);
+	tnr_helpers_run(helpers, copy_page, copies, count, page);
 }
 
-void tnr_crew_destroy(struct tnr_crew *crew)
+void tnr_helpers_destroy(struct tnr_helpers *helpers)
 {
-	crew->stopping = true;
-	wake_helpers(crew);
-	while (crew->started)
-		pthread_join(crew->threads[--crew->started].id, NULL);
+	helpers->stopping = true;
+	wake_helpers(helpers);
+	while (helpers->started)
+		pthread_join(helpers->threads[--helpers->started].id, NULL);
 }

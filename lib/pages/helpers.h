@@ -7,8 +7,8 @@
  * Each page has a hand that gets it first, so that it and its twin stay in one
  * core's cache. Lines that move between cores take several times as long.
  */
-#ifndef TNR_CREW_H
-#define TNR_CREW_H
+#ifndef TNR_HELPERS_H
+#define TNR_HELPERS_H
 
 #include "lib/io/pace.h"
 #include "lib/base/thread.h"
@@ -19,23 +19,23 @@ typedef void tnr_task(void *context, size_t index);
 
 struct tnr_stripe {
 	char own_line[128];
-	atomic_size_t unclaimed;
+	atomic_size_t untaken;
 };
 
-struct tnr_crew {
+struct tnr_helpers {
 	unsigned int wanted, started;
 	struct tnr_thread threads[TNR_MAX_HELPERS];
-	atomic_uint seated;
+	atomic_uint numbered;
 
 	/*
 	 * Published by the stores to @stripes. They cannot change before
-	 * @unfinished is 0, so whoever has claimed an item may read them.
+	 * @unfinished is 0, so whoever has taken an item may read them.
 	 */
 	tnr_task *task;
 	void *context;
 	size_t count, first_page;
 	/* Stored before the first task, and never again. */
-	atomic_uint hands;
+	atomic_uint stripe_count;
 	/* One for each hand; the caller's comes first. */
 	struct tnr_stripe stripes[1 + TNR_MAX_HELPERS];
 	char own_line[128];
@@ -48,22 +48,22 @@ struct tnr_crew {
 	atomic_bool stopping;
 };
 
-void tnr_crew_init(struct tnr_crew *crew);
-void tnr_crew_destroy(struct tnr_crew *crew);
+void tnr_helpers_init(struct tnr_helpers *helpers);
+void tnr_helpers_destroy(struct tnr_helpers *helpers);
 
 /*
  * Calls @task for each index below @count, and returns when all are done. It is
  * fastest if they stand for adjacent pages, of which @page is the first.
  */
-void tnr_crew_run(struct tnr_crew *crew, tnr_task *task, void *context,
-		  size_t count, const void *page);
+void tnr_helpers_run(struct tnr_helpers *helpers, tnr_task *task, void *context,
+		     size_t count, const void *page);
 
 struct tnr_page_copy {
 	void *to;
 	const void *from;
 };
 
-void tnr_crew_copy(struct tnr_crew *crew, struct tnr_page_copy *copies,
-		   size_t count, const void *page);
+void tnr_helpers_copy(struct tnr_helpers *helpers, struct tnr_page_copy *copies,
+		      size_t count, const void *page);
 
 #endif

@@ -119,11 +119,11 @@ static void apply_one(void *context, size_t index)
 	merge_lines((struct tnr_patch *)context + index, 0, tnr_page->merge);
 }
 
-void tnr_patches_apply(struct tnr_crew *crew, struct tnr_patch *patches,
+void tnr_patches_apply(struct tnr_helpers *helpers, struct tnr_patch *patches,
 		       size_t count)
 {
-	tnr_crew_run(crew, apply_one, patches, count,
-		     count ? patches->live : NULL);
+	tnr_helpers_run(helpers, apply_one, patches, count,
+			count ? patches->live : NULL);
 }
 
 static tnr_merge *merge_for(bool device)
@@ -176,7 +176,7 @@ static void hold(struct tnr_landing *landing, const struct tnr_patch *patch,
 			       &held, sizeof(held));
 }
 
-void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
+void tnr_landing_add(struct tnr_landing *landing, struct tnr_helpers *helpers,
 		     struct tnr_patch *patches, size_t count, uint32_t region,
 		     bool device)
 {
@@ -184,8 +184,8 @@ void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
 
 	if (landing->edges.size + landing->words.size > MAX_HELD_SIZE)
 		tnr_landing_finish(landing);
-	tnr_crew_run(crew, land_inner_lines, &arrival, count,
-		     count ? patches->live : NULL);
+	tnr_helpers_run(helpers, land_inner_lines, &arrival, count,
+			count ? patches->live : NULL);
 
 	for (size_t i = 0; i < count; i++)
 		tnr_for_each_bit(line, patches[i].live ? patches[i].held : 0)

@@ -31,7 +31,7 @@ void tnr_patch_encode(uint8_t *out, const struct tnr_changes *changes,
 bool tnr_patch_decode(struct tnr_reader *in, struct tnr_patch *patch);
 
 /* For pages that no reader can see change. */
-void tnr_patches_apply(struct tnr_crew *crew, struct tnr_patch *patches,
+void tnr_patches_apply(struct tnr_helpers *helpers, struct tnr_patch *patches,
 		       size_t count);
 
 /*
@@ -47,7 +47,7 @@ struct tnr_landing {
 };
 
 /* @patches are for adjacent pages. Their twins take all of them at once. */
-void tnr_landing_add(struct tnr_landing *landing, struct tnr_crew *crew,
+void tnr_landing_add(struct tnr_landing *landing, struct tnr_helpers *helpers,
 		     struct tnr_patch *patches, size_t count, uint32_t region,
 		     bool device);
 void tnr_landing_finish(struct tnr_landing *landing);

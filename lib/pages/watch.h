@@ -32,13 +32,13 @@ struct tnr_watch {
 	void *region;
 	uint32_t page;
 	enum tnr_lane lane;
-	/* The last pass of tnr_mirror_settle() to leave it out. */
-	uint32_t excused;
+	/* The last pass of tnr_watch_set_snapshot() to leave it out. */
+	uint32_t skipped;
 	/* Holds data alone, so it is scanned once, after all that may announce it. */
 	bool flagless;
 	/* It is in the next batch; and the last scan found it changed. */
 	bool moved, changed;
-	/* Still changing when tnr_mirror_settle() gave up. */
+	/* Still changing when tnr_watch_set_snapshot() gave up. */
 	bool restless;
 
 	/* The lease ends at @expires, or after @credit quiet batches if not 0. */
@@ -46,7 +46,7 @@ struct tnr_watch {
 	uint64_t term, expires;
 	/* It has ended, and the watch goes with the next batch. */
 	bool closed;
-	/* It has moved, but only tnr_mirror_send() will find out how. */
+	/* It has moved, but only tnr_watch_set_send() will find out how. */
 	bool unread;
 
 	/* gpud: send changes; the client waits for it, and has what @known says. */

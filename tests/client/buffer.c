@@ -109,7 +109,7 @@ static void alloc_from_driver(struct context *context, struct buffer *buffer)
 	CHECK_EQUAL(rm_address_space(context, buffer->handle, MAP_USUAL),
 		    video ? SPACE_VIDEO : SPACE_SYSTEM);
 	rm_map(context, buffer->handle, video, buffer->bytes, buffer->size,
-	       READ_WRITE, &buffer->token);
+	       READ_WRITE, &buffer->map_id);
 }
 
 static void alloc_from_uvm(const struct context *context, struct buffer *buffer)
@@ -189,7 +189,7 @@ struct buffer buffer_alloc_notifier(struct context *context)
 	return buffer;
 }
 
-struct buffer buffer_adopt(struct context *context, uint32_t handle,
+struct buffer buffer_remap(struct context *context, uint32_t handle,
 			   size_t size)
 {
 	struct buffer buffer = { .kind = BUFFER_VIDEO,
@@ -218,7 +218,7 @@ static void forget_mapping(const struct context *context,
 	struct nv_rm_unmap_memory call = { .client = context->client,
 					   .device = context->device,
 					   .memory = buffer->handle,
-					   .token = buffer->token };
+					   .map_id = buffer->map_id };
 
 	CHECK_EQUAL(rm_escape(context->ctl, NV_ESC_RM_UNMAP_MEMORY, &call,
 			      sizeof(call)),
@@ -230,7 +230,7 @@ void buffer_free(struct context *context, struct buffer *buffer)
 {
 	if (buffer->kind != BUFFER_MANAGED)
 		call_on_range(context, UVM_FREE, buffer);
-	if (buffer->token)
+	if (buffer->map_id)
 		forget_mapping(context, buffer);
 	if (buffer->handle)
 		CHECK_EQUAL(rm_free(context, context->device, buffer->handle),

@@ -91,9 +91,10 @@ static void create_objects(struct channel *channel, size_t ring_offset)
 	add_engine(channel, CLASS_COPY, copy_engine, sizeof(copy_engine));
 	CHECK_EQUAL(rm_control(context, channel->handle,
 			       NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN,
-			       &channel->token, sizeof(channel->token)),
+			       &channel->submit_token,
+			       sizeof(channel->submit_token)),
 		    NV_OK);
-	CHECK_EQUAL(id, channel->token & 0xfff);
+	CHECK_EQUAL(id, channel->submit_token & 0xfff);
 	ask_context_size(channel);
 	uvm_register(context, COMMAND_REGISTER_CHANNEL, channel->handle);
 	CHECK_EQUAL(rm_control(context, context->group, CONTROL_SCHEDULE,
@@ -254,7 +255,7 @@ void channel_enqueue(struct channel *channel)
 void channel_ring(struct channel *channel)
 {
 	atomic_thread_fence(memory_order_seq_cst);
-	*channel->context->doorbell = channel->token;
+	*channel->context->doorbell = channel->submit_token;
 	open_segment(channel);
 }
 

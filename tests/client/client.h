@@ -42,7 +42,7 @@ struct buffer {
 	size_t size;
 	uint32_t handle;
 	/* What RM calls the CPU's mapping. */
-	uint64_t token;
+	uint64_t map_id;
 };
 
 struct context {
@@ -62,7 +62,7 @@ struct context {
 
 struct channel {
 	struct context *context;
-	uint32_t handle, token;
+	uint32_t handle, submit_token;
 	volatile struct nv_notification *notifier;
 
 	volatile uint64_t *ring;
@@ -99,12 +99,12 @@ uint32_t rm_free(const struct context *context, uint32_t parent,
 		 uint32_t handle);
 uint32_t rm_control(const struct context *context, uint32_t object,
 		    uint32_t command, void *params, size_t size);
-/* Maps at @address, or anywhere for NULL. @token may be NULL. */
+/* Maps at @address, or anywhere for NULL. @map_id may be NULL. */
 /* SPACE_SYSTEM or SPACE_VIDEO, or 0 if the driver gives an error. */
 uint32_t rm_address_space(const struct context *context, uint32_t memory,
 			  uint32_t flags);
 void *rm_map(const struct context *context, uint32_t handle, bool on_gpu,
-	     void *address, size_t size, int protection, uint64_t *token);
+	     void *address, size_t size, int protection, uint64_t *map_id);
 size_t uvm_size(const struct context *context, uint32_t command);
 /* Takes @head as rm_try_alloc() does. */
 uint32_t uvm_call(const struct context *context, int fd, uint32_t command,
@@ -135,7 +135,7 @@ struct buffer buffer_alloc_at(struct context *context, enum buffer_kind kind,
 struct buffer buffer_alloc(struct context *context, enum buffer_kind kind,
 			   size_t size);
 /* Gives an address to video memory that was duplicated or imported. */
-struct buffer buffer_adopt(struct context *context, uint32_t handle,
+struct buffer buffer_remap(struct context *context, uint32_t handle,
 			   size_t size);
 /* Takes the pages that the range touches. Returns whether it could. */
 bool buffer_register(struct context *context, struct buffer *buffer,

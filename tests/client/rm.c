@@ -148,8 +148,8 @@ static void rename_mapping(const struct context *context,
 		.client = mapping->client,
 		.device = mapping->device,
 		.memory = mapping->memory,
-		.old_token = mapping->token,
-		.new_token = address_of(address),
+		.old_id = mapping->map_id,
+		.new_id = address_of(address),
 	};
 
 	CHECK_EQUAL(rm_escape(context->ctl,
@@ -157,11 +157,11 @@ static void rename_mapping(const struct context *context,
 			      sizeof(call)),
 		    0);
 	CHECK_EQUAL(call.status, NV_OK);
-	mapping->token = call.new_token;
+	mapping->map_id = call.new_id;
 }
 
 void *rm_map(const struct context *context, uint32_t handle, bool on_gpu,
-	     void *address, size_t size, int protection, uint64_t *token)
+	     void *address, size_t size, int protection, uint64_t *map_id)
 {
 	int fd = on_gpu ? open_gpu_node(context) : open_node("nvidiactl");
 	struct nv_rm_map_memory call = {
@@ -188,8 +188,8 @@ void *rm_map(const struct context *context, uint32_t handle, bool on_gpu,
 		FAIL("cannot map %zu bytes: %m", size);
 	if (on_gpu)
 		rename_mapping(context, &call, address);
-	if (token)
-		*token = call.token;
+	if (map_id)
+		*map_id = call.map_id;
 	close(fd);
 	return address;
 }

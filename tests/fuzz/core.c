@@ -23,7 +23,7 @@ struct call {
 	struct tnr_call call;
 	struct step step;
 	/* What the application offered, and so all that a reply may write. */
-	struct tnr_errand reads[TNR_MAX_PIECES];
+	struct tnr_caller_op reads[TNR_MAX_PIECES];
 	unsigned int read_count;
 };
 
@@ -31,7 +31,7 @@ static struct application {
 	struct tnr_session *session;
 	struct memory *memories[MAX_MEMORIES];
 	unsigned int memory_count, call_count;
-	struct call *on_errand;
+	struct call *on_caller_op;
 } application;
 
 static struct memory *memory_at(uint32_t number)
@@ -84,17 +84,17 @@ static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 	return first % 4 == 3;
 }
 
-static void bequeath(struct tnr_port *port tnr_unused,
-		     struct tnr_memory *memory, uint64_t offset,
-		     const void *will tnr_unused)
+static void on_loss(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
+		    uint64_t offset, const void *loss_write tnr_unused)
 {
-	REQUIRE(tnr_fits(offset, TNR_WILL_SIZE, memory->pages * TNR_PAGE_SIZE));
+	REQUIRE(tnr_fits(offset, TNR_LOSS_WRITE_SIZE,
+			 memory->pages * TNR_PAGE_SIZE));
 }
 
-static void errand(struct tnr_port *port tnr_unused, struct tnr_call *call)
+static void caller_op(struct tnr_port *port tnr_unused, struct tnr_call *call)
 {
-	REQUIRE(!application.on_errand);
-	application.on_errand = (struct call *)call;
+	REQUIRE(!application.on_caller_op);
+	application.on_caller_op = (struct call *)call;
 }
 
 static bool was_offered(const struct call *call, const struct tnr_write *write)
@@ -113,8 +113,8 @@ static void finish(struct tnr_port *port tnr_unused, struct tnr_call *call,
 	REQUIRE(result <= 0 && result > -512);
 	for (unsigned int i = 0; i < count; i++)
 		REQUIRE(was_offered((struct call *)call, &writes[i]));
-	if (application.on_errand == (struct call *)call)
-		application.on_errand = NULL;
+	if (application.on_caller_op == (struct call *)call)
+		application.on_caller_op = NULL;
 	application.call_count--;
 	free(call);
 }
@@ -140,60 +140,62 @@ static struct tnr_file_name file_name(uint32_t number)
 }
 
 /* Zeros follow the step's bytes, so that a large argument takes few. */
-static int read_memory(struct call *call, const struct tnr_errand *errand)
+static int read_memory(struct call *call, const struct tnr_caller_op *caller_op)
 {
-	uint64_t at = errand->address - ARGUMENT_ADDRESS + 8;
+	uint64_t at = caller_op->address - ARGUMENT_ADDRESS + 8;
 
 	if (at > UINT16_MAX)
 		return -EFAULT;
-	memset(errand->data, 0, errand->size);
+	memset(caller_op->data, 0, caller_op->size);
 	if (at < call->step.size)
-		memcpy(errand->data, call->step.bytes + at,
-		       tnr_min(errand->size, call->step.size - at));
+		memcpy(caller_op->data, call->step.bytes + at,
+		       tnr_min(caller_op->size, call->step.size - at));
 	REQUIRE(call->read_count < TNR_MAX_PIECES);
-	call->reads[call->read_count++] = *errand;
+	call->reads[call->read_count++] = *caller_op;
 	return 0;
 }
 
-/* The address picks the kind of claim, and for a known one the memory. */
-static int claim_memory(struct tnr_errand *errand)
+/* The address picks the kind of registration, and for a known one the memory. */
+static int register_memory(struct tnr_caller_op *caller_op)
 {
-	uint64_t page = errand->address / TNR_PAGE_SIZE;
+	uint64_t page = caller_op->address / TNR_PAGE_SIZE;
 	struct memory *known = memory_at(page / 4);
-	struct tnr_claim *claim = &errand->claim;
+	struct tnr_registration *registration = &caller_op->registration;
 
 	if (page % 4 == 3) {
 		if (!known ||
-		    errand->size > known->memory.pages * TNR_PAGE_SIZE)
+		    caller_op->size > known->memory.pages * TNR_PAGE_SIZE)
 			return -EBUSY;
-		claim->kind = TNR_CLAIM_KNOWN;
-		claim->memory = &known->memory;
+		registration->kind = TNR_REGISTRATION_KNOWN;
+		registration->memory = &known->memory;
 		return 0;
 	}
-	claim->memory = memory_create(NULL, errand->size / TNR_PAGE_SIZE);
-	if (!claim->memory)
+	registration->memory =
+		memory_create(NULL, caller_op->size / TNR_PAGE_SIZE);
+	if (!registration->memory)
 		return -ENOMEM;
-	claim->kind = page % 4 == 2 ? TNR_CLAIM_PINNED : TNR_CLAIM_ADOPTED;
-	claim->has_content = page % 4;
-	((struct memory *)claim->memory)->pinned = page % 4 == 2;
+	registration->kind = page % 4 == 2 ? TNR_REGISTRATION_PINNED :
+					     TNR_REGISTRATION_REMAPPED;
+	registration->has_content = page % 4;
+	((struct memory *)registration->memory)->pinned = page % 4 == 2;
 	return 0;
 }
 
-static bool run_errands(struct tnr_port *port tnr_unused)
+static bool run_caller_ops(struct tnr_port *port tnr_unused)
 {
 	struct call *call;
 
-	while ((call = application.on_errand)) {
-		struct tnr_errand *errand = &call->call.errand;
+	while ((call = application.on_caller_op)) {
+		struct tnr_caller_op *caller_op = &call->call.caller_op;
 		int error = 0;
 
-		application.on_errand = NULL;
-		if (errand->kind == TNR_ERRAND_READ)
-			error = read_memory(call, errand);
-		else if (errand->kind == TNR_ERRAND_CLAIM)
-			error = claim_memory(errand);
-		else if (errand->fd && errand->fd <= MAX_FILE)
-			errand->file = file_name(errand->fd);
+		application.on_caller_op = NULL;
+		if (caller_op->kind == TNR_CALLER_OP_READ)
+			error = read_memory(call, caller_op);
+		else if (caller_op->kind == TNR_CALLER_OP_REGISTRATION)
+			error = register_memory(caller_op);
+		else if (caller_op->fd && caller_op->fd <= MAX_FILE)
+			caller_op->file = file_name(caller_op->fd);
 		else
 			error = -EBADF;
 		tnr_session_resume(application.session, &call->call, error);
@@ -255,7 +257,7 @@ void fuzz_act(const struct step *step)
 	uint32_t first = step_argument(step, 0);
 	struct memory *memory = memory_at(first);
 
-	run_errands(NULL);
+	run_caller_ops(NULL);
 	if (step->type == STEP_OPEN)
 		tnr_session_open(session, new_call(step));
 	else if (step->type == STEP_IOCTL)
@@ -272,8 +274,8 @@ void fuzz_adjust(uint32_t type, uint8_t *frame, size_t size)
 {
 	const struct memory *memory;
 
-	/* A second reply must not find the last one's errand undone. */
-	run_errands(NULL);
+	/* A second reply must not find the last one's caller op undone. */
+	run_caller_ops(NULL);
 	if (size < sizeof(struct tnr_wire_pages) || type == TNR_FRAME_REPLY)
 		return;
 	memory = memory_at(tnr_get32(frame, 0));
@@ -285,16 +287,16 @@ void fuzz_adjust(uint32_t type, uint8_t *frame, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct tnr_port_ops ops = {
-		.errand = errand,
+		.caller_op = caller_op,
 		.finish = finish,
 		.memory_create = memory_create,
 		.memory_destroy = memory_destroy,
 		.arm = arm,
 		.protect = protect,
-		.bequeath = bequeath,
+		.on_loss = on_loss,
 		.raise_event = raise_event,
 		.fail = fail,
-		.poll = run_errands,
+		.poll = run_caller_ops,
 	};
 	const struct tnr_session_options options = { .server = "", .pid = 1 };
 	struct tnr_port port = { &ops };

@@ -19,7 +19,7 @@ enum {
 	RINGS,
 	PUSHBUFFER,
 	FLAGS,
-	ADOPTED,
+	REMAPPED,
 	PINNED,
 	MANAGED,
 	POOL
@@ -94,7 +94,7 @@ static void map(uint32_t memory, uint32_t class_id, uint32_t coherency)
 	give_gpu_address(memory);
 }
 
-static void claim(uint32_t memory, uint64_t page)
+static void registration(uint32_t memory, uint64_t page)
 {
 	struct nv_rm_alloc_memory call = {
 		.client = CLIENT,
@@ -126,7 +126,7 @@ static void open_channel(void)
 
 	alloc(CHANNEL, CLASS_CHANNEL, &params, sizeof(params));
 	alloc_under(CHANNEL, ENGINE, CLASS_COPY, NULL, 0);
-	/* A rider has answered this, so the answer that follows is a ping. */
+	/* A prefetched query has answered this, so the answer that follows is a ping. */
 	escape(FILE_CTL, NV_ESC_RM_CONTROL, &control, sizeof(control), NULL, 0);
 }
 
@@ -145,8 +145,8 @@ static void open_context(void)
 	map(RINGS, NV01_MEMORY_LOCAL_USER, 0);
 	map(PUSHBUFFER, NV01_MEMORY_SYSTEM, NV_COHERENCY_WRITE_COMBINE);
 	map(FLAGS, NV01_MEMORY_SYSTEM, NV_COHERENCY_CACHED);
-	claim(ADOPTED, 1);
-	claim(PINNED, 2);
+	registration(REMAPPED, 1);
+	registration(PINNED, 2);
 	SEED(STEP_MAP_UVM, PAGES, GPU_ADDRESS(MANAGED));
 	SEED(STEP_IOCTL, FILE_UVM, UVM_ALLOC_SEMAPHORE_POOL, GPU_ADDRESS(POOL),
 	     0, SIZE, 0);
@@ -177,7 +177,7 @@ static void fetch(uint32_t memory, uint32_t page, bool write, bool changed)
 static void use(uint32_t memory)
 {
 	fetch(memory, 0, true, false);
-	fetch(memory, 1, false, memory == ADOPTED);
+	fetch(memory, 1, false, memory == REMAPPED);
 	SEED(STEP_STORE, memory, 60, 1, 2);
 	launch(0, 1);
 	launch(1, 200);

@@ -150,8 +150,8 @@ static void put_file(uint32_t node)
 {
 	put64(TNR_NL_A_FILE, node + 1);
 	put32(TNR_NL_A_NODE, node);
-	put(TNR_NL_A_PASSPORT, &(struct tnr_passport){ 0 },
-	    sizeof(struct tnr_passport));
+	put(TNR_NL_A_TICKET, &(struct tnr_ticket){ 0 },
+	    sizeof(struct tnr_ticket));
 }
 
 static void escape(uint32_t node, uint32_t id, const void *argument,
@@ -186,7 +186,7 @@ static void control_in_two_parts(void)
 }
 
 /* It names a file, and then has the driver map memory or pin it. */
-static void alloc_memory(uint32_t class_id, enum tnr_nl_claim kind)
+static void alloc_memory(uint32_t class_id, enum tnr_nl_registration kind)
 {
 	struct nv_rm_alloc_memory alloc = { .class_id = class_id,
 					    .memory = 0x4000,
@@ -197,14 +197,14 @@ static void alloc_memory(uint32_t class_id, enum tnr_nl_claim kind)
 	put_file(TNR_NODE_CTL);
 	if (class_id == NV01_MEMORY_SYSTEM_OS_DESCRIPTOR) {
 		result();
-		put32(TNR_NL_A_CLAIM, kind);
+		put32(TNR_NL_A_REGISTRATION, kind);
 		put64(TNR_NL_A_MEMORY, 2);
 		put(TNR_NL_A_HAS_CONTENT, NULL, 0);
 	}
 	SEED(STEP_ANSWER, 0);
 }
 
-static void write_seed(enum tnr_nl_claim kind)
+static void write_seed(enum tnr_nl_registration kind)
 {
 	static const uint32_t nodes[] = { TNR_NODE_CTL, TNR_NODE_UVM, 0 };
 
@@ -221,14 +221,15 @@ static void write_seed(enum tnr_nl_claim kind)
 	put64(TNR_NL_A_ADDRESS, 0x8000);
 	alloc_memory(NV01_MEMORY_SYSTEM, kind);
 	alloc_memory(NV01_MEMORY_SYSTEM_OS_DESCRIPTOR, kind);
-	alloc_memory(NV01_MEMORY_SYSTEM_OS_DESCRIPTOR, TNR_NL_CLAIM_KNOWN);
+	alloc_memory(NV01_MEMORY_SYSTEM_OS_DESCRIPTOR,
+		     TNR_NL_REGISTRATION_KNOWN);
 
 	message(TNR_NL_MSG_FAULT, TNR_NL_A_MEMORY, 1);
 	put64(TNR_NL_A_PAGE, 1);
 	put(TNR_NL_A_WRITE, NULL, 0);
 	message(TNR_NL_MSG_UNMAPPED, TNR_NL_A_MEMORY, 1);
 	message(TNR_NL_MSG_RELEASE, TNR_NL_A_FILE, TNR_NODE_CTL + 1);
-	if (kind == TNR_NL_CLAIM_PINNED)
+	if (kind == TNR_NL_REGISTRATION_PINNED)
 		seed_step(STEP_MESSAGE(TNR_NL_MSG_END), NULL, 0);
 	else
 		SEED(STEP_DATAGRAM, 20, NLMSG_ERROR, 0, 0, INT32_MIN);
@@ -237,6 +238,6 @@ static void write_seed(enum tnr_nl_claim kind)
 
 void fuzz_write_seeds(void)
 {
-	write_seed(TNR_NL_CLAIM_ADOPTED);
-	write_seed(TNR_NL_CLAIM_PINNED);
+	write_seed(TNR_NL_REGISTRATION_REMAPPED);
+	write_seed(TNR_NL_REGISTRATION_PINNED);
 }

@@ -179,7 +179,7 @@ static void write_life(uint32_t region)
 	seed_end();
 }
 
-static void write_riders(unsigned int count)
+static void write_queries(unsigned int count)
 {
 	const struct tnr_wire_ioctl wire = { .file = CTL,
 					     .request = NV_RM_CONTROL };
@@ -197,7 +197,7 @@ static void write_riders(unsigned int count)
 	seed_end();
 }
 
-static void write_halt(void)
+static void write_pause(void)
 {
 	const struct tnr_wire_ioctl wire = { .file = CTL,
 					     .request = NV_RM_CONTROL };
@@ -208,7 +208,7 @@ static void write_halt(void)
 	};
 
 	begin();
-	seed_step(TNR_FRAME_HALT, &wire, sizeof(wire));
+	seed_step(TNR_FRAME_PAUSE, &wire, sizeof(wire));
 	put_pieces(wire, &control, sizeof(control));
 	seed_end();
 }
@@ -221,7 +221,7 @@ void fuzz_write_seeds(void)
 			write_rows(abi, table);
 	for (uint32_t region = FLAGS; region <= MANAGED; region++)
 		write_life(region);
-	for (unsigned int count = 1; count <= TNR_MAX_RIDERS + 1; count++)
-		write_riders(count);
-	write_halt();
+	for (unsigned int count = 1; count <= TNR_MAX_PREFETCHED + 1; count++)
+		write_queries(count);
+	write_pause();
 }

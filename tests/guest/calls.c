@@ -50,7 +50,7 @@ static void many_threads(int variant tnr_unused)
 		pthread_join(threads[i], NULL);
 }
 
-static void uvm_is_read_by_errand(int variant tnr_unused)
+static void uvm_is_read_by_caller_op(int variant tnr_unused)
 {
 	puppet_fd = open_node("nvidia-uvm");
 	invert(100);
@@ -200,7 +200,7 @@ static void use_inherited_file(int socket, void *parent)
 
 	CHECK(own.session != parents->session);
 	CHECK_EQUAL(own.pid, getpid());
-	CHECK_EQUAL(own.passport, parents->passport);
+	CHECK_EQUAL(own.ticket, parents->ticket);
 
 	puppet_fd = open_node("nvidiactl");
 	close(inherited);
@@ -216,7 +216,7 @@ static void file_of_two_processes(int variant tnr_unused)
 	struct peer child = peer_start(use_inherited_file, &report);
 	int shared = puppet_fd;
 
-	CHECK_EQUAL(report.passport, report.file);
+	CHECK_EQUAL(report.ticket, report.file);
 	puppet_fd = open_node("nvidiactl");
 	peer_receive(child.socket);
 	close(shared);
@@ -230,7 +230,7 @@ static void hold_much_and_hang(int socket, void *argument tnr_unused)
 	close(puppet_fd);
 	puppet_fd = -1;
 	region_new(1).words[0] = 1;
-	DO(.verb = PUPPET_CLAIM, .size = PAGE,
+	DO(.verb = PUPPET_REGISTRATION, .size = PAGE,
 	   .address = (uintptr_t)map_anonymous(1, MAP_PRIVATE));
 	peer_send(socket, 0);
 	TRY(.verb = PUPPET_HANG);
@@ -270,7 +270,7 @@ static void session_lasts_while_memory_is_mapped(int variant tnr_unused)
 const struct test_case test_cases[] = {
 	{ "call buffers of any size", buffers_of_any_size, 0 },
 	{ "calls from many threads", many_threads, 0 },
-	{ "call on UVM", uvm_is_read_by_errand, 0 },
+	{ "call on UVM", uvm_is_read_by_caller_op, 0 },
 	{ "call buffers that fault", buffers_that_fault, 0 },
 	{ "call outlasts a signal", signals_do_not_interrupt, 0 },
 	{ "call of a killed thread", killed_caller, false },

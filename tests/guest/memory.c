@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Mappings, access and wills in the module, against the puppet. */
+/* Mappings, access and loss writes in the module, against the puppet. */
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -348,7 +348,7 @@ static void *spin_until_set(void *word)
 }
 
 /* @signal_number goes to the forwarder. Without one, the core fails. */
-static void wills(int signal_number)
+static void loss_writes(int signal_number)
 {
 	struct region flags = region_new(2), data = region_new(1);
 	volatile uint64_t *word = flags.words + PAGE_WORDS - 1;
@@ -356,7 +356,7 @@ static void wills(int signal_number)
 
 	data.words[0] = 1;
 	for (uint64_t value = 1; value <= 2; value++)
-		DO(.verb = PUPPET_BEQUEATH, .memory = flags.memory,
+		DO(.verb = PUPPET_ON_LOSS, .memory = flags.memory,
 		   .address = PAGE - 8, .value = value);
 	if (signal_number)
 		kill(atoi(getenv("TNR_FORWARDER_PID")), signal_number);
@@ -432,10 +432,10 @@ const struct test_case test_cases[] = {
 	{ "memory tells of I/O in flight", io_in_flight, 0 },
 	{ "memory is still once protected", protect_stops_writers, 0 },
 	{ "memory faults wait killably, unlocked", waiting_faults, 0 },
-	{ "memory gets its will on failure", wills, 0 },
+	{ "memory gets its loss write on failure", loss_writes, 0 },
 	/* The script prepares for each of these. */
-	{ "will on SIGTERM", wills, SIGTERM },
-	{ "will on SIGKILL", wills, SIGKILL },
+	{ "loss write on SIGTERM", loss_writes, SIGTERM },
+	{ "loss write on SIGKILL", loss_writes, SIGKILL },
 	{ "cgroup of the application pays", charged_to_application, 0 },
 	{}
 };

@@ -45,5 +45,5 @@ rmdir "$CGROUP"
 
 for signal in SIGTERM SIGKILL; do
 	start_puppet
-	run_cases memory "will on $signal"
+	run_cases memory "loss write on $signal"
 done

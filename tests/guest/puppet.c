@@ -101,7 +101,7 @@ static void finish(struct tnr_session *session, struct tnr_call *call,
 	session->report.sessions_alive = sessions->alive;
 	session->report.hanging = session->hanging.count;
 	session->report.file = call->file.id;
-	session->report.passport = tnr_get64(&call->file.passport, 16);
+	session->report.ticket = tnr_get64(&call->file.ticket, 16);
 	job->order.report = session->report;
 
 	tnr_map_remove(&session->calls, (uintptr_t)call);
@@ -152,7 +152,7 @@ static int act_on_memory(struct tnr_session *session, struct tnr_call *call,
 {
 	struct tnr_memory *memory =
 		tnr_map_get(&session->memories, order->memory);
-	const uint64_t will[] = { order->value, order->value };
+	const uint64_t loss_write[] = { order->value, order->value };
 	struct tnr_port *port = session->port;
 
 	if (!memory)
@@ -164,7 +164,7 @@ static int act_on_memory(struct tnr_session *session, struct tnr_call *call,
 		port->ops->memory_destroy(port, memory);
 		return 0;
 	case PUPPET_ARM:
-		return port->ops->arm(port, call->errand.file.id, memory,
+		return port->ops->arm(port, call->caller_op.file.id, memory,
 				      order->first, order->count, order->value);
 	case PUPPET_PROTECT:
 	case PUPPET_FREEZE:
@@ -185,8 +185,8 @@ static int act_on_memory(struct tnr_session *session, struct tnr_call *call,
 				tnr_get64(memory->view,
 					  (order->first + i) * TNR_PAGE_SIZE);
 		return 0;
-	case PUPPET_BEQUEATH:
-		port->ops->bequeath(port, memory, order->address, will);
+	case PUPPET_ON_LOSS:
+		port->ops->on_loss(port, memory, order->address, loss_write);
 		return 0;
 	default:
 		return -EINVAL;
@@ -197,11 +197,11 @@ static void read_order(struct tnr_session *session, struct tnr_call *call)
 {
 	struct job *job = call->owner;
 
-	call->errand = (struct tnr_errand){ .kind = TNR_ERRAND_READ,
-					    .address = call->argument,
-					    .size = sizeof(job->order),
-					    .data = &job->order };
-	session->port->ops->errand(session->port, call);
+	call->caller_op = (struct tnr_caller_op){ .kind = TNR_CALLER_OP_READ,
+						  .address = call->argument,
+						  .size = sizeof(job->order),
+						  .data = &job->order };
+	session->port->ops->caller_op(session->port, call);
 }
 
 static void resume_hanging(struct tnr_session *session)
@@ -220,10 +220,11 @@ static void resume_hanging(struct tnr_session *session)
 	}
 }
 
-/* After the order's errand, if it has one. */
+/* After the order's caller op, if it has one. */
 static int act(struct tnr_session *session, struct tnr_call *call)
 {
-	const struct tnr_claim *claim = &call->errand.claim;
+	const struct tnr_registration *registration =
+		&call->caller_op.registration;
 	struct tnr_port *port = session->port;
 	struct job *job = call->owner;
 	struct puppet_order *order = &job->order;
@@ -243,10 +244,10 @@ static int act(struct tnr_session *session, struct tnr_call *call)
 		session->hangs_open = true;
 		return 0;
 	case PUPPET_NAME:
-		order->value = call->errand.file.id;
+		order->value = call->caller_op.file.id;
 		return 0;
 	case PUPPET_RAISE:
-		port->ops->raise_event(port, call->errand.file.id);
+		port->ops->raise_event(port, call->caller_op.file.id);
 		return 0;
 	case PUPPET_FAIL:
 		port->ops->fail(port);
@@ -256,11 +257,11 @@ static int act(struct tnr_session *session, struct tnr_call *call)
 		if (memory)
 			order->memory = number_of(session, memory);
 		return memory ? 0 : -ENOMEM;
-	case PUPPET_CLAIM:
-		order->memory = number_of(session, claim->memory);
-		order->first = claim->first_page;
-		order->value = claim->kind;
-		order->has_content = claim->has_content;
+	case PUPPET_REGISTRATION:
+		order->memory = number_of(session, registration->memory);
+		order->first = registration->first_page;
+		order->value = registration->kind;
+		order->has_content = registration->has_content;
 		return 0;
 	case PUPPET_IGNORE_FAULTS:
 		session->ignores_faults = order->value;
@@ -272,37 +273,37 @@ static int act(struct tnr_session *session, struct tnr_call *call)
 
 static void start(struct tnr_session *session, struct tnr_call *call)
 {
-	struct tnr_errand *errand = &call->errand;
+	struct tnr_caller_op *caller_op = &call->caller_op;
 	struct job *job = call->owner;
 	const struct puppet_order *order = &job->order;
 
 	job->has_order = true;
-	*errand = (struct tnr_errand){ .address = order->address,
-				       .size = order->size,
-				       .fd = order->fd };
+	*caller_op = (struct tnr_caller_op){ .address = order->address,
+					     .size = order->size,
+					     .fd = order->fd };
 	switch (order->verb) {
 	case PUPPET_HANG:
 		tnr_map_put(&session->hanging, (uintptr_t)call, call);
 		return;
 	case PUPPET_INVERT:
-		errand->kind = TNR_ERRAND_READ;
-		errand->data = job->data = tnr_zalloc(order->size + 1);
+		caller_op->kind = TNR_CALLER_OP_READ;
+		caller_op->data = job->data = tnr_zalloc(order->size + 1);
 		break;
 	case PUPPET_NAME:
 	case PUPPET_RAISE:
 	case PUPPET_ARM:
-		errand->kind = TNR_ERRAND_NAME_FD;
+		caller_op->kind = TNR_CALLER_OP_NAME_FD;
 		break;
-	case PUPPET_CLAIM:
-		errand->kind = TNR_ERRAND_CLAIM;
-		errand->claim.read_only = order->value;
-		errand->claim.shareable = PUPPET_SHAREABLE;
+	case PUPPET_REGISTRATION:
+		caller_op->kind = TNR_CALLER_OP_REGISTRATION;
+		caller_op->registration.read_only = order->value;
+		caller_op->registration.shareable = PUPPET_SHAREABLE;
 		break;
 	default:
 		finish(session, call, act(session, call));
 		return;
 	}
-	session->port->ops->errand(session->port, call);
+	session->port->ops->caller_op(session->port, call);
 }
 
 static struct job *job_new(struct tnr_session *session, struct tnr_call *call)
@@ -314,7 +315,7 @@ static struct job *job_new(struct tnr_session *session, struct tnr_call *call)
 void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
 {
 	job_new(session, call);
-	tnr_put64(&call->file.passport, 16, call->file.id);
+	tnr_put64(&call->file.ticket, 16, call->file.id);
 	if (session->hangs_open)
 		tnr_map_put(&session->hanging, (uintptr_t)call, call);
 	else

@@ -31,7 +31,7 @@ enum puppet_verb {
 	/* Sets @memory to new memory of @count pages. */
 	PUPPET_CREATE,
 	/* Sets @memory, @first, and @value to the kind. @value says read-only. */
-	PUPPET_CLAIM,
+	PUPPET_REGISTRATION,
 	/* Makes faults wait if @value, else get the access that they lack. */
 	PUPPET_IGNORE_FAULTS,
 
@@ -48,8 +48,8 @@ enum puppet_verb {
 	PUPPET_POKE,
 	/* Sets @value to the sum of the first words of @first and @count. */
 	PUPPET_SUM,
-	/* Leaves @value, twice, as the will for offset @address. */
-	PUPPET_BEQUEATH,
+	/* Leaves @value, twice, as the loss write for offset @address. */
+	PUPPET_ON_LOSS,
 };
 
 struct puppet_report {
@@ -60,8 +60,8 @@ struct puppet_report {
 	uint64_t faults, releases, mapped, unmapped, hanging;
 	uint64_t fault_page, fault_write;
 	uint64_t mapped_memory, mapped_address, unmapped_before_mapped;
-	/* The file of the call, and the one that its passport was made for. */
-	uint64_t file, passport;
+	/* The file of the call, and the one that its ticket was made for. */
+	uint64_t file, ticket;
 	int64_t resume_error;
 };
 

@@ -1,31 +1,33 @@
 /* SPDX-License-Identifier: MIT */
-/* Adopting and pinning in the module, against the puppet. */
+/* Remapping and pinning in the module, against the puppet. */
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "tests/guest/puppeteer.h"
 
-static struct puppet_order claim_order(const volatile void *address,
-				       uint64_t pages)
+static struct puppet_order registration_order(const volatile void *address,
+					      uint64_t pages)
 {
-	return (struct puppet_order){ .verb = PUPPET_CLAIM,
+	return (struct puppet_order){ .verb = PUPPET_REGISTRATION,
 				      .address = (uintptr_t)address,
 				      .size = pages * PAGE };
 }
 
-static struct puppet_order claim(const volatile void *address, uint64_t pages,
-				 enum tnr_claim_kind kind)
+static struct puppet_order registration(const volatile void *address,
+					uint64_t pages,
+					enum tnr_registration_kind kind)
 {
-	const struct puppet_order done = puppet_do(claim_order(address, pages));
+	const struct puppet_order done =
+		puppet_do(registration_order(address, pages));
 
 	CHECK_EQUAL(done.value, kind);
 	return done;
 }
 
-static int claim_error(const volatile void *address, uint64_t pages)
+static int registration_error(const volatile void *address, uint64_t pages)
 {
-	struct puppet_order order = claim_order(address, pages);
+	struct puppet_order order = registration_order(address, pages);
 
 	return puppet_try(&order);
 }
@@ -44,18 +46,18 @@ static int signal_in_child(volatile void *address)
 	return number;
 }
 
-static void adopt_fresh(int locks_future)
+static void remap_fresh(int locks_future)
 {
 	volatile uint64_t *words = map_anonymous(512, MAP_SHARED);
-	struct puppet_order adopted;
+	struct puppet_order remapped;
 
 	CHECK(!madvise((void *)words, 512 * PAGE, MADV_DONTFORK));
 	CHECK(!locks_future || !mlockall(MCL_FUTURE));
-	adopted = claim(words, 512, TNR_CLAIM_ADOPTED);
-	CHECK(!adopted.has_content);
+	remapped = registration(words, 512, TNR_REGISTRATION_REMAPPED);
+	CHECK(!remapped.has_content);
 	words[PAGE_WORDS] = 3;
 	CHECK_EQUAL(REPORT.faults, 1);
-	CHECK_EQUAL(peek(adopted.memory, PAGE), 3);
+	CHECK_EQUAL(peek(remapped.memory, PAGE), 3);
 	CHECK_EQUAL(signal_in_child(words), SIGSEGV);
 
 	CHECK(!madvise((void *)words, 512 * PAGE, MADV_DOFORK));
@@ -64,17 +66,17 @@ static void adopt_fresh(int locks_future)
 	CHECK_EQUAL(REPORT.unmapped, 1);
 }
 
-static void adopt_content(int variant tnr_unused)
+static void remap_content(int variant tnr_unused)
 {
 	volatile uint64_t *words = map_anonymous(100, MAP_SHARED);
-	struct puppet_order adopted;
+	struct puppet_order remapped;
 
 	words[0] = 1;
 	words[100 * PAGE_WORDS - 1] = 2;
-	adopted = claim(words, 100, TNR_CLAIM_ADOPTED);
-	CHECK(adopted.has_content);
-	CHECK_EQUAL(peek(adopted.memory, 0), 1);
-	CHECK_EQUAL(peek(adopted.memory, 100 * PAGE - 8), 2);
+	remapped = registration(words, 100, TNR_REGISTRATION_REMAPPED);
+	CHECK(remapped.has_content);
+	CHECK_EQUAL(peek(remapped.memory, 0), 1);
+	CHECK_EQUAL(peek(remapped.memory, 100 * PAGE - 8), 2);
 	CHECK_EQUAL(words[100 * PAGE_WORDS - 1], 2);
 }
 
@@ -89,11 +91,11 @@ static void *count_up(void *word)
 	return (void *)count;
 }
 
-static void adopt_under_a_writer(int variant tnr_unused)
+static void remap_under_a_writer(int variant tnr_unused)
 {
 	for (unsigned int round = 0; round < case_rounds(30); round++) {
 		volatile uint64_t *words = map_anonymous(64, MAP_SHARED);
-		struct puppet_order claimed;
+		struct puppet_order is_registered;
 		pthread_t writer;
 		void *count;
 
@@ -101,28 +103,29 @@ static void adopt_under_a_writer(int variant tnr_unused)
 		stop = false;
 		writer = thread_start(count_up, words);
 		AWAIT(*words);
-		claimed = puppet_do(claim_order(words, 64));
+		is_registered = puppet_do(registration_order(words, 64));
 		stop = true;
 		pthread_join(writer, &count);
-		CHECK_EQUAL(peek(claimed.memory, 0), (uintptr_t)count);
+		CHECK_EQUAL(peek(is_registered.memory, 0), (uintptr_t)count);
 		munmap((void *)words, 64 * PAGE);
 	}
 }
 
 static void check_pinned(volatile uint64_t *words, uint64_t pages)
 {
-	const uint64_t memory = claim(words, pages, TNR_CLAIM_PINNED).memory;
+	const uint64_t memory =
+		registration(words, pages, TNR_REGISTRATION_PINNED).memory;
 
 	words[pages * PAGE_WORDS - 1] = 1;
 	CHECK_EQUAL(peek(memory, pages * PAGE - 8), 1);
 	poke(memory, 0, 2);
 	CHECK_EQUAL(words[0], 2);
 
-	CHECK_EQUAL(claim_error(words, pages), EBUSY);
-	CHECK_EQUAL(claim_error(words + PAGE_WORDS, 1), EBUSY);
+	CHECK_EQUAL(registration_error(words, pages), EBUSY);
+	CHECK_EQUAL(registration_error(words + PAGE_WORDS, 1), EBUSY);
 	DO(.verb = PUPPET_DESTROY, .memory = memory);
 	CHECK_EQUAL(words[0], 2);
-	CHECK_EQUAL(claim_error(words, pages), 0);
+	CHECK_EQUAL(registration_error(words, pages), 0);
 }
 
 static void wait_for_parent(int socket, void *argument tnr_unused)
@@ -130,7 +133,7 @@ static void wait_for_parent(int socket, void *argument tnr_unused)
 	peer_receive(socket);
 }
 
-static void pin_what_cannot_be_adopted(int variant tnr_unused)
+static void pin_what_cannot_be_remapped(int variant tnr_unused)
 {
 	uint64_t *shared_with_child = map_anonymous(2, MAP_SHARED);
 	struct peer child = peer_start(wait_for_parent, NULL);
@@ -153,9 +156,9 @@ static uint64_t *map_shm(const char *path, int protection)
 	return words;
 }
 
-static void claim_and_wait(int socket, void *address)
+static void register_and_wait(int socket, void *address)
 {
-	peer_send(socket, claim_error(address, 2));
+	peer_send(socket, registration_error(address, 2));
 	peer_receive(socket);
 }
 
@@ -164,12 +167,12 @@ static void pin_by_two(int shareable)
 	const char *path = shareable ? "/dev/shm/" PUPPET_SHAREABLE "1" :
 				       "/dev/shm/other";
 	uint64_t *words = map_shm(path, READ_WRITE);
-	struct peer child = peer_start(claim_and_wait, words);
+	struct peer child = peer_start(register_and_wait, words);
 
 	CHECK_EQUAL(peer_receive(child.socket), 0);
-	CHECK_EQUAL(claim_error(words, 2), shareable ? 0 : EBUSY);
+	CHECK_EQUAL(registration_error(words, 2), shareable ? 0 : EBUSY);
 	peer_kill(&child);
-	CHECK_EQUAL(claim_error(words, 2), 0);
+	CHECK_EQUAL(registration_error(words, 2), 0);
 	unlink(path);
 }
 
@@ -177,11 +180,11 @@ static void pin_read_only(int variant tnr_unused)
 {
 	volatile uint64_t *writer = map_shm("/dev/shm/read-only", READ_WRITE);
 	uint64_t *reader = map_shm("/dev/shm/read-only", PROT_READ);
-	struct puppet_order order = claim_order(reader, 2);
+	struct puppet_order order = registration_order(reader, 2);
 	uint64_t memory;
 
 	unlink("/dev/shm/read-only");
-	CHECK_EQUAL(claim_error(reader, 2), EFAULT);
+	CHECK_EQUAL(registration_error(reader, 2), EFAULT);
 	order.value = true;
 	memory = puppet_do(order).memory;
 	writer[0] = 1;
@@ -189,7 +192,7 @@ static void pin_read_only(int variant tnr_unused)
 
 	poke(memory, 8, 2);
 	CHECK(peek(memory, 0) == 1 && peek(memory, 8) == 2);
-	DO(.verb = PUPPET_BEQUEATH, .memory = memory, .value = 3);
+	DO(.verb = PUPPET_ON_LOSS, .memory = memory, .value = 3);
 	TRY(.verb = PUPPET_FAIL);
 	CHECK(writer[0] == 1 && writer[1] == 0);
 }
@@ -202,31 +205,31 @@ static void known(int variant tnr_unused)
 	struct peer child;
 
 	CHECK(!madvise(start + 3 * PAGE, PAGE, MADV_DONTFORK));
-	found = claim(start + 2 * PAGE, 4, TNR_CLAIM_KNOWN);
+	found = registration(start + 2 * PAGE, 4, TNR_REGISTRATION_KNOWN);
 	CHECK(found.memory == region.memory && found.first == 2);
 
-	child = peer_start(claim_and_wait, start);
+	child = peer_start(register_and_wait, start);
 	CHECK_EQUAL(peer_receive(child.socket), EBUSY);
 	peer_kill(&child);
 
 	CHECK(mmap(start + 4 * PAGE, PAGE, READ_WRITE,
 		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
 		   0) != MAP_FAILED);
-	CHECK_EQUAL(claim_error(start + 3 * PAGE, 2), EBUSY);
-	CHECK_EQUAL(claim_error(start + 4 * PAGE, 2), EBUSY);
+	CHECK_EQUAL(registration_error(start + 3 * PAGE, 2), EBUSY);
+	CHECK_EQUAL(registration_error(start + 4 * PAGE, 2), EBUSY);
 	munmap(start + 6 * PAGE, PAGE);
-	CHECK_EQUAL(claim_error(start + 5 * PAGE, 3), EFAULT);
+	CHECK_EQUAL(registration_error(start + 5 * PAGE, 3), EFAULT);
 }
 
 const struct test_case test_cases[] = {
-	{ "adopt a fresh mapping", adopt_fresh, false },
-	{ "adopt after mlockall", adopt_fresh, true },
-	{ "adopt with its content", adopt_content, 0 },
-	{ "adopt under a writer", adopt_under_a_writer, 0 },
-	{ "pin what cannot be adopted", pin_what_cannot_be_adopted, 0 },
+	{ "remap a fresh mapping", remap_fresh, false },
+	{ "remap after mlockall", remap_fresh, true },
+	{ "remap with its content", remap_content, 0 },
+	{ "remap under a writer", remap_under_a_writer, 0 },
+	{ "pin what cannot be remapped", pin_what_cannot_be_remapped, 0 },
 	{ "pin a file only once", pin_by_two, false },
 	{ "pin a shareable file twice", pin_by_two, true },
 	{ "pin read-only, and never write", pin_read_only, 0 },
-	{ "claim known memory", known, 0 },
+	{ "registration known memory", known, 0 },
 	{}
 };

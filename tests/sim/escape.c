@@ -200,18 +200,18 @@ static uint32_t map_memory(const struct sim_file *file,
 	if ((call->flags & NV_MAP_ACCESS_MASK) == NV_MAP_ACCESS_READ_ONLY)
 		armed->memory.read_only = true;
 
-	call->token = SIM_FIRST_TOKEN + object->memory.start + call->offset;
+	call->map_id = SIM_FIRST_MAP_ID + object->memory.start + call->offset;
 	sim_object_add(&(struct sim_object){ .file = object->file,
 					     .client = call->client,
 					     .parent = call->memory,
-					     .class_id = SIM_CLASS_TOKEN,
-					     .key = call->token });
+					     .class_id = SIM_CLASS_MAP_ID,
+					     .key = call->map_id });
 	return NV_OK;
 }
 
 static uint32_t rename_mapping(const struct rename_mapping *call)
 {
-	struct sim_object *mapping = find_keyed(SIM_CLASS_TOKEN, call->client,
+	struct sim_object *mapping = find_keyed(SIM_CLASS_MAP_ID, call->client,
 						call->memory, call->old_token);
 
 	if (!mapping)
@@ -222,8 +222,8 @@ static uint32_t rename_mapping(const struct rename_mapping *call)
 
 static uint32_t unmap_memory(const struct nv_rm_unmap_memory *call)
 {
-	return free_keyed(SIM_CLASS_TOKEN, call->client, call->memory,
-			  call->token);
+	return free_keyed(SIM_CLASS_MAP_ID, call->client, call->memory,
+			  call->map_id);
 }
 
 /* For the escapes that have a status field. */

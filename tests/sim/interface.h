@@ -341,7 +341,7 @@ struct sim_presence {
 };
 
 /* Tokens look like the physical addresses that they really are. */
-#define SIM_FIRST_TOKEN 0x104000000000ULL
+#define SIM_FIRST_MAP_ID 0x104000000000ULL
 
 #define SIM_GPU_NAME "Simulated GPU"
 #define SIM_BAR1_SIZE (256U << 20)

@@ -67,8 +67,8 @@ enum {
 	SIM_CLASS_VIEW = 0x10000,
 	/* What mmap() of the file gives: @size bytes from offset @key. */
 	SIM_CLASS_ARMED,
-	/* A mapping of the parent, whose token is @key. */
-	SIM_CLASS_TOKEN,
+	/* A mapping of the parent, whose map id is @key. */
+	SIM_CLASS_MAP_ID,
 	/* Slot @key of an export. */
 	SIM_CLASS_EXPORT,
 	/* Events for @key go to the file. */

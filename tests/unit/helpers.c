@@ -17,31 +17,32 @@ static void count_visit(void *context, size_t index)
 
 START_TEST(each_item_is_done_once_before_the_return)
 {
-	struct tnr_crew crew;
+	struct tnr_helpers helpers;
 
 	setenv("TNR_HELPERS", helper_counts[_i], 1);
-	tnr_crew_init(&crew);
+	tnr_helpers_init(&helpers);
 	for (int round = 0; round < 300; round++) {
 		unsigned int visits[MOST_ITEMS] = { 0 };
 		size_t count = random64() % MOST_ITEMS;
 
-		tnr_crew_run(&crew, count_visit, visits, count,
-			     (void *)(count * 7 * TNR_PAGE_SIZE));
+		tnr_helpers_run(&helpers, count_visit, visits, count,
+				(void *)(count * 7 * TNR_PAGE_SIZE));
 		for (size_t i = 0; i < MOST_ITEMS; i++)
 			ASSERT(visits[i] == (i < count));
 		if (round % 50 == 0)
 			usleep(3000);
 	}
-	ck_assert_uint_eq(crew.started, strtoul(helper_counts[_i], NULL, 10));
-	tnr_crew_destroy(&crew);
+	ck_assert_uint_eq(helpers.started,
+			  strtoul(helper_counts[_i], NULL, 10));
+	tnr_helpers_destroy(&helpers);
 }
 END_TEST
 
 int main(void)
 {
-	TCase *tests = tcase_create("crew");
+	TCase *tests = tcase_create("helpers");
 
 	tcase_add_loop_test(tests, each_item_is_done_once_before_the_return, 0,
 			    ARRAY_SIZE(helper_counts));
-	return unit_run("crew", tests);
+	return unit_run("helpers", tests);
 }

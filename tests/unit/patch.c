@@ -10,7 +10,7 @@
 /* One host changes @source, which was as @twin, and the other has @target. */
 static _Alignas(TNR_PAGE_SIZE) uint8_t source[SIZE], twin[SIZE], target[SIZE];
 static struct tnr_landing landing;
-static struct tnr_crew crew;
+static struct tnr_helpers helpers;
 static _Alignas(8) uint8_t wire[PAGES][2 * TNR_PAGE_SIZE];
 static struct tnr_patch patches[PAGES];
 
@@ -37,7 +37,7 @@ static void carry(void)
 static void start_landing(bool device)
 {
 	carry();
-	tnr_landing_add(&landing, &crew, patches, PAGES, 1, device);
+	tnr_landing_add(&landing, &helpers, patches, PAGES, 1, device);
 }
 
 /* The target has bytes of its own, which must stay where nothing changed. */
@@ -56,7 +56,7 @@ START_TEST(a_round_trip_carries_exactly_the_changes)
 	for (int round = 0; round < ROUNDS; round++) {
 		change_both(expected);
 		carry();
-		tnr_patches_apply(&crew, patches, PAGES);
+		tnr_patches_apply(&helpers, patches, PAGES);
 		ASSERT(!memcmp(target, expected, SIZE));
 	}
 }

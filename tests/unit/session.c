@@ -39,9 +39,10 @@ static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 	return false;
 }
 
-static void bequeath(struct tnr_port *port tnr_unused,
-		     struct tnr_memory *memory tnr_unused,
-		     uint64_t offset tnr_unused, const void *will tnr_unused)
+static void on_loss(struct tnr_port *port tnr_unused,
+		    struct tnr_memory *memory tnr_unused,
+		    uint64_t offset tnr_unused,
+		    const void *loss_write tnr_unused)
 {
 }
 
@@ -62,7 +63,7 @@ static void add_region(enum kind kind, uint32_t flags)
 static void start_session(void)
 {
 	static const struct tnr_port_ops ops = { .protect = protect,
-						 .bequeath = bequeath,
+						 .on_loss = on_loss,
 						 .fail = lose_gpu };
 	static struct tnr_port port = { .ops = &ops };
 	int pair[2];
@@ -73,7 +74,7 @@ static void start_session(void)
 	session.now = tnr_now();
 	tnr_link_init(&session.link, session.loop, pair[0]);
 	tnr_link_init(&gpud, session.loop, pair[1]);
-	tnr_mirror_init(&session.dirty);
+	tnr_watch_set_init(&session.dirty);
 
 	add_region(COUNTERS, TNR_REGION_FLAGS);
 	add_region(SEMAPHORES, TNR_REGION_FLAGS);
@@ -86,7 +87,7 @@ static void receive(uint32_t type, const void *bytes, size_t size)
 {
 	struct tnr_reader frame = { bytes, size };
 
-	ck_assert(!tnr_acquire_frame(&session, type, &frame));
+	ck_assert(!tnr_receive_frame(&session, type, &frame));
 }
 
 static void receive_commit(void)
@@ -261,29 +262,29 @@ END_TEST
 START_TEST(a_page_that_is_no_longer_written_is_no_longer_compared)
 {
 	fault_and_answer(DATA, true);
-	tnr_release_poll(&session);
+	tnr_send_poll(&session);
 	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_WRITE);
 
 	session.now += TNR_SECOND;
-	tnr_release_poll(&session);
+	tnr_send_poll(&session);
 	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_READ);
-	ck_assert_uint_eq(tnr_mirror_count(&session.dirty), 0);
+	ck_assert_uint_eq(tnr_watch_set_count(&session.dirty), 0);
 }
 END_TEST
 
 /* However long a woken thread waits for a CPU, some lease outlasts that. */
 START_TEST(leases_grow_while_a_page_is_wanted_again_at_once)
 {
-	struct tnr_heat heat = { 0 };
+	struct tnr_backoff backoff = { 0 };
 	uint64_t now = TNR_SECOND, term = 0;
 
 	while (term < TNR_SECOND) {
 		uint64_t last = term;
 
-		term = tnr_heat_lease(&heat, false, now).term;
+		term = tnr_backoff_lease(&backoff, false, now).term;
 		ck_assert_uint_gt(term, last);
 		now += term;
-		tnr_heat_end(&heat, now);
+		tnr_backoff_end(&backoff, now);
 		now += 100 * TNR_MS;
 	}
 }

@@ -11,7 +11,7 @@
 
 static _Alignas(TNR_PAGE_SIZE) uint8_t memory[PAGES][TNR_PAGE_SIZE];
 static struct tnr_watch *watches[PAGES];
-static struct tnr_mirror mirror;
+static struct tnr_watch_set set;
 
 static struct tnr_page_ops hooked;
 static void (*meddle)(void);
@@ -24,14 +24,14 @@ static bool equal_after_meddling(const uint8_t *live, const uint8_t *twin)
 
 static void start(void (*hook)(void))
 {
-	tnr_mirror_init(&mirror);
+	tnr_watch_set_init(&set);
 	for (uint32_t page = 0; page < PAGES; page++) {
-		watches[page] = tnr_mirror_add(
-			&mirror, page % 2 ? TNR_LANE_QUICK : TNR_LANE_BULK,
+		watches[page] = tnr_watch_set_add(
+			&set, page % 2 ? TNR_LANE_QUICK : TNR_LANE_BULK,
 			memory[page], false);
 		watches[page]->page = page;
 	}
-	tnr_mirror_fill(&mirror);
+	tnr_watch_set_fill(&set);
 	if (!hook)
 		return;
 	meddle = hook;
@@ -43,18 +43,18 @@ static void start(void (*hook)(void))
 START_TEST(a_change_is_found_once_and_in_its_lane)
 {
 	start(NULL);
-	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
+	ck_assert(tnr_watch_set_snapshot(&set) && !set.moved.count);
 
 	memory[2][70] = 1;
 	for (int turn = 0; turn < PAGES; turn++)
-		ck_assert(!tnr_mirror_poll(&mirror));
-	ck_assert(tnr_mirror_settle(&mirror));
-	ck_assert_uint_eq(mirror.moved.count, 1);
+		ck_assert(!tnr_watch_set_poll(&set));
+	ck_assert(tnr_watch_set_snapshot(&set));
+	ck_assert_uint_eq(set.moved.count, 1);
 	ck_assert_uint_eq(watches[2]->changes->lines, 1 << 1);
 	ck_assert_uint_eq(watches[2]->changes->masks[1], 1 << 6);
 
-	tnr_mirror_clear(&mirror);
-	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
+	tnr_watch_set_clear(&set);
+	ck_assert(tnr_watch_set_snapshot(&set) && !set.moved.count);
 }
 END_TEST
 
@@ -63,9 +63,9 @@ START_TEST(polls_come_round_to_every_quick_page)
 	start(NULL);
 	for (int page = 1; page < PAGES; page += 2) {
 		memory[page][0] = 1;
-		ck_assert(tnr_mirror_poll(&mirror) || tnr_mirror_poll(&mirror));
-		ck_assert_ptr_eq(mirror.moved.items[0], watches[page]);
-		tnr_mirror_clear(&mirror);
+		ck_assert(tnr_watch_set_poll(&set) || tnr_watch_set_poll(&set));
+		ck_assert_ptr_eq(set.moved.items[0], watches[page]);
+		tnr_watch_set_clear(&set);
 	}
 }
 END_TEST
@@ -77,13 +77,13 @@ START_TEST(a_lively_page_is_watched_beyond_its_hot_lines)
 		int polls = 1;
 
 		memory[FLAG_PAGE][line * TNR_LINE_SIZE]++;
-		while (!tnr_mirror_poll(&mirror))
+		while (!tnr_watch_set_poll(&set))
 			ASSERT(++polls <= TNR_LIVELY_PAGES);
-		tnr_mirror_clear(&mirror);
+		tnr_watch_set_clear(&set);
 
 		memory[FLAG_PAGE][line * TNR_LINE_SIZE]++;
-		ASSERT(tnr_mirror_poll(&mirror));
-		tnr_mirror_clear(&mirror);
+		ASSERT(tnr_watch_set_poll(&set));
+		tnr_watch_set_clear(&set);
 	}
 }
 END_TEST
@@ -94,9 +94,9 @@ START_TEST(a_flagless_page_starts_no_batch_and_misses_none)
 	watches[FLAG_PAGE]->flagless = true;
 	memory[FLAG_PAGE][0] = 1;
 	for (int turn = 0; turn < PAGES; turn++)
-		ck_assert(!tnr_mirror_poll(&mirror));
-	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
-	tnr_mirror_complete(&mirror);
+		ck_assert(!tnr_watch_set_poll(&set));
+	ck_assert(tnr_watch_set_snapshot(&set) && !set.moved.count);
+	tnr_watch_set_complete(&set);
 	ck_assert_uint_eq(watches[FLAG_PAGE]->changes->lines, 1);
 }
 END_TEST
@@ -118,7 +118,7 @@ static void store_sometimes(void)
 	}
 }
 
-START_TEST(a_settled_snapshot_has_all_stores_before_its_last)
+START_TEST(a_snapshot_has_all_stores_before_its_last)
 {
 	unsigned int settled = 0;
 
@@ -127,8 +127,8 @@ START_TEST(a_settled_snapshot_has_all_stores_before_its_last)
 		uint64_t last = 0;
 
 		store_chance = round % 50;
-		tnr_mirror_clear(&mirror);
-		if (!tnr_mirror_settle(&mirror))
+		tnr_watch_set_clear(&set);
+		if (!tnr_watch_set_snapshot(&set))
 			continue;
 		settled++;
 		for (int page = 0; page < PAGES; page++)
@@ -151,7 +151,7 @@ START_TEST(a_page_that_never_rests_is_named_and_delays_no_other)
 {
 	start(never_stop);
 	memory[0][0] = 1;
-	ck_assert(!tnr_mirror_settle(&mirror));
+	ck_assert(!tnr_watch_set_snapshot(&set));
 	ck_assert(watches[0]->twin[0]);
 	for (int page = 0; page < PAGES; page++)
 		ck_assert(watches[page]->restless == (page == FLAG_PAGE));
@@ -164,11 +164,11 @@ START_TEST(a_closed_page_is_compared_last_and_no_other_with_it)
 	start(NULL);
 	memory[0][0] = 1;
 	watches[0]->closed = true;
-	ck_assert(tnr_mirror_settle(&mirror) && !mirror.moved.count);
+	ck_assert(tnr_watch_set_snapshot(&set) && !set.moved.count);
 
 	memory[1][0] = 1;
-	tnr_mirror_complete(&mirror);
-	ck_assert_uint_eq(mirror.moved.count, 1);
+	tnr_watch_set_complete(&set);
+	ck_assert_uint_eq(set.moved.count, 1);
 	ck_assert(watches[0]->twin[0] && !watches[1]->twin[0]);
 }
 END_TEST
@@ -181,12 +181,12 @@ START_TEST(batches_go_by_runs_with_flags_last)
 	watches[0]->rank = tnr_region_rank(0, TNR_REGION_FLAGS);
 	for (int page = PAGES; page--;)
 		if (page != FLAG_PAGE)
-			tnr_mirror_touch(&mirror, watches[page]);
-	tnr_watch_array_sort(&mirror.moved);
+			tnr_watch_set_touch(&set, watches[page]);
+	tnr_watch_array_sort(&set.moved);
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++)
-		ck_assert_uint_eq(mirror.moved.items[i]->page, order[i]);
-	ck_assert_uint_eq(tnr_watch_run_end(&mirror.moved, 0, 64), 2);
-	ck_assert_uint_eq(tnr_watch_run_end(&mirror.moved, 2, 1), 3);
+		ck_assert_uint_eq(set.moved.items[i]->page, order[i]);
+	ck_assert_uint_eq(tnr_watch_run_end(&set.moved, 0, 64), 2);
+	ck_assert_uint_eq(tnr_watch_run_end(&set.moved, 2, 1), 3);
 }
 END_TEST
 
@@ -194,10 +194,10 @@ START_TEST(a_used_twin_starts_afresh)
 {
 	memset(memory, 7, sizeof(memory));
 	start(NULL);
-	tnr_mirror_remove(&mirror, watches[0]);
-	watches[0] = tnr_mirror_add(&mirror, TNR_LANE_BULK, memory[0], true);
-	ck_assert_uint_eq(tnr_mirror_count(&mirror), PAGES);
-	ck_assert(tnr_mirror_settle(&mirror));
+	tnr_watch_set_remove(&set, watches[0]);
+	watches[0] = tnr_watch_set_add(&set, TNR_LANE_BULK, memory[0], true);
+	ck_assert_uint_eq(tnr_watch_set_count(&set), PAGES);
+	ck_assert(tnr_watch_set_snapshot(&set));
 	ck_assert_uint_eq(watches[0]->changes->lines, UINT64_MAX);
 }
 END_TEST
@@ -207,8 +207,7 @@ int main(void)
 	TCase *tests = tcase_create("mirror");
 
 	tcase_add_test(tests, a_change_is_found_once_and_in_its_lane);
-	tcase_add_test(tests,
-		       a_settled_snapshot_has_all_stores_before_its_last);
+	tcase_add_test(tests, a_snapshot_has_all_stores_before_its_last);
 	tcase_add_test(tests,
 		       a_page_that_never_rests_is_named_and_delays_no_other);
 	tcase_add_test(tests,

@@ -32,7 +32,7 @@ static void start_worker(void)
 	worker.loop = tnr_loop_create();
 	tnr_link_init(&worker.link, worker.loop, pair[0]);
 	tnr_link_init(&client, worker.loop, pair[1]);
-	tnr_mirror_init(&worker.mirror);
+	tnr_watch_set_init(&worker.watched);
 	tnr_map_put(&worker.regions, region.id, &region);
 	worker.next_expiry = TNR_FOREVER;
 }
@@ -66,7 +66,7 @@ static struct batch publish(void)
 	struct tnr_reader frame;
 	uint32_t type;
 
-	tnr_publish(&worker);
+	tnr_send_changes_back(&worker);
 	tnr_link_send(&worker.link, TNR_FRAME_PING, "", 0);
 	while ((type = tnr_link_next(&client, &frame)) != TNR_FRAME_PING) {
 		if (!type) {

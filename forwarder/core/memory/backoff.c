@@ -18,18 +18,20 @@
 
 #define MS_MASK ((1U << 28) - 1)
 
-struct tnr_lease tnr_heat_lease(struct tnr_heat *heat, bool bulk, uint64_t now)
+struct tnr_lease tnr_backoff_lease(struct tnr_backoff *backoff, bool bulk,
+				   uint64_t now)
 {
 	bool quick = !bulk;
-	uint32_t since = (now / TNR_MS - heat->ended_ms) & MS_MASK;
-	uint32_t level = heat->level;
+	uint32_t since = (now / TNR_MS - backoff->ended_ms) & MS_MASK;
+	uint32_t level = backoff->level;
 
-	if (heat->ended_ms && since <= (quick ? QUICK_SOON_MS : BULK_SOON_MS))
+	if (backoff->ended_ms &&
+	    since <= (quick ? QUICK_SOON_MS : BULK_SOON_MS))
 		level++;
 	else
 		level /= 2;
 	level = tnr_min(level, quick ? QUICK_LEVELS : BULK_LEVELS);
-	heat->level = level;
+	backoff->level = level;
 
 	return (struct tnr_lease){ .term = FIRST_TERM << 2 * level,
 				   .credit = quick ? 0 : FIRST_CREDIT << level,
@@ -37,7 +39,7 @@ struct tnr_lease tnr_heat_lease(struct tnr_heat *heat, bool bulk, uint64_t now)
 				   .hot = level };
 }
 
-void tnr_heat_end(struct tnr_heat *heat, uint64_t now)
+void tnr_backoff_end(struct tnr_backoff *backoff, uint64_t now)
 {
-	heat->ended_ms = now / TNR_MS & MS_MASK;
+	backoff->ended_ms = now / TNR_MS & MS_MASK;
 }

@@ -36,9 +36,9 @@ static void reopen(struct tnr_session *session, struct tnr_watch *watch)
 struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 				enum tnr_lane lane, bool zero)
 {
-	struct tnr_watch *watch = tnr_mirror_add(&region->session->dirty, lane,
-						 tnr_region_page(region, page),
-						 zero);
+	struct tnr_watch *watch =
+		tnr_watch_set_add(&region->session->dirty, lane,
+				  tnr_region_page(region, page), zero);
 
 	watch->region = region;
 	watch->page = page;
@@ -54,7 +54,7 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 	struct tnr_session *session = region->session;
 	struct tnr_page_state *states = region->states + first;
 	struct tnr_lease lease =
-		tnr_heat_lease(&states->write_heat, bulk, session->now);
+		tnr_backoff_lease(&states->write_backoff, bulk, session->now);
 	bool quick = lease.quick &&
 		     session->dirty.counts[TNR_LANE_QUICK] < MAX_QUICK_PAGES;
 
@@ -70,10 +70,10 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 		watch->term = lease.term;
 		watch->credit = lease.credit;
 		renew(session, watch, lease.term);
-		states[i].write_heat.level = states->write_heat.level;
+		states[i].write_backoff.level = states->write_backoff.level;
 		states[i].granted = TNR_ACCESS_WRITE;
 	}
-	tnr_mirror_fill(&session->dirty);
+	tnr_watch_set_fill(&session->dirty);
 	if (!bulk)
 		return;
 	region->granted_at = tnr_now();
@@ -89,8 +89,8 @@ void tnr_dirty_remove(struct tnr_session *session, struct tnr_watch *watch)
 
 	reopen(session, watch);
 	state->watch = NULL;
-	tnr_heat_end(&state->write_heat, session->now);
-	tnr_mirror_remove(&session->dirty, watch);
+	tnr_backoff_end(&state->write_backoff, session->now);
+	tnr_watch_set_remove(&session->dirty, watch);
 }
 
 void tnr_dirty_close(struct tnr_session *session, struct tnr_watch *watch)

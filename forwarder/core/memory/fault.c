@@ -95,8 +95,8 @@ static void put_hashes(struct tnr_region *region, uint32_t first,
 		region, first, tnr_buffer_reserve(&session->link.out, size)
 	};
 
-	tnr_crew_run(&session->dirty.crew, hash_page, &hashing, count,
-		     tnr_region_page(region, first));
+	tnr_helpers_run(&session->dirty.helpers, hash_page, &hashing, count,
+			tnr_region_page(region, first));
 	session->link.out.size += size;
 }
 
@@ -111,8 +111,8 @@ static void send_fetch(struct tnr_region *region, uint32_t first,
 {
 	struct tnr_session *session = region->session;
 	struct tnr_page_state *states = region->states + first;
-	struct tnr_lease lease = tnr_heat_lease(&states->read_heat,
-						is_bulk(window), session->now);
+	struct tnr_lease lease = tnr_backoff_lease(
+		&states->read_backoff, is_bulk(window), session->now);
 	struct tnr_wire_fetch fetch = { .region = region->id,
 					.first = first,
 					.count = count,
@@ -144,7 +144,7 @@ static void send_fetch(struct tnr_region *region, uint32_t first,
 
 	for (uint32_t i = 0; i < count; i++) {
 		states[i].content = TNR_FETCHING;
-		states[i].read_heat.level = states->read_heat.level;
+		states[i].read_backoff.level = states->read_backoff.level;
 	}
 }
 
@@ -178,7 +178,7 @@ static void fetch_window(struct tnr_region *region, struct window window,
 			next++;
 		/* The answer must include the page's own last writes. */
 		if (region->session->closing.count)
-			tnr_release(region->session);
+			tnr_send_changes(region->session);
 		send_fetch(region, page, next - page, window, write);
 	}
 }
@@ -263,7 +263,8 @@ static void start_grace(struct tnr_region *region, uint32_t page)
 		.region = region->id,
 		.page = page,
 		.until = tnr_now() +
-			 (FIRST_GRACE << region->states[page].read_heat.level),
+			 (FIRST_GRACE
+			  << region->states[page].read_backoff.level),
 	};
 }
 
@@ -315,7 +316,7 @@ static bool enter(struct tnr_region *region, struct window window, bool write)
 		drop_behind(region, window);
 		if (session->closing.count &&
 		    is_ready_and_clean(region, window)) {
-			tnr_release_begin(session);
+			tnr_send_begin(session);
 			return true;
 		}
 	}
@@ -364,7 +365,7 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 	}
 	session->window_at = releasing && fault->write ? tnr_now() : 0;
 	if (releasing)
-		tnr_release_end(session);
+		tnr_send_end(session);
 	if (entering)
 		fetch_ahead(region, window, fault->write);
 	return valid;

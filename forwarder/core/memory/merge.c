@@ -49,10 +49,10 @@ static int apply_patches(struct tnr_run run, struct tnr_reader *frame)
 	}
 
 	if (tnr_region_is_pinned(run.region) || run.region->counters)
-		tnr_landing_add(&session->landing, &session->dirty.crew,
+		tnr_landing_add(&session->landing, &session->dirty.helpers,
 				patches, count, run.region->id, false);
 	else
-		tnr_patches_apply(&session->dirty.crew, patches, count);
+		tnr_patches_apply(&session->dirty.helpers, patches, count);
 	return 0;
 }
 
@@ -70,7 +70,7 @@ static void merge_content(struct tnr_region *region, uint32_t page,
 	patch.changes.lines = patch.changes.partial = UINT64_MAX;
 	tnr_page->diff(theirs, base, &patch.changes);
 	aim(region, page, ack, &patch);
-	tnr_patches_apply(&region->session->dirty.crew, &patch, 1);
+	tnr_patches_apply(&region->session->dirty.helpers, &patch, 1);
 }
 
 static int apply_content(struct tnr_run run, struct tnr_reader *frame)
@@ -108,8 +108,8 @@ static int apply_content(struct tnr_run run, struct tnr_reader *frame)
 				tnr_region_page(region, page), data
 			};
 	}
-	tnr_crew_copy(&region->session->dirty.crew, copies, copy_count,
-		      tnr_region_page(region, run.wire->first));
+	tnr_helpers_copy(&region->session->dirty.helpers, copies, copy_count,
+			 tnr_region_page(region, run.wire->first));
 	return 0;
 }
 

@@ -231,7 +231,7 @@ static void withdraw(struct tnr_run run, enum tnr_content content)
 		state->granted = content == TNR_LOST ? TNR_ACCESS_LOST :
 						       TNR_ACCESS_NONE;
 		state->window_order = 0;
-		tnr_heat_end(&state->read_heat, session->now);
+		tnr_backoff_end(&state->read_backoff, session->now);
 		if (state->watch)
 			tnr_dirty_close(session, state->watch);
 	}
@@ -260,7 +260,7 @@ static int store_word(struct tnr_session *session, struct tnr_reader *frame)
 	return 0;
 }
 
-int tnr_acquire_frame(struct tnr_session *session, uint32_t type,
+int tnr_receive_frame(struct tnr_session *session, uint32_t type,
 		      struct tnr_reader *frame)
 {
 	struct tnr_run run;

@@ -36,7 +36,7 @@ void tnr_region_keep_on_loss(struct tnr_region *region)
 {
 	struct tnr_port *port = region->session->port;
 
-	port->ops->bequeath(port, region->memory, 0, NULL);
+	port->ops->on_loss(port, region->memory, 0, NULL);
 }
 
 void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file)
@@ -72,7 +72,7 @@ void tnr_region_destroy(struct tnr_region *region)
 
 	/* The GPU may go on using memory that the CPU has unmapped. */
 	if (region->live && !session->failed) {
-		tnr_release(session);
+		tnr_send_changes(session);
 		tnr_link_send(&session->link, TNR_FRAME_REGION_END, &end,
 			      sizeof(end));
 	}

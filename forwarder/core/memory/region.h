@@ -19,7 +19,7 @@ enum tnr_content {
 };
 
 /* How soon a page was wanted again after its lease ended, and how often. */
-struct tnr_heat {
+struct tnr_backoff {
 	uint32_t ended_ms : 28;
 	uint32_t level : 4;
 };
@@ -29,7 +29,7 @@ struct tnr_page_state {
 	struct tnr_watch *watch;
 	/* The last batch that carried writes to it. */
 	uint32_t sent_in;
-	struct tnr_heat read_heat, write_heat;
+	struct tnr_backoff read_backoff, write_backoff;
 	/*
 	 * Channels that use the page for commands, ring or USERD. While there
 	 * are any it is always writable and never compared.
@@ -76,7 +76,7 @@ struct tnr_region {
 	/* A mapping of an RM object: from which page, and the driver's name. */
 	struct tnr_object *object;
 	LIST_ENTRY(tnr_region) object_entry;
-	uint64_t first_page, token;
+	uint64_t first_page, map_id;
 	/* A pushbuffer; and in an audit, the bytes of it that were sent. */
 	bool one_way;
 	uint8_t *sent_copy;
@@ -86,7 +86,7 @@ struct tnr_region {
 	uint64_t address;
 
 	/* The application's own memory: how many RM objects describe it. */
-	bool claimed, unmapped;
+	bool is_registered, unmapped;
 	unsigned int registrations;
 };
 
@@ -122,16 +122,17 @@ void tnr_region_end_direct(struct tnr_region *region, uint32_t first,
 /* libcuda must be able to touch it after a failure, to report an error. */
 void tnr_region_keep_on_loss(struct tnr_region *region);
 
-/* heat.c */
+/* backoff.c */
 struct tnr_lease {
 	uint64_t term;
 	uint32_t credit;
 	bool quick, hot;
 };
 
-/* The lease for a run of pages that starts with one of this heat. */
-struct tnr_lease tnr_heat_lease(struct tnr_heat *heat, bool bulk, uint64_t now);
-void tnr_heat_end(struct tnr_heat *heat, uint64_t now);
+/* The lease for a run of pages that starts with one of this backoff. */
+struct tnr_lease tnr_backoff_lease(struct tnr_backoff *backoff, bool bulk,
+				   uint64_t now);
+void tnr_backoff_end(struct tnr_backoff *backoff, uint64_t now);
 
 /* fault.c: serves the faults that can be served. */
 void tnr_fault_serve(struct tnr_session *session);
@@ -157,16 +158,16 @@ void tnr_dirty_renew_moved(struct tnr_session *session);
 void tnr_dirty_charge(struct tnr_session *session);
 
 /* release.c: sends all that the CPU has written, and then the work it queued. */
-void tnr_release(struct tnr_session *session);
+void tnr_send_changes(struct tnr_session *session);
 /*
  * Its two halves. Between them, pages that are not dirty may be made so. If the
  * first returns false, only flagless pages are left for the second to send.
  */
-bool tnr_release_begin(struct tnr_session *session);
-void tnr_release_end(struct tnr_session *session);
+bool tnr_send_begin(struct tnr_session *session);
+void tnr_send_end(struct tnr_session *session);
 /* Sends the flagless pages that the caller has touched, and nothing else. */
-void tnr_release_flagless(struct tnr_session *session);
-void tnr_release_poll(struct tnr_session *session);
+void tnr_send_flagless(struct tnr_session *session);
+void tnr_send_poll(struct tnr_session *session);
 
 /* unacked.c */
 void tnr_unacked_add(struct tnr_session *session,
@@ -187,7 +188,7 @@ int tnr_merge_frame(struct tnr_run run, uint32_t type,
 		    struct tnr_reader *frame);
 
 /* acquire.c: takes a frame about memory. Returns 0, or -EPROTO. */
-int tnr_acquire_frame(struct tnr_session *session, uint32_t type,
+int tnr_receive_frame(struct tnr_session *session, uint32_t type,
 		      struct tnr_reader *frame);
 
 #endif

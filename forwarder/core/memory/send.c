@@ -29,7 +29,7 @@ static void close_all(struct tnr_session *session)
 static bool try_snapshot(struct tnr_session *session)
 {
 	tnr_dirty_protect_closing(session);
-	return tnr_mirror_settle(&session->dirty);
+	return tnr_watch_set_snapshot(&session->dirty);
 }
 
 /*
@@ -71,34 +71,34 @@ static void send_batch(struct tnr_session *session)
 {
 	struct tnr_watch_array *moved = &session->dirty.moved;
 	struct tnr_wire_commit commit = { 0 };
-	const bool halt = tnr_halt_is_needed(session);
+	const bool pause = tnr_pause_is_needed(session);
 
-	if (halt)
-		tnr_halt(session, true);
+	if (pause)
+		tnr_pause_channels(session, true);
 	session->batches++;
 	tnr_watch_array_sort(moved);
 	for (size_t first = 0, end; first < moved->count; first = end) {
 		const struct tnr_region *region = moved->items[first]->region;
 
 		end = tnr_watch_run_end(moved, first, TNR_MAX_FRAME_PAGES);
-		tnr_mirror_send(&session->dirty, &session->link,
-				moved->items + first, end - first, region->id,
-				0);
+		tnr_watch_set_send(&session->dirty, &session->link,
+				   moved->items + first, end - first,
+				   region->id, 0);
 		for (size_t i = first; i < end; i++)
 			tnr_unacked_add(session, moved->items[i]);
 	}
 	tnr_link_send(&session->link, TNR_FRAME_COMMIT, &commit,
 		      sizeof(commit));
-	if (halt)
-		tnr_halt(session, false);
+	if (pause)
+		tnr_pause_channels(session, false);
 
 	tnr_dirty_renew_moved(session);
-	tnr_mirror_clear(&session->dirty);
+	tnr_watch_set_clear(&session->dirty);
 	session->stats.batches_out++;
 	session->active = true;
 }
 
-bool tnr_release_begin(struct tnr_session *session)
+bool tnr_send_begin(struct tnr_session *session)
 {
 	uint64_t start = tnr_now();
 	bool launched = tnr_channel_send_commands(session);
@@ -108,11 +108,11 @@ bool tnr_release_begin(struct tnr_session *session)
 	return launched || session->dirty.moved.count || session->closing.count;
 }
 
-void tnr_release_end(struct tnr_session *session)
+void tnr_send_end(struct tnr_session *session)
 {
 	struct tnr_watch_array *closing = &session->closing;
 
-	tnr_mirror_complete(&session->dirty);
+	tnr_watch_set_complete(&session->dirty);
 	if (session->dirty.moved.count)
 		send_batch(session);
 	while (closing->count)
@@ -120,13 +120,13 @@ void tnr_release_end(struct tnr_session *session)
 	tnr_channel_submit(session);
 }
 
-void tnr_release(struct tnr_session *session)
+void tnr_send_changes(struct tnr_session *session)
 {
-	tnr_release_begin(session);
-	tnr_release_end(session);
+	tnr_send_begin(session);
+	tnr_send_end(session);
 }
 
-void tnr_release_flagless(struct tnr_session *session)
+void tnr_send_flagless(struct tnr_session *session)
 {
 	send_batch(session);
 }
@@ -141,19 +141,20 @@ static bool awaits_writer(struct tnr_session *session)
 	return session->writer_runs;
 }
 
-static void release_if_due(struct tnr_session *session)
+static void send_if_due(struct tnr_session *session)
 {
-	struct tnr_mirror *dirty = &session->dirty;
+	struct tnr_watch_set *dirty = &session->dirty;
 	bool launched = tnr_channel_poll(session);
 
-	if (!launched && !session->closing.count && !tnr_mirror_poll(dirty) &&
+	if (!launched && !session->closing.count &&
+	    !tnr_watch_set_poll(dirty) &&
 	    (session->now < session->pace.slow_poll_at ||
-	     tnr_mirror_is_all_quick(dirty)))
+	     tnr_watch_set_is_all_quick(dirty)))
 		return;
 
 	/* Flagless pages wait for whatever announces them. */
-	if (tnr_release_begin(session))
-		tnr_release_end(session);
+	if (tnr_send_begin(session))
+		tnr_send_end(session);
 	if (launched)
 		tnr_dirty_charge(session);
 }
@@ -164,7 +165,7 @@ static bool look(struct tnr_session *session)
 	const struct tnr_stats *stats = &session->stats;
 	uint64_t before = stats->submits;
 
-	release_if_due(session);
+	send_if_due(session);
 	return tnr_pairing_note(&session->pairing, stats->submits - before,
 				stats->batches_in);
 }
@@ -177,7 +178,7 @@ static void await_launch(struct tnr_session *session)
 		tnr_pace_relax(&session->pace);
 }
 
-void tnr_release_poll(struct tnr_session *session)
+void tnr_send_poll(struct tnr_session *session)
 {
 	if (tnr_link_congested(&session->link) || awaits_writer(session))
 		return;

@@ -27,8 +27,8 @@
 struct tnr_channel {
 	struct tnr_object *object;
 	struct nv_channel_params params;
-	uint32_t token;
-	bool has_token, has_will;
+	uint32_t submit_token;
+	bool has_submit_token, has_loss_write;
 
 	/* Set once it is watched. Without @ring, that is ordinary memory. */
 	struct tnr_region *userd, *ring;
@@ -110,10 +110,10 @@ void tnr_channel_forget_region(struct tnr_region *region)
 			unbind(channel);
 }
 
-void tnr_channel_set_token(struct tnr_channel *channel, uint32_t token)
+void tnr_channel_set_token(struct tnr_channel *channel, uint32_t submit_token)
 {
-	channel->token = token;
-	channel->has_token = true;
+	channel->submit_token = submit_token;
+	channel->has_submit_token = true;
 }
 
 struct tnr_object *tnr_channel_if_used(const struct tnr_channel *channel)
@@ -175,7 +175,7 @@ static void bind(struct tnr_session *session, struct tnr_channel *channel)
 		return;
 
 	/* What was written to these pages so far still goes the ordinary way. */
-	tnr_release(session);
+	tnr_send_changes(session);
 	channel->userd = userd;
 	channel->userd_at = at;
 	memset(userd->memory->view + at, 0, NV_USERD_SIZE);
@@ -186,7 +186,8 @@ static void bind(struct tnr_session *session, struct tnr_channel *channel)
 }
 
 /* libcuda spins until a semaphore moves, or the error notifier is written. */
-static void write_will(struct tnr_session *session, struct tnr_channel *channel)
+static void set_loss_write(struct tnr_session *session,
+			   struct tnr_channel *channel)
 {
 	struct nv_notification lost = { .info32 = XID_GPU_LOST,
 					.status = 0xffff };
@@ -196,9 +197,9 @@ static void write_will(struct tnr_session *session, struct tnr_channel *channel)
 						  &at, sizeof(lost));
 
 	if (notifier)
-		session->port->ops->bequeath(session->port, notifier->memory,
-					     at, &lost);
-	channel->has_will = notifier;
+		session->port->ops->on_loss(session->port, notifier->memory, at,
+					    &lost);
+	channel->has_loss_write = notifier;
 }
 
 void tnr_channel_bind_all(struct tnr_session *session)
@@ -206,10 +207,10 @@ void tnr_channel_bind_all(struct tnr_session *session)
 	struct tnr_channel *channel;
 
 	for_each_channel(channel, session) {
-		if (channel->has_token && !channel->userd)
+		if (channel->has_submit_token && !channel->userd)
 			bind(session, channel);
-		if (!channel->has_will)
-			write_will(session, channel);
+		if (!channel->has_loss_write)
+			set_loss_write(session, channel);
 	}
 }
 
@@ -322,7 +323,7 @@ void tnr_channel_submit(struct tnr_session *session)
 			.put = { channel->userd->id, channel->sent,
 				 channel->userd_at + NV_USERD_GP_PUT },
 			.usermode = channel->usermode,
-			.token = channel->token
+			.submit_token = channel->submit_token
 		};
 		tnr_link_send(&session->link, TNR_FRAME_SUBMIT, &submit,
 			      sizeof(submit));
@@ -338,7 +339,7 @@ void tnr_channel_submit(struct tnr_session *session)
 		pushbuffer =
 			tnr_map_get(&session->regions, channel->pushbuffer);
 		if (pushbuffer && !pushbuffer->one_way)
-			tnr_pushbuffer_adopt(pushbuffer);
+			tnr_pushbuffer_classify(pushbuffer);
 		channel->pushbuffer = 0;
 	}
 }

@@ -7,7 +7,7 @@
 /* nvos.h: NVOS56_PARAMETERS */
 struct nv_rm_update_mapping {
 	uint32_t client, device, memory, pad;
-	uint64_t old_token, new_token;
+	uint64_t old_id, new_id;
 };
 
 struct tnr_region *tnr_mapping_locate(struct tnr_object *object,
@@ -28,9 +28,9 @@ struct tnr_region *tnr_mapping_locate(struct tnr_object *object,
 	return NULL;
 }
 
-static struct tnr_region *find_token(struct tnr_session *session,
-				     uint32_t client, uint32_t memory,
-				     uint64_t token)
+static struct tnr_region *find_map_id(struct tnr_session *session,
+				      uint32_t client, uint32_t memory,
+				      uint64_t map_id)
 {
 	struct tnr_object *object = tnr_object_find(session, client, memory);
 	struct tnr_region *region;
@@ -38,7 +38,7 @@ static struct tnr_region *find_token(struct tnr_session *session,
 	if (!object)
 		return NULL;
 	LIST_FOREACH(region, &object->mappings, object_entry)
-		if (region->token == token)
+		if (region->map_id == map_id)
 			break;
 	return region;
 }
@@ -144,8 +144,8 @@ uint32_t tnr_mapping_before(struct tnr_session *session,
 	if (tnr_plan_maps(&exchange->plan, &exchange->mapping))
 		return prepare(session, exchange);
 	if (unmap) {
-		region = find_token(session, unmap->client, unmap->memory,
-				    unmap->token);
+		region = find_map_id(session, unmap->client, unmap->memory,
+				     unmap->map_id);
 		if (region && region->device)
 			tnr_region_destroy(region);
 	}
@@ -159,7 +159,7 @@ static void attach(struct tnr_session *session, struct tnr_region *region,
 		tnr_plan_escape(&exchange->plan, NV_ESC_RM_MAP_MEMORY);
 
 	region->live = true;
-	region->token = map ? map->token : 0;
+	region->map_id = map ? map->map_id : 0;
 	region->object = tnr_object_find(session, exchange->mapping.client,
 					 exchange->mapping.memory);
 	if (region->object) {
@@ -206,9 +206,9 @@ void tnr_mapping_after(struct tnr_session *session,
 	if (exchange->region) {
 		finish(session, exchange, succeeded);
 	} else if (update && succeeded) {
-		region = find_token(session, update->client, update->memory,
-				    update->old_token);
+		region = find_map_id(session, update->client, update->memory,
+				     update->old_id);
 		if (region)
-			region->token = update->new_token;
+			region->map_id = update->new_id;
 	}
 }

@@ -61,7 +61,7 @@ static void forget_leaf(struct tnr_session *session, struct tnr_object *object)
 		region->object = NULL;
 	}
 	if (object->registered)
-		tnr_claim_put(object->registered);
+		tnr_registration_put(object->registered);
 	if (object->parent)
 		LIST_REMOVE(object, sibling);
 	tnr_map_remove(&session->objects,

@@ -31,7 +31,7 @@ struct tnr_object {
 struct tnr_exchange {
 	struct tnr_plan plan;
 	struct tnr_wire_ioctl wire;
-	struct tnr_riders riders;
+	struct tnr_prefetch prefetch;
 	/* A request that maps: what, and through which of the port's files. */
 	struct tnr_plan_mapping mapping;
 	struct tnr_file_name mapping_file;
@@ -57,16 +57,16 @@ void tnr_object_after(struct tnr_session *session,
 /* Forgets the root clients of @file, or with 0, all of them. */
 void tnr_object_forget_file(struct tnr_session *session, uint32_t file);
 
-/* rider.c. @node is that of the ioctl's file. */
-void tnr_riders_choose(struct tnr_session *session,
-		       struct tnr_exchange *exchange, uint32_t node);
+/* prefetched query.c. @node is that of the ioctl's file. */
+void tnr_prefetch_choose(struct tnr_session *session,
+			 struct tnr_exchange *exchange, uint32_t node);
 /* Makes the rest of a reply the session's answers. Returns 0, or -EPROTO. */
-int tnr_riders_read(struct tnr_session *session, struct tnr_riders *riders,
-		    struct tnr_reader *frame);
+int tnr_prefetch_read(struct tnr_session *session,
+		      struct tnr_prefetch *prefetch, struct tnr_reader *frame);
 /* Returns a bit for each piece that an answer has filled, or 0 with none. */
-unsigned int tnr_riders_answer(struct tnr_session *session,
-			       struct tnr_exchange *exchange);
-void tnr_riders_free(struct tnr_riders *riders);
+unsigned int tnr_prefetch_answer(struct tnr_session *session,
+				 struct tnr_exchange *exchange);
+void tnr_prefetch_free(struct tnr_prefetch *prefetch);
 
 /* mapping.c */
 uint32_t tnr_mapping_before(struct tnr_session *session,
@@ -80,11 +80,11 @@ void tnr_mapping_end_devices(struct tnr_session *session,
 struct tnr_region *tnr_mapping_locate(struct tnr_object *object,
 				      uint64_t *offset, uint64_t size);
 
-/* claim.c: the application's own memory. Returns an NV_STATUS. */
-uint32_t tnr_claim_accept(struct tnr_session *session,
-			  struct tnr_exchange *exchange,
-			  const struct tnr_claim *claim);
-void tnr_claim_put(struct tnr_region *region);
+/* registration.c: the application's own memory. Returns an NV_STATUS. */
+uint32_t tnr_registration_accept(struct tnr_session *session,
+				 struct tnr_exchange *exchange,
+				 const struct tnr_registration *registration);
+void tnr_registration_put(struct tnr_region *region);
 
 /* staging.c: call after each ioctl that succeeded. */
 void tnr_staging_after(struct tnr_session *session,
@@ -127,12 +127,12 @@ void tnr_channel_got_word(struct tnr_region *region, uint64_t offset);
 /* While trapped, a store to a doorbell faults, and so wakes the session. */
 void tnr_channel_trap_doorbells(struct tnr_session *session, bool trapped);
 
-/* halt.c: for the batch that is about to be sent. */
-bool tnr_halt_is_needed(const struct tnr_session *session);
-void tnr_halt(struct tnr_session *session, bool halted);
+/* pause.c: for the batch that is about to be sent. */
+bool tnr_pause_is_needed(const struct tnr_session *session);
+void tnr_pause_channels(struct tnr_session *session, bool paused);
 
 /* pushbuffer.c */
-void tnr_pushbuffer_adopt(struct tnr_region *region);
+void tnr_pushbuffer_classify(struct tnr_region *region);
 /* @resume: where this channel's last commands ended in @region, or 0. */
 void tnr_pushbuffer_send(struct tnr_region *region, uint64_t offset,
 			 uint64_t size, uint64_t resume);

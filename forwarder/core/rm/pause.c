@@ -13,7 +13,7 @@ static bool is_one_store(const struct tnr_watch *watch)
 	return !watch->unread && tnr_changes_are_one_store(watch->changes);
 }
 
-bool tnr_halt_is_needed(const struct tnr_session *session)
+bool tnr_pause_is_needed(const struct tnr_session *session)
 {
 	const struct tnr_watch_array *moved = &session->dirty.moved;
 	unsigned int stores = 0;
@@ -43,7 +43,7 @@ static void send_list(struct tnr_session *session,
 			      subdevice ? subdevice->handle : 0,
 			      NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, list,
 			      sizeof(*list));
-	tnr_link_begin(&session->link, TNR_FRAME_HALT, &ioctl, sizeof(ioctl));
+	tnr_link_begin(&session->link, TNR_FRAME_PAUSE, &ioctl, sizeof(ioctl));
 	tnr_plan_put(&session->link.out, &plan, plan.count);
 	tnr_link_end(&session->link);
 	tnr_plan_free(&plan);
@@ -58,9 +58,9 @@ static bool is_being_freed(const struct tnr_object *object)
 	return object;
 }
 
-void tnr_halt(struct tnr_session *session, bool halted)
+void tnr_pause_channels(struct tnr_session *session, bool paused)
 {
-	struct nv_disable_channels list = { .disable = halted };
+	struct nv_disable_channels list = { .disable = paused };
 	const struct tnr_object *listed = NULL;
 
 	for (size_t i = 0; i < session->channels.count; i++) {

@@ -20,7 +20,7 @@ static void watch_pinned(struct tnr_region *region)
 }
 
 /* gpud's copy starts as zeros. The pages here stay stale, but are right. */
-static void upload_adopted(struct tnr_region *region)
+static void upload_remapped(struct tnr_region *region)
 {
 	struct tnr_session *session = region->session;
 
@@ -31,40 +31,40 @@ static void upload_adopted(struct tnr_region *region)
 		watch->term = 1;
 		tnr_dirty_close(session, watch);
 		if (session->closing.count >= UPLOAD_STEP_PAGES)
-			tnr_release(session);
+			tnr_send_changes(session);
 	}
 }
 
 static struct tnr_region *create(struct tnr_session *session,
-				 const struct tnr_claim *claim)
+				 const struct tnr_registration *registration)
 {
-	bool pinned = claim->kind == TNR_CLAIM_PINNED;
+	bool pinned = registration->kind == TNR_REGISTRATION_PINNED;
 	struct tnr_region *region = tnr_region_new(
-		session, claim->memory, pinned ? TNR_REGION_PINNED : 0);
+		session, registration->memory, pinned ? TNR_REGION_PINNED : 0);
 
 	if (!region)
 		return NULL;
-	region->claimed = true;
-	region->writable = !(pinned && claim->read_only);
+	region->is_registered = true;
+	region->writable = !(pinned && registration->read_only);
 	tnr_region_announce(region, 0);
 	if (pinned)
 		watch_pinned(region);
-	else if (claim->has_content)
-		upload_adopted(region);
+	else if (registration->has_content)
+		upload_remapped(region);
 	return region;
 }
 
-uint32_t tnr_claim_accept(struct tnr_session *session,
-			  struct tnr_exchange *exchange,
-			  const struct tnr_claim *claim)
+uint32_t tnr_registration_accept(struct tnr_session *session,
+				 struct tnr_exchange *exchange,
+				 const struct tnr_registration *registration)
 {
-	bool known = claim->kind == TNR_CLAIM_KNOWN;
-	struct tnr_region *region = known ? claim->memory->owner :
-					    create(session, claim);
+	bool known = registration->kind == TNR_REGISTRATION_KNOWN;
+	struct tnr_region *region = known ? registration->memory->owner :
+					    create(session, registration);
 
 	if (!region)
 		return NV_ERR_NO_MEMORY;
-	if (!region->claimed) {
+	if (!region->is_registered) {
 		tnr_log("cannot register memory that the driver itself has mapped");
 		return NV_ERR_NOT_SUPPORTED;
 	}
@@ -72,15 +72,15 @@ uint32_t tnr_claim_accept(struct tnr_session *session,
 	region->registrations++;
 	exchange->registered = region;
 	exchange->wire.region = region->id;
-	exchange->wire.first_page = known ? claim->first_page : 0;
+	exchange->wire.first_page = known ? registration->first_page : 0;
 	return NV_OK;
 }
 
 /*
- * Adopted memory stays a region until it is unmapped, which libcuda does next.
+ * Remapped memory stays a region until it is unmapped, which libcuda does next.
  * Fetching it all first, to hand it back, would make that free very slow.
  */
-void tnr_claim_put(struct tnr_region *region)
+void tnr_registration_put(struct tnr_region *region)
 {
 	if (!--region->registrations &&
 	    (region->unmapped || tnr_region_is_pinned(region)))

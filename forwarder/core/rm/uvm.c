@@ -136,7 +136,7 @@ void tnr_session_mapped(struct tnr_session *session,
 	region->of_uvm = true;
 	region->address = address;
 	/* Writes to whatever was at this address must arrive before it goes. */
-	tnr_release(session);
+	tnr_send_changes(session);
 	tnr_region_announce(region,
 			    tnr_remote_find(session, file->id) ?: NO_FILE);
 }

@@ -43,11 +43,11 @@ static __attribute__((constructor)) void limit_addresses(void)
 /* ---- On the session thread ---- */
 
 /* Once any of it has changed, it is no longer a whole mapping. */
-static void forget_adoptable(uint64_t start, uint64_t end)
+static void forget_remappable(uint64_t start, uint64_t end)
 {
 	struct tnr_mapping *mapping;
 
-	while ((mapping = tnr_mapping_find(start, end, TNR_MAPPING_ADOPTABLE)))
+	while ((mapping = tnr_mapping_find(start, end, TNR_MAPPING_REMAPPABLE)))
 		tnr_mapping_remove(mapping);
 }
 
@@ -62,7 +62,7 @@ static long vacate(const struct change *change)
 		return -EBUSY;
 	}
 
-	forget_adoptable(start, end);
+	forget_remappable(start, end);
 	while ((mapping = tnr_mapping_carve(start, end, TNR_MAPPING_OURS))) {
 		if (mmap(tnr_mapping_base(mapping), tnr_mapping_size(mapping),
 			 PROT_NONE, RESERVATION | MAP_FIXED, -1,
@@ -90,7 +90,7 @@ static long unmap(const struct change *change)
 	struct tnr_mapping *pinned;
 	long error = 0;
 
-	forget_adoptable(at, end);
+	forget_remappable(at, end);
 	while (!error &&
 	       (pinned = tnr_mapping_carve(at, end, TNR_MAPPING_HELD))) {
 		tnr_mapping_set(pinned, TNR_MAPPING_ABANDONED,
@@ -119,7 +119,7 @@ static long protect(const struct change *change)
 	struct tnr_mapping *mapping;
 	long error;
 
-	forget_adoptable(at, end);
+	forget_remappable(at, end);
 	while ((mapping = tnr_mapping_carve(at, end, TNR_MAPPING_ANY))) {
 		const struct tnr_span *span = &mapping->span;
 
@@ -139,10 +139,10 @@ static long protect(const struct change *change)
 	return protect_plainly(at, end, prot);
 }
 
-static long note_adoptable(const struct change *change)
+static long note_remappable(const struct change *change)
 {
 	struct tnr_mapping model = {
-		.span = { change->start, change->end, TNR_MAPPING_ADOPTABLE,
+		.span = { change->start, change->end, TNR_MAPPING_REMAPPABLE,
 			  READ_WRITE },
 		.forks = change->forks,
 	};
@@ -155,7 +155,7 @@ static long note_adoptable(const struct change *change)
 
 static long note_remapped(const struct change *change)
 {
-	forget_adoptable(change->start, change->end);
+	forget_remappable(change->start, change->end);
 	return 0;
 }
 
@@ -295,7 +295,7 @@ static void *mmap_device(struct change *change, void *address, size_t size,
 	return (void *)tnr_hook_return(result == -ESHUTDOWN ? -EIO : result);
 }
 
-static bool is_adoptable(int prot, int flags)
+static bool is_remappable(int prot, int flags)
 {
 	int relevant = MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB;
 
@@ -309,7 +309,7 @@ TNR_HOOK(void *, mmap, void *address, size_t size, int prot, int flags, int fd,
 	struct change change = { .prot = prot,
 				 .flags = flags,
 				 .offset = offset,
-				 .forks = tnr_claim_forks() };
+				 .forks = tnr_registration_forks() };
 	bool from_file = !(flags & MAP_ANONYMOUS);
 	void *result;
 	long error;
@@ -328,8 +328,8 @@ TNR_HOOK(void *, mmap, void *address, size_t size, int prot, int flags, int fd,
 	if (result == MAP_FAILED) {
 		if (from_file && tnr_descriptor_identify(fd, &change.identity))
 			return mmap_device(&change, address, size, fd);
-	} else if (is_adoptable(prot, flags) && tnr_request_is_served()) {
-		change.make = note_adoptable;
+	} else if (is_remappable(prot, flags) && tnr_request_is_served()) {
+		change.make = note_remappable;
 		submit(&change, result, size);
 	}
 	return result;

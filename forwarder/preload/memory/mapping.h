@@ -20,14 +20,14 @@ enum tnr_mapping_kind {
 	TNR_MAPPING_PINNED = 4,
 	/* Pinned, and mapped only for that: the application has unmapped it. */
 	TNR_MAPPING_ABANDONED = 8,
-	/* A shared anonymous mapping that may yet be adopted. */
-	TNR_MAPPING_ADOPTABLE = 16,
+	/* A shared anonymous mapping that may yet be remapped. */
+	TNR_MAPPING_REMAPPABLE = 16,
 };
 
 #define TNR_MAPPING_OURS (TNR_MAPPING_GUARDED | TNR_MAPPING_LOST)
 #define TNR_MAPPING_HELD (TNR_MAPPING_PINNED | TNR_MAPPING_ABANDONED)
 #define TNR_MAPPING_ANY \
-	(TNR_MAPPING_OURS | TNR_MAPPING_HELD | TNR_MAPPING_ADOPTABLE)
+	(TNR_MAPPING_OURS | TNR_MAPPING_HELD | TNR_MAPPING_REMAPPABLE)
 
 struct tnr_span {
 	uint64_t start;
@@ -39,12 +39,12 @@ struct tnr_span {
 
 struct tnr_mapping {
 	struct tnr_span span;
-	/* NULL if it is adoptable. */
+	/* NULL if it is remappable. */
 	struct tnr_pages *pages;
 	LIST_ENTRY(tnr_mapping) link;
 	uint64_t first_page;
 	int max_prot;
-	/* Adoptable: the fork count from before it was made. */
+	/* Remappable: the fork count from before it was made. */
 	unsigned int forks;
 };
 

@@ -19,10 +19,10 @@
 #define GRANT_AHEAD 128
 #define MAX_PAGES (1ULL << 34)
 
-struct tnr_will {
-	struct tnr_will *next;
+struct tnr_loss_write {
+	struct tnr_loss_write *next;
 	uint64_t offset;
-	uint8_t bytes[TNR_WILL_SIZE];
+	uint8_t bytes[TNR_LOSS_WRITE_SIZE];
 };
 
 struct waiter {
@@ -407,7 +407,7 @@ static void cut_loose(struct tnr_pages *pages, bool usable)
 
 void tnr_memory_free(struct tnr_pages *pages)
 {
-	struct tnr_will *will;
+	struct tnr_loss_write *loss_write;
 
 	if (pages->pin) {
 		tnr_pin_release(pages);
@@ -418,9 +418,9 @@ void tnr_memory_free(struct tnr_pages *pages)
 	if (pages->users)
 		tnr_file_disarm_all(pages);
 
-	while ((will = pages->wills)) {
-		pages->wills = will->next;
-		free(will);
+	while ((loss_write = pages->loss_writes)) {
+		pages->loss_writes = loss_write->next;
+		free(loss_write);
 	}
 	LIST_REMOVE(pages, link);
 	free(pages->exposed);
@@ -445,51 +445,51 @@ void tnr_memory_free_all(void)
 
 /* ---- Failure ---- */
 
-void tnr_memory_bequeath(struct tnr_port *port tnr_unused,
-			 struct tnr_memory *memory, uint64_t offset,
-			 const void *bytes)
+void tnr_memory_on_loss(struct tnr_port *port tnr_unused,
+			struct tnr_memory *memory, uint64_t offset,
+			const void *bytes)
 {
 	struct tnr_pages *pages = tnr_pages_of(memory);
-	struct tnr_will *will = pages->wills;
+	struct tnr_loss_write *loss_write = pages->loss_writes;
 
-	pages->bequeathed = true;
-	while (will && will->offset != offset)
-		will = will->next;
+	pages->kept = true;
+	while (loss_write && loss_write->offset != offset)
+		loss_write = loss_write->next;
 
-	if (!bytes ||
-	    !tnr_fits(offset, TNR_WILL_SIZE, memory->pages * TNR_PAGE_SIZE))
+	if (!bytes || !tnr_fits(offset, TNR_LOSS_WRITE_SIZE,
+				memory->pages * TNR_PAGE_SIZE))
 		return;
-	if (!will) {
-		will = tnr_zalloc(sizeof(*will));
-		will->offset = offset;
-		will->next = pages->wills;
-		pages->wills = will;
+	if (!loss_write) {
+		loss_write = tnr_zalloc(sizeof(*loss_write));
+		loss_write->offset = offset;
+		loss_write->next = pages->loss_writes;
+		pages->loss_writes = loss_write;
 	}
-	memcpy(will->bytes, bytes, TNR_WILL_SIZE);
+	memcpy(loss_write->bytes, bytes, TNR_LOSS_WRITE_SIZE);
 }
 
-static void carry_out_wills(struct tnr_pages *pages)
+static void carry_out_loss_writes(struct tnr_pages *pages)
 {
-	struct tnr_will *will;
+	struct tnr_loss_write *loss_write;
 
-	while ((will = pages->wills)) {
-		memcpy(pages->memory.view + will->offset, will->bytes,
-		       TNR_WILL_SIZE);
-		pages->wills = will->next;
-		free(will);
+	while ((loss_write = pages->loss_writes)) {
+		memcpy(pages->memory.view + loss_write->offset,
+		       loss_write->bytes, TNR_LOSS_WRITE_SIZE);
+		pages->loss_writes = loss_write->next;
+		free(loss_write);
 	}
 }
 
-/* Whoever reads a will goes on to read other memory, so that is lost first. */
+/* Whoever reads a loss write goes on to read other memory, so that is lost first. */
 void tnr_memory_fail_all(void)
 {
 	struct tnr_pages *pages;
 
 	LIST_FOREACH(pages, &all_pages, link)
-		if (!pages->pin && !pages->bequeathed)
+		if (!pages->pin && !pages->kept)
 			cut_loose(pages, false);
 	LIST_FOREACH(pages, &all_pages, link)
-		carry_out_wills(pages);
+		carry_out_loss_writes(pages);
 	LIST_FOREACH(pages, &all_pages, link)
 		if (!pages->pin)
 			cut_loose(pages, true);

@@ -23,8 +23,8 @@ struct tnr_pages {
 	/* NULL, or for each page whether asynchronous I/O was aimed at it. */
 	uint8_t *exposed;
 
-	struct tnr_will *wills;
-	bool bequeathed;
+	struct tnr_loss_write *loss_writes;
+	bool kept;
 };
 
 static inline struct tnr_pages *tnr_pages_of(struct tnr_memory *memory)
@@ -72,8 +72,8 @@ struct tnr_memory *tnr_memory_create(struct tnr_port *port, uint64_t count);
 void tnr_memory_destroy(struct tnr_port *port, struct tnr_memory *memory);
 bool tnr_memory_protect(struct tnr_port *port, struct tnr_memory *memory,
 			uint64_t first, uint64_t count, enum tnr_access access);
-void tnr_memory_bequeath(struct tnr_port *port, struct tnr_memory *memory,
-			 uint64_t offset, const void *bytes);
+void tnr_memory_on_loss(struct tnr_port *port, struct tnr_memory *memory,
+			uint64_t offset, const void *bytes);
 
 /* How many of @count bytes, from the first, equal @value. */
 static inline uint64_t tnr_run_length(const uint8_t *bytes, uint64_t count,

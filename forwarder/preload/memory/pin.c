@@ -131,13 +131,13 @@ static void free_pin(struct tnr_pin *pin)
 
 static int take_area(struct tnr_pin *pin, const struct area *area,
 		     uint64_t start, uint64_t end,
-		     const struct tnr_claim *claim)
+		     const struct tnr_registration *registration)
 {
-	const char *shareable = claim->shareable;
+	const char *shareable = registration->shareable;
 	bool shared = area->perms[3] == 's';
 
 	if (area->start > start || area->perms[0] != 'r' ||
-	    (area->perms[1] != 'w' && !claim->read_only))
+	    (area->perms[1] != 'w' && !registration->read_only))
 		return -EFAULT;
 
 	end = tnr_min(end, area->end);
@@ -155,7 +155,7 @@ static int take_area(struct tnr_pin *pin, const struct area *area,
 }
 
 static int take_range(struct tnr_pin *pin, uint64_t start, uint64_t end,
-		      const struct tnr_claim *claim)
+		      const struct tnr_registration *registration)
 {
 	struct tnr_lines maps;
 	struct area area;
@@ -167,19 +167,20 @@ static int take_range(struct tnr_pin *pin, uint64_t start, uint64_t end,
 	while (!error && start < end && (line = tnr_lines_next(&maps))) {
 		if (!parse_area(line, &area) || area.end <= start)
 			continue;
-		error = take_area(pin, &area, start, end, claim);
+		error = take_area(pin, &area, start, end, registration);
 		start = area.end;
 	}
 	tnr_lines_close(&maps);
 	return error ?: start < end ? -EFAULT : 0;
 }
 
-int tnr_pin_create(uint64_t start, uint64_t end, struct tnr_claim *claim)
+int tnr_pin_create(uint64_t start, uint64_t end,
+		   struct tnr_registration *registration)
 {
 	struct tnr_mapping model = {
 		.span = { start, end, TNR_MAPPING_PINNED,
-			  claim->read_only ? PROT_READ :
-					     PROT_READ | PROT_WRITE },
+			  registration->read_only ? PROT_READ :
+						    PROT_READ | PROT_WRITE },
 	};
 	struct tnr_pin *pin;
 	int error;
@@ -188,7 +189,7 @@ int tnr_pin_create(uint64_t start, uint64_t end, struct tnr_claim *claim)
 		return -ENOMEM;
 
 	pin = new_pin(start, end - start);
-	error = take_range(pin, start, end, claim);
+	error = take_range(pin, start, end, registration);
 	if (error) {
 		free_pin(pin);
 		return error;
@@ -202,8 +203,8 @@ int tnr_pin_create(uint64_t start, uint64_t end, struct tnr_claim *claim)
 		tnr_mapping_add(&model);
 		in_place_count++;
 	}
-	claim->kind = TNR_CLAIM_PINNED;
-	claim->memory = &model.pages->memory;
+	registration->kind = TNR_REGISTRATION_PINNED;
+	registration->memory = &model.pages->memory;
 	return 0;
 }
 

@@ -6,7 +6,8 @@
 #include "forwarder/preload/memory/memory.h"
 
 void tnr_pin_init(void);
-int tnr_pin_create(uint64_t start, uint64_t end, struct tnr_claim *claim);
+int tnr_pin_create(uint64_t start, uint64_t end,
+		   struct tnr_registration *registration);
 void tnr_pin_release(struct tnr_pages *pages);
 
 /* For any thread: whether a view is the application's very mapping. */

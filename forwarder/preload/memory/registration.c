@@ -9,18 +9,18 @@
 
 static atomic_uint forks;
 
-unsigned int tnr_claim_forks(void)
+unsigned int tnr_registration_forks(void)
 {
 	return forks;
 }
 
-void tnr_claim_note_fork(void)
+void tnr_registration_note_fork(void)
 {
 	forks++;
 }
 
-static int claim_known(const struct tnr_mapping *mapping, uint64_t start,
-		       uint64_t end, struct tnr_claim *claim)
+static int register_known(const struct tnr_mapping *mapping, uint64_t start,
+			  uint64_t end, struct tnr_registration *registration)
 {
 	struct tnr_pages *pages = mapping->pages;
 	uint64_t first = tnr_mapping_page(mapping, start);
@@ -32,9 +32,9 @@ static int claim_known(const struct tnr_mapping *mapping, uint64_t start,
 			    first + (at - start) / TNR_PAGE_SIZE)
 			return -EBUSY;
 	}
-	claim->kind = TNR_CLAIM_KNOWN;
-	claim->memory = &pages->memory;
-	claim->first_page = first;
+	registration->kind = TNR_REGISTRATION_KNOWN;
+	registration->memory = &pages->memory;
+	registration->first_page = first;
 	return 0;
 }
 
@@ -76,7 +76,8 @@ static bool any_swapped(const uint8_t *view)
 }
 
 /* The mapping stays as it is and gains a view, so nothing has to be copied. */
-static bool adopt(struct tnr_mapping *model, struct tnr_claim *claim)
+static bool remap(struct tnr_mapping *model,
+		  struct tnr_registration *registration)
 {
 	uint64_t size = tnr_mapping_size(model), count = size / TNR_PAGE_SIZE;
 	uint8_t *view = tnr_memory_make_view(tnr_mapping_base(model), size);
@@ -92,14 +93,16 @@ static bool adopt(struct tnr_mapping *model, struct tnr_claim *claim)
 		return false;
 	}
 
-	claim->kind = TNR_CLAIM_ADOPTED;
-	claim->memory = &model->pages->memory;
+	registration->kind = TNR_REGISTRATION_REMAPPED;
+	registration->memory = &model->pages->memory;
 	/* Pages can now only move from memory to swap, hence this order. */
-	claim->has_content = any_resident(view, count) || any_swapped(view);
+	registration->has_content = any_resident(view, count) ||
+				    any_swapped(view);
 	return true;
 }
 
-int tnr_claim(uint64_t address, uint64_t size, struct tnr_claim *claim)
+int tnr_registration(uint64_t address, uint64_t size,
+		     struct tnr_registration *registration)
 {
 	uint64_t start = address - address % TNR_PAGE_SIZE;
 	uint64_t end = ROUND_UP(address + size, TNR_PAGE_SIZE);
@@ -114,15 +117,15 @@ int tnr_claim(uint64_t address, uint64_t size, struct tnr_claim *claim)
 
 	mapping = tnr_mapping_find(start, end, TNR_MAPPING_OURS);
 	if (mapping)
-		return claim_known(mapping, start, end, claim);
+		return register_known(mapping, start, end, registration);
 
 	while ((mapping =
-			tnr_mapping_find(start, end, TNR_MAPPING_ADOPTABLE))) {
+			tnr_mapping_find(start, end, TNR_MAPPING_REMAPPABLE))) {
 		model = *mapping;
 		tnr_mapping_remove(mapping);
 		if (model.span.start == start && model.span.end == end &&
-		    model.forks == forks && adopt(&model, claim))
+		    model.forks == forks && remap(&model, registration))
 			return 0;
 	}
-	return tnr_pin_create(start, end, claim);
+	return tnr_pin_create(start, end, registration);
 }

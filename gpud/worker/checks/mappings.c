@@ -2,7 +2,7 @@
 /*
  * CPU mappings of RM objects.
  *
- * The driver names each by a token, which is a physical address of the GPU
+ * The driver names each by a map id, which is a physical address of the GPU
  * host. The client gets an alias, and a renaming changes only that.
  *
  * Video memory is mapped through a window in a BAR. When the mapping or its
@@ -19,11 +19,11 @@
 /* nvos.h: NVOS56_PARAMETERS */
 struct renaming {
 	uint32_t client, device, memory, pad;
-	uint64_t old_token, new_token;
+	uint64_t old_id, new_id;
 };
 
-struct tnr_token {
-	LIST_ENTRY(tnr_token) entry;
+struct tnr_cpu_mapping {
+	LIST_ENTRY(tnr_cpu_mapping) entry;
 	uint32_t client, device, memory;
 	uint64_t alias, real;
 	/* The driver has yet to answer. */
@@ -33,115 +33,119 @@ struct tnr_token {
 	uint32_t region;
 };
 
-static struct tnr_token *find(const struct tnr_ledger *ledger, uint32_t client,
-			      uint32_t memory, uint64_t alias)
+static struct tnr_cpu_mapping *find(const struct tnr_objects *objects,
+				    uint32_t client, uint32_t memory,
+				    uint64_t alias)
 {
-	struct tnr_token *token;
+	struct tnr_cpu_mapping *mapping;
 
-	LIST_FOREACH(token, &ledger->tokens, entry)
-		if (token->client == client && token->memory == memory &&
-		    token->alias == alias && !token->pending)
+	LIST_FOREACH(mapping, &objects->mappings, entry)
+		if (mapping->client == client && mapping->memory == memory &&
+		    mapping->alias == alias && !mapping->pending)
 			break;
-	return token;
+	return mapping;
 }
 
-static void drop(struct tnr_ledger *ledger, struct tnr_token *token)
+static void drop(struct tnr_objects *objects, struct tnr_cpu_mapping *mapping)
 {
-	LIST_REMOVE(token, entry);
-	ledger->token_count--;
-	free(token);
+	LIST_REMOVE(mapping, entry);
+	objects->mapping_count--;
+	free(mapping);
 }
 
-static bool ends_with(const struct tnr_ledger *ledger,
-		      const struct tnr_token *token, uint32_t client,
+static bool ends_with(const struct tnr_objects *objects,
+		      const struct tnr_cpu_mapping *mapping, uint32_t client,
 		      uint32_t top)
 {
-	return token->client == client &&
-	       (tnr_ledger_lies_under(ledger, client, token->memory, top) ||
-		tnr_ledger_lies_under(ledger, client, token->device, top));
+	return mapping->client == client &&
+	       (tnr_objects_lies_under(objects, client, mapping->memory, top) ||
+		tnr_objects_lies_under(objects, client, mapping->device, top));
 }
 
-static bool has_objects(const struct tnr_ledger *ledger,
-			const struct tnr_token *token)
+static bool has_objects(const struct tnr_objects *objects,
+			const struct tnr_cpu_mapping *mapping)
 {
-	return tnr_ledger_has(ledger, token->client, token->memory) &&
-	       tnr_ledger_has(ledger, token->client, token->device);
+	return tnr_objects_has(objects, mapping->client, mapping->memory) &&
+	       tnr_objects_has(objects, mapping->client, mapping->device);
 }
 
 static bool is_open_window(const struct tnr_worker *worker,
-			   const struct tnr_token *token)
+			   const struct tnr_cpu_mapping *mapping)
 {
-	return token->window &&
-	       (token->pending || tnr_map_get(&worker->regions, token->region));
+	return mapping->window &&
+	       (mapping->pending ||
+		tnr_map_get(&worker->regions, mapping->region));
 }
 
-bool tnr_token_pins(const struct tnr_worker *worker, uint32_t client,
-		    uint32_t top)
+bool tnr_mappings_pins(const struct tnr_worker *worker, uint32_t client,
+		       uint32_t top)
 {
-	const struct tnr_token *token;
+	const struct tnr_cpu_mapping *mapping;
 
-	LIST_FOREACH(token, &worker->ledger.tokens, entry)
-		if (is_open_window(worker, token) &&
-		    ends_with(&worker->ledger, token, client, top))
+	LIST_FOREACH(mapping, &worker->objects.mappings, entry)
+		if (is_open_window(worker, mapping) &&
+		    ends_with(&worker->objects, mapping, client, top))
 			break;
-	return token;
+	return mapping;
 }
 
-void tnr_token_prune(struct tnr_ledger *ledger)
+void tnr_mappings_prune(struct tnr_objects *objects)
 {
-	struct tnr_token *token, *next;
+	struct tnr_cpu_mapping *mapping, *next;
 
-	for (token = LIST_FIRST(&ledger->tokens); token; token = next) {
-		next = LIST_NEXT(token, entry);
-		if (!token->pending && !has_objects(ledger, token))
-			drop(ledger, token);
+	for (mapping = LIST_FIRST(&objects->mappings); mapping;
+	     mapping = next) {
+		next = LIST_NEXT(mapping, entry);
+		if (!mapping->pending && !has_objects(objects, mapping))
+			drop(objects, mapping);
 	}
 }
 
-static bool is_doomed(const struct tnr_ledger *ledger,
-		      const struct tnr_token *token)
+static bool is_doomed(const struct tnr_objects *objects,
+		      const struct tnr_cpu_mapping *mapping)
 {
 	const struct tnr_request *request;
 
-	LIST_FOREACH(request, &ledger->frees, free_entry) {
+	LIST_FOREACH(request, &objects->frees, free_entry) {
 		const struct nv_rm_free *call =
 			tnr_plan_escape(&request->plan, NV_ESC_RM_FREE);
 
-		if (ends_with(ledger, token, call->client, call->object))
+		if (ends_with(objects, mapping, call->client, call->object))
 			return true;
 	}
 	return false;
 }
 
-static bool reserve(struct tnr_request *request, const struct tnr_token *model)
+static bool reserve(struct tnr_request *request,
+		    const struct tnr_cpu_mapping *model)
 {
-	struct tnr_ledger *ledger = &request->worker->ledger;
+	struct tnr_objects *objects = &request->worker->objects;
 
-	if (ledger->token_count == TNR_MAX_TOKENS)
+	if (objects->mapping_count == TNR_MAX_MAPPINGS)
 		return tnr_ioctl_refuse(request, NV_ERR_INSUFFICIENT_RESOURCES,
 					"the process has too many mappings");
-	request->token = tnr_zalloc(sizeof(*model));
-	*request->token = *model;
-	request->token->pending = true;
-	LIST_INSERT_HEAD(&ledger->tokens, request->token, entry);
-	ledger->token_count++;
+	request->mapping = tnr_zalloc(sizeof(*model));
+	*request->mapping = *model;
+	request->mapping->pending = true;
+	LIST_INSERT_HEAD(&objects->mappings, request->mapping, entry);
+	objects->mapping_count++;
 	return true;
 }
 
 static bool admit_map(struct tnr_request *request,
 		      const struct nv_rm_map_memory *call)
 {
-	const struct tnr_ledger *ledger = &request->worker->ledger;
+	const struct tnr_objects *objects = &request->worker->objects;
 	const struct tnr_device_file *file =
 		tnr_map_get(&request->worker->files, (uint32_t)call->fd);
-	const struct tnr_token model = {
+	const struct tnr_cpu_mapping model = {
 		.client = call->client,
 		.device = call->device,
 		.memory = call->memory,
 		.window = file && file->node != TNR_NODE_CTL,
 	};
 
-	if (!has_objects(ledger, &model) || is_doomed(ledger, &model))
+	if (!has_objects(objects, &model) || is_doomed(objects, &model))
 		return tnr_ioctl_refuse(request, NV_ERR_OBJECT_NOT_FOUND,
 					"the object is not this process's");
 	return reserve(request, &model);
@@ -150,44 +154,45 @@ static bool admit_map(struct tnr_request *request,
 static bool admit_unmap(struct tnr_request *request,
 			struct nv_rm_unmap_memory *call)
 {
-	struct tnr_ledger *ledger = &request->worker->ledger;
-	struct tnr_token *token =
-		find(ledger, call->client, call->memory, call->token);
+	struct tnr_objects *objects = &request->worker->objects;
+	struct tnr_cpu_mapping *mapping =
+		find(objects, call->client, call->memory, call->map_id);
 
-	if (!token)
+	if (!mapping)
 		return tnr_ioctl_refuse(request, NV_ERR_OBJECT_NOT_FOUND,
 					"there is no such mapping");
-	if (is_open_window(request->worker, token))
+	if (is_open_window(request->worker, mapping))
 		return tnr_ioctl_refuse(request, NV_ERR_STATE_IN_USE,
 					"video memory is still mapped");
-	request->alias = call->token;
-	call->token = token->real;
+	request->alias = call->map_id;
+	call->map_id = mapping->real;
 	/* At once: a second unmap could take the window from its next user. */
-	drop(ledger, token);
+	drop(objects, mapping);
 	return true;
 }
 
 static bool answer_renaming(struct tnr_request *request,
 			    const struct renaming *call)
 {
-	struct tnr_token *token = find(&request->worker->ledger, call->client,
-				       call->memory, call->old_token);
+	struct tnr_cpu_mapping *mapping = find(&request->worker->objects,
+					       call->client, call->memory,
+					       call->old_id);
 
-	if (!token)
+	if (!mapping)
 		return tnr_ioctl_refuse(request, NV_ERR_OBJECT_NOT_FOUND,
 					"there is no such mapping");
-	token->alias = call->new_token;
+	mapping->alias = call->new_id;
 	tnr_plan_set_status(&request->plan, NV_OK);
 	return false;
 }
 
-bool tnr_token_admit(struct tnr_request *request)
+bool tnr_mappings_admit(struct tnr_request *request)
 {
 	const struct tnr_plan *plan = &request->plan;
 	const struct nv_rm_alloc_memory *alloc =
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC_MEMORY);
 	void *argument = plan->pieces[0].data;
-	struct tnr_plan_mapping mapping;
+	struct tnr_plan_mapping planned;
 
 	if (tnr_plan_escape(plan, NV_ESC_RM_MAP_MEMORY))
 		return admit_map(request, argument);
@@ -195,10 +200,10 @@ bool tnr_token_admit(struct tnr_request *request)
 		return admit_unmap(request, argument);
 	if (tnr_plan_escape(plan, NV_ESC_RM_UPDATE_DEVICE_MAPPING_INFO))
 		return answer_renaming(request, argument);
-	if (alloc && tnr_plan_maps(plan, &mapping))
-		return reserve(request,
-			       &(struct tnr_token){ .client = alloc->client,
-						    .device = alloc->parent });
+	if (alloc && tnr_plan_maps(plan, &planned))
+		return reserve(request, &(struct tnr_cpu_mapping){
+						.client = alloc->client,
+						.device = alloc->parent });
 	return true;
 }
 
@@ -206,27 +211,27 @@ bool tnr_token_admit(struct tnr_request *request)
 static uint64_t issue(struct tnr_request *request, uint32_t memory,
 		      uint64_t real)
 {
-	struct tnr_ledger *ledger = &request->worker->ledger;
-	struct tnr_token *token = request->token;
+	struct tnr_objects *objects = &request->worker->objects;
+	struct tnr_cpu_mapping *mapping = request->mapping;
 
-	if (!token)
+	if (!mapping)
 		return 0;
 	if (!request->succeeded) {
-		drop(ledger, token);
+		drop(objects, mapping);
 		return 0;
 	}
-	token->pending = false;
-	token->memory = memory;
-	token->region = request->mapped ? request->mapped->id : 0;
-	token->window &= !!request->mapped;
-	token->real = real;
+	mapping->pending = false;
+	mapping->memory = memory;
+	mapping->region = request->mapped ? request->mapped->id : 0;
+	mapping->window &= !!request->mapped;
+	mapping->real = real;
 	/* libcuda adds the offset in the page to the address that it maps. */
-	token->alias = FIRST_ALIAS + ++ledger->last_alias * TNR_PAGE_SIZE +
-		       real % TNR_PAGE_SIZE;
-	return token->alias;
+	mapping->alias = FIRST_ALIAS + ++objects->last_alias * TNR_PAGE_SIZE +
+			 real % TNR_PAGE_SIZE;
+	return mapping->alias;
 }
 
-void tnr_token_settle(struct tnr_request *request)
+void tnr_mappings_finish(struct tnr_request *request)
 {
 	const struct tnr_plan *plan = &request->plan;
 	struct nv_rm_map_memory *map =
@@ -237,9 +242,9 @@ void tnr_token_settle(struct tnr_request *request)
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC_MEMORY);
 
 	if (map)
-		map->token = issue(request, map->memory, map->token);
+		map->map_id = issue(request, map->memory, map->map_id);
 	else if (unmap)
-		unmap->token = request->alias;
+		unmap->map_id = request->alias;
 	else if (alloc && !tnr_plan_registers(plan))
 		alloc->memory = issue(request, alloc->object, alloc->memory);
 }

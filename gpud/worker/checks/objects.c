@@ -33,29 +33,29 @@ static uint64_t key_of(uint32_t client, uint32_t handle)
 	return (uint64_t)client << 32 | handle;
 }
 
-static struct object *find(const struct tnr_ledger *ledger, uint32_t client,
+static struct object *find(const struct tnr_objects *objects, uint32_t client,
 			   uint32_t handle)
 {
-	return tnr_map_get(&ledger->objects, key_of(client, handle ?: client));
+	return tnr_map_get(&objects->objects, key_of(client, handle ?: client));
 }
 
-bool tnr_ledger_has(const struct tnr_ledger *ledger, uint32_t client,
-		    uint32_t handle)
+bool tnr_objects_has(const struct tnr_objects *objects, uint32_t client,
+		     uint32_t handle)
 {
-	return find(ledger, client, handle);
+	return find(objects, client, handle);
 }
 
-bool tnr_ledger_lies_under(const struct tnr_ledger *ledger, uint32_t client,
-			   uint32_t handle, uint32_t top)
+bool tnr_objects_lies_under(const struct tnr_objects *objects, uint32_t client,
+			    uint32_t handle, uint32_t top)
 {
-	const struct object *object = find(ledger, client, handle);
+	const struct object *object = find(objects, client, handle);
 
 	while (object && object->handle != (top ?: client))
 		object = object->parent;
 	return object;
 }
 
-static void forget_leaf(struct tnr_ledger *ledger, struct object *leaf,
+static void forget_leaf(struct tnr_objects *objects, struct object *leaf,
 			struct tnr_cost *refund)
 {
 	if (leaf->charge && !--leaf->charge->references) {
@@ -66,8 +66,8 @@ static void forget_leaf(struct tnr_ledger *ledger, struct object *leaf,
 	if (leaf->parent)
 		LIST_REMOVE(leaf, sibling);
 	else
-		ledger->root_count--;
-	tnr_map_remove(&ledger->objects, key_of(leaf->client, leaf->handle));
+		objects->root_count--;
+	tnr_map_remove(&objects->objects, key_of(leaf->client, leaf->handle));
 	free(leaf);
 }
 
@@ -84,16 +84,16 @@ static void forget(struct tnr_worker *worker, struct object *top)
 			next = LIST_FIRST(&next->children);
 		leaf = next;
 		next = leaf == top ? NULL : leaf->parent;
-		forget_leaf(&worker->ledger, leaf, &refund);
+		forget_leaf(&worker->objects, leaf, &refund);
 	}
-	tnr_token_prune(&worker->ledger);
+	tnr_mappings_prune(&worker->objects);
 	tnr_quota_refund(worker, &refund);
 }
 
-bool tnr_ledger_forget_file(struct tnr_device_file *file)
+bool tnr_objects_forget_file(struct tnr_device_file *file)
 {
 	struct tnr_worker *worker = file->worker;
-	const struct tnr_map *objects = &worker->ledger.objects;
+	const struct tnr_map *objects = &worker->objects.objects;
 	uint32_t clients[TNR_MAX_CLIENTS + TNR_MAX_JOBS];
 	size_t count = 0;
 
@@ -102,14 +102,14 @@ bool tnr_ledger_forget_file(struct tnr_device_file *file)
 
 		if (object->file != file)
 			continue;
-		if (tnr_token_pins(worker, object->client, object->client)) {
+		if (tnr_mappings_pins(worker, object->client, object->client)) {
 			tnr_log("a file stays open, since its video memory is still mapped");
 			return false;
 		}
 		clients[count++] = object->client;
 	}
 	while (count--)
-		forget(worker, find(&worker->ledger, clients[count], 0));
+		forget(worker, find(&worker->objects, clients[count], 0));
 	return true;
 }
 
@@ -141,15 +141,15 @@ static bool makes_object(const struct tnr_plan *plan, struct place *place)
 
 static bool admit_object(struct tnr_request *request, const struct place *place)
 {
-	const struct tnr_ledger *ledger = &request->worker->ledger;
+	const struct tnr_objects *objects = &request->worker->objects;
 
-	if (ledger->objects.count >= TNR_MAX_OBJECTS ||
-	    (place->root && ledger->root_count >= TNR_MAX_CLIENTS))
+	if (objects->objects.count >= TNR_MAX_OBJECTS ||
+	    (place->root && objects->root_count >= TNR_MAX_CLIENTS))
 		return tnr_ioctl_refuse(request, NV_ERR_INSUFFICIENT_RESOURCES,
 					"the process has too many objects");
 	/* This worker would never learn that the memory was freed. */
 	if (tnr_quota_applies(request) &&
-	    !find(ledger, place->client, place->parent))
+	    !find(objects, place->client, place->parent))
 		return tnr_ioctl_refuse(request, NV_ERR_INVALID_CLIENT,
 					"its parent is not this process's");
 	return true;
@@ -161,18 +161,18 @@ static bool admit_free(struct tnr_request *request,
 	struct tnr_worker *worker = request->worker;
 
 	/* Only its own worker knows whether an object is mapped. */
-	if (!find(&worker->ledger, call->client, 0))
+	if (!find(&worker->objects, call->client, 0))
 		return tnr_ioctl_refuse(
 			request, NV_ERR_INVALID_CLIENT,
 			"the root client is not this process's");
-	if (tnr_token_pins(worker, call->client, call->object))
+	if (tnr_mappings_pins(worker, call->client, call->object))
 		return tnr_ioctl_refuse(request, NV_ERR_STATE_IN_USE,
 					"video memory is still mapped");
-	LIST_INSERT_HEAD(&worker->ledger.frees, request, free_entry);
+	LIST_INSERT_HEAD(&worker->objects.frees, request, free_entry);
 	return true;
 }
 
-bool tnr_ledger_admit(struct tnr_request *request)
+bool tnr_objects_admit(struct tnr_request *request)
 {
 	const struct nv_rm_free *freed =
 		tnr_plan_escape(&request->plan, NV_ESC_RM_FREE);
@@ -183,21 +183,21 @@ bool tnr_ledger_admit(struct tnr_request *request)
 	if (makes_object(&request->plan, &place) &&
 	    !admit_object(request, &place))
 		return false;
-	return tnr_token_admit(request);
+	return tnr_mappings_admit(request);
 }
 
 /* Returns NULL for an object under one that another process made. */
 static struct object *add(struct tnr_request *request,
 			  const struct place *place)
 {
-	struct tnr_ledger *ledger = &request->worker->ledger;
+	struct tnr_objects *objects = &request->worker->objects;
 	struct object *object, *parent;
 
 	if (!place->handle)
 		return NULL;
 	/* The driver has freed the old one along with something it needed. */
-	forget(request->worker, find(ledger, place->client, place->handle));
-	parent = find(ledger, place->client, place->parent);
+	forget(request->worker, find(objects, place->client, place->handle));
+	parent = find(objects, place->client, place->parent);
 	if (!parent && !place->root)
 		return NULL;
 
@@ -210,9 +210,9 @@ static struct object *add(struct tnr_request *request,
 	} else {
 		object->file = request->files[0];
 		object->file->has_clients = true;
-		ledger->root_count++;
+		objects->root_count++;
 	}
-	tnr_map_put(&ledger->objects, key_of(place->client, place->handle),
+	tnr_map_put(&objects->objects, key_of(place->client, place->handle),
 		    object);
 	return object;
 }
@@ -225,7 +225,7 @@ static void attach_charge(struct tnr_request *request, struct object *object)
 	const struct object *original;
 
 	if (copy) {
-		original = find(&request->worker->ledger, copy->source_client,
+		original = find(&request->worker->objects, copy->source_client,
 				copy->source_object);
 		object->charge = original ? original->charge : NULL;
 	} else if (!tnr_cost_is_zero(&request->paid)) {
@@ -237,7 +237,7 @@ static void attach_charge(struct tnr_request *request, struct object *object)
 		object->charge->references++;
 }
 
-void tnr_ledger_settle(struct tnr_request *request)
+void tnr_objects_finish(struct tnr_request *request)
 {
 	const struct nv_rm_free *freed =
 		tnr_plan_escape(&request->plan, NV_ESC_RM_FREE);
@@ -249,12 +249,12 @@ void tnr_ledger_settle(struct tnr_request *request)
 		LIST_REMOVE(request, free_entry);
 	if (freed && request->succeeded)
 		forget(worker,
-		       find(&worker->ledger, freed->client, freed->object));
+		       find(&worker->objects, freed->client, freed->object));
 	if (request->succeeded && makes_object(&request->plan, &place))
 		object = add(request, &place);
 	if (object)
 		attach_charge(request, object);
 
 	tnr_quota_refund(worker, &request->paid);
-	tnr_token_settle(request);
+	tnr_mappings_finish(request);
 }

@@ -4,8 +4,8 @@
  * client's forwarder keeps the same tree, but nothing here rests on its word.
  * Only the main thread uses it.
  */
-#ifndef TNR_LEDGER_H
-#define TNR_LEDGER_H
+#ifndef TNR_OBJECTS_H
+#define TNR_OBJECTS_H
 
 #include "gpud/broker.h"
 #include "lib/base/map.h"
@@ -13,22 +13,22 @@
 #include <sys/queue.h>
 
 #define TNR_MAX_OBJECTS 262144
-#define TNR_MAX_TOKENS 65536
+#define TNR_MAX_MAPPINGS 65536
 
 struct tnr_device_file;
 struct tnr_request;
-struct tnr_token;
+struct tnr_cpu_mapping;
 struct tnr_worker;
 
 /* Starts zeroed. */
-struct tnr_ledger {
+struct tnr_objects {
 	struct tnr_map objects;
 	unsigned int root_count;
 	/* The RM_FREE requests that are under way. */
 	LIST_HEAD(, tnr_request) frees;
 
-	LIST_HEAD(, tnr_token) tokens;
-	unsigned int token_count;
+	LIST_HEAD(, tnr_cpu_mapping) mappings;
+	unsigned int mapping_count;
 	uint64_t last_alias;
 };
 
@@ -37,24 +37,24 @@ struct tnr_ledger {
  * they have answered it. Each has a partner for when the driver has answered.
  */
 
-/* ledger.c */
-bool tnr_ledger_admit(struct tnr_request *request);
-void tnr_ledger_settle(struct tnr_request *request);
+/* objects.c */
+bool tnr_objects_admit(struct tnr_request *request);
+void tnr_objects_finish(struct tnr_request *request);
 /* Returns false, and forgets nothing, if @file must stay open. */
-bool tnr_ledger_forget_file(struct tnr_device_file *file);
-bool tnr_ledger_has(const struct tnr_ledger *ledger, uint32_t client,
-		    uint32_t handle);
+bool tnr_objects_forget_file(struct tnr_device_file *file);
+bool tnr_objects_has(const struct tnr_objects *objects, uint32_t client,
+		     uint32_t handle);
 /* Whether freeing @top would free @handle. */
-bool tnr_ledger_lies_under(const struct tnr_ledger *ledger, uint32_t client,
-			   uint32_t handle, uint32_t top);
+bool tnr_objects_lies_under(const struct tnr_objects *objects, uint32_t client,
+			    uint32_t handle, uint32_t top);
 
-/* token.c */
-bool tnr_token_admit(struct tnr_request *request);
-void tnr_token_settle(struct tnr_request *request);
+/* mappings.c */
+bool tnr_mappings_admit(struct tnr_request *request);
+void tnr_mappings_finish(struct tnr_request *request);
 /* Whether freeing @top would take a BAR window that this worker has mapped. */
-bool tnr_token_pins(const struct tnr_worker *worker, uint32_t client,
-		    uint32_t top);
-/* Drops the tokens whose objects are gone. */
-void tnr_token_prune(struct tnr_ledger *ledger);
+bool tnr_mappings_pins(const struct tnr_worker *worker, uint32_t client,
+		       uint32_t top);
+/* Drops the mappings whose objects are gone. */
+void tnr_mappings_prune(struct tnr_objects *objects);
 
 #endif

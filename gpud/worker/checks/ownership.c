@@ -36,11 +36,11 @@ void tnr_client_track(struct tnr_request *request)
 	pthread_mutex_lock(&worker->clients_lock);
 	if (alloc && nv_is_root_class(alloc->class_id)) {
 		tnr_map_put(&worker->clients, alloc->object, request->files[0]);
-		ask(worker, TNR_BROKER_CLAIM, alloc->object);
+		ask(worker, TNR_BROKER_OWN, alloc->object);
 	} else if (freed &&
 		   (!freed->object || freed->object == freed->client) &&
 		   tnr_map_remove(&worker->clients, freed->client)) {
-		ask(worker, TNR_BROKER_DISCLAIM, freed->client);
+		ask(worker, TNR_BROKER_DISOWN, freed->client);
 	}
 	pthread_mutex_unlock(&worker->clients_lock);
 }
@@ -56,7 +56,7 @@ void tnr_client_forget_file(struct tnr_device_file *file)
 		if (entry.value != file)
 			continue;
 		tnr_map_remove(&worker->clients, entry.key);
-		ask(worker, TNR_BROKER_DISCLAIM, entry.key);
+		ask(worker, TNR_BROKER_DISOWN, entry.key);
 	}
 	pthread_mutex_unlock(&worker->clients_lock);
 }

@@ -59,9 +59,9 @@ static void make_room(struct tnr_worker *worker, enum tnr_lane lane,
 						MAX_BULK_PAGES;
 	struct tnr_watch *watch;
 
-	if (worker->mirror.counts[lane] + count <= limit)
+	if (worker->watched.counts[lane] + count <= limit)
 		return;
-	TAILQ_FOREACH(watch, &worker->mirror.lanes[lane], entry) {
+	TAILQ_FOREACH(watch, &worker->watched.lanes[lane], entry) {
 		if (worker->closing.count == count)
 			break;
 		tnr_lease_close(worker, watch);
@@ -125,9 +125,9 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 		watch->has_known = hashes;
 		if (hashes)
 			watch->known = hashes[i];
-		tnr_mirror_touch(&worker->mirror, watch);
+		tnr_watch_set_touch(&worker->watched, watch);
 	}
-	tnr_mirror_fill(&worker->mirror);
+	tnr_watch_set_fill(&worker->watched);
 	worker->fresh_pages += fetch->count;
 	return 0;
 }
@@ -160,7 +160,7 @@ void tnr_lease_expire(struct tnr_worker *worker)
 	if (worker->now < worker->next_expiry)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(leased_lanes); i++) {
-		TAILQ_FOREACH(watch, &worker->mirror.lanes[leased_lanes[i]],
+		TAILQ_FOREACH(watch, &worker->watched.lanes[leased_lanes[i]],
 			      entry) {
 			if (watch->expires <= worker->now)
 				tnr_lease_close(worker, watch);
@@ -177,7 +177,7 @@ void tnr_lease_charge(struct tnr_worker *worker)
 	struct tnr_watch *watch;
 
 	for (size_t i = 0; i < ARRAY_SIZE(leased_lanes); i++) {
-		TAILQ_FOREACH(watch, &worker->mirror.lanes[leased_lanes[i]],
+		TAILQ_FOREACH(watch, &worker->watched.lanes[leased_lanes[i]],
 			      entry) {
 			if (watch->moved)
 				watch->quiet_batches = 0;
@@ -192,7 +192,7 @@ void tnr_lease_charge(struct tnr_worker *worker)
 static void close_departed(struct tnr_worker *worker)
 {
 	struct tnr_watch *next =
-		TAILQ_FIRST(&worker->mirror.lanes[TNR_LANE_MANAGED]);
+		TAILQ_FIRST(&worker->watched.lanes[TNR_LANE_MANAGED]);
 
 	while (next) {
 		struct tnr_watch *run[TNR_MAX_FETCH_PAGES];
@@ -218,7 +218,7 @@ void tnr_lease_end_costly(struct tnr_worker *worker)
 
 	close_departed(worker);
 	/* Comparing video memory takes longer than fetching it again. */
-	TAILQ_FOREACH(watch, &worker->mirror.lanes[TNR_LANE_DEVICE], entry)
+	TAILQ_FOREACH(watch, &worker->watched.lanes[TNR_LANE_DEVICE], entry)
 		if (!watch->push)
 			tnr_lease_close(worker, watch);
 	tnr_lease_end_closed(worker);

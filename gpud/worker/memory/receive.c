@@ -23,7 +23,7 @@ static void aim(struct tnr_worker *worker, struct tnr_real_region *region,
 		watch->expires = worker->now + watch->term;
 }
 
-int tnr_apply_patch(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_receive_patch(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	const struct tnr_wire_pages *run =
 		tnr_reader_get(frame, struct tnr_wire_pages);
@@ -43,7 +43,7 @@ int tnr_apply_patch(struct tnr_worker *worker, struct tnr_reader *frame)
 		if (region->base)
 			aim(worker, region, run->first + i, &patches[i]);
 	}
-	tnr_landing_add(&worker->landing, &worker->mirror.crew, patches,
+	tnr_landing_add(&worker->landing, &worker->watched.helpers, patches,
 			run->count, region->id,
 			region->backing == TNR_BACKING_DEVICE);
 	worker->batch_open = true;
@@ -51,7 +51,7 @@ int tnr_apply_patch(struct tnr_worker *worker, struct tnr_reader *frame)
 	return 0;
 }
 
-int tnr_apply_commit(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_receive_commit(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	struct tnr_wire_commit ack = { .ack = ++worker->batches };
 
@@ -94,8 +94,8 @@ static const void *take_commands(struct tnr_worker *worker, uint32_t type,
 	return worker->last_commands.words;
 }
 
-int tnr_apply_write(struct tnr_worker *worker, uint32_t type,
-		    struct tnr_reader *frame)
+int tnr_receive_write(struct tnr_worker *worker, uint32_t type,
+		      struct tnr_reader *frame)
 {
 	const struct tnr_wire_write *write =
 		tnr_reader_get(frame, struct tnr_wire_write);
@@ -121,7 +121,7 @@ static volatile uint32_t *find_put(struct tnr_worker *worker,
 			  sizeof(uint32_t), true);
 }
 
-void tnr_apply_held_submit(struct tnr_worker *worker)
+void tnr_receive_held_submit(struct tnr_worker *worker)
 {
 	struct tnr_wire_submit *submit = &worker->submit;
 	struct tnr_real_region *usermode;
@@ -142,12 +142,12 @@ void tnr_apply_held_submit(struct tnr_worker *worker)
 	/* Stores to different BARs may pass each other, but a read cannot. */
 	if (usermode->flags & TNR_REGION_ERRORS)
 		(void)*put;
-	tnr_driver_ring(usermode->base, submit->token);
+	tnr_driver_ring(usermode->base, submit->submit_token);
 	submit->usermode = 0;
 	tnr_dwell_rung(&worker->dwell, tnr_now());
 }
 
-int tnr_apply_submit(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_receive_submit(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	const struct tnr_wire_submit *submit =
 		tnr_reader_get(frame, struct tnr_wire_submit);
@@ -161,12 +161,12 @@ int tnr_apply_submit(struct tnr_worker *worker, struct tnr_reader *frame)
 
 	if (submit->put.region != worker->submit.put.region ||
 	    submit->put.offset != worker->submit.put.offset)
-		tnr_apply_held_submit(worker);
+		tnr_receive_held_submit(worker);
 	worker->submit = *submit;
 	return 0;
 }
 
-int tnr_apply_peek(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_receive_peek(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	const struct tnr_wire_word *peek =
 		tnr_reader_get(frame, struct tnr_wire_word);

@@ -83,8 +83,8 @@ struct tnr_watch *tnr_real_region_watch(struct tnr_worker *worker,
 					struct tnr_real_region *region,
 					uint32_t page, enum tnr_lane lane)
 {
-	struct tnr_watch *watch = tnr_mirror_add(
-		&worker->mirror, lane, region->base + page * TNR_PAGE_SIZE,
+	struct tnr_watch *watch = tnr_watch_set_add(
+		&worker->watched, lane, region->base + page * TNR_PAGE_SIZE,
 		region->flags & TNR_REGION_PINNED);
 
 	watch->region = region;
@@ -101,7 +101,7 @@ void tnr_real_region_unwatch(struct tnr_worker *worker, struct tnr_watch *watch)
 
 	region->watches[watch->page] = NULL;
 	region->watch_count--;
-	tnr_mirror_remove(&worker->mirror, watch);
+	tnr_watch_set_remove(&worker->watched, watch);
 }
 
 static void unwatch_all(struct tnr_worker *worker,

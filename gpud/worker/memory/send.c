@@ -22,7 +22,7 @@ static void send_word(struct tnr_worker *worker,
 }
 
 /* libcuda checks this count after a wait, so it must not lag the completion. */
-void tnr_publish_error_counts(struct tnr_worker *worker)
+void tnr_send_error_counts(struct tnr_worker *worker)
 {
 	for (size_t i = 0; i < worker->usermodes.count; i++) {
 		struct tnr_real_region *usermode =
@@ -62,8 +62,8 @@ static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
 	size_t sent = 0;
 	uint8_t *space;
 
-	tnr_crew_run(&worker->mirror.crew, check_known, run, count,
-		     run[0]->live);
+	tnr_helpers_run(&worker->watched.helpers, check_known, run, count,
+			run[0]->live);
 	for (size_t i = 0; i < count; i++)
 		content.sent |= (uint64_t)!run[i]->has_known << i;
 
@@ -75,7 +75,7 @@ static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
 						run[i]->twin };
 		sent++;
 	}
-	tnr_crew_copy(&worker->mirror.crew, copies, sent, run[0]->live);
+	tnr_helpers_copy(&worker->watched.helpers, copies, sent, run[0]->live);
 	link->out.size += sent * TNR_PAGE_SIZE;
 	tnr_link_end(link);
 	if (sent == TNR_MAX_FRAME_PAGES)
@@ -84,7 +84,7 @@ static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
 
 static void send_moved(struct tnr_worker *worker)
 {
-	struct tnr_watch_array *moved = &worker->mirror.moved;
+	struct tnr_watch_array *moved = &worker->watched.moved;
 	struct tnr_watch **items = moved->items;
 
 	tnr_watch_array_sort(moved);
@@ -104,16 +104,16 @@ static void send_moved(struct tnr_worker *worker)
 		if (lead->fresh)
 			send_content(worker, items + first, end - first);
 		else
-			tnr_mirror_send(&worker->mirror, &worker->link,
-					items + first, end - first, region->id,
-					worker->batches);
+			tnr_watch_set_send(&worker->watched, &worker->link,
+					   items + first, end - first,
+					   region->id, worker->batches);
 	}
 }
 
 /* A lease counts from the delivery, however long the batch took to make. */
 static void start_leases(struct tnr_worker *worker)
 {
-	struct tnr_watch_array *moved = &worker->mirror.moved;
+	struct tnr_watch_array *moved = &worker->watched.moved;
 	uint64_t now = tnr_now();
 
 	for (size_t i = 0; i < moved->count; i++) {
@@ -134,18 +134,18 @@ static void take_snapshot(struct tnr_worker *worker)
 	uint64_t start = tnr_now();
 
 	tnr_lease_end_costly(worker);
-	tnr_mirror_settle(&worker->mirror);
+	tnr_watch_set_snapshot(&worker->watched);
 	tnr_pace_scanned(&worker->pace, start);
 }
 
 static bool send_snapshot(struct tnr_worker *worker)
 {
 	struct tnr_wire_commit commit = { .ack = worker->batches };
-	struct tnr_mirror *mirror = &worker->mirror;
+	struct tnr_watch_set *set = &worker->watched;
 	bool any_sent = false;
 
-	for (size_t i = 0; i < mirror->moved.count; i++) {
-		struct tnr_watch *watch = mirror->moved.items[i];
+	for (size_t i = 0; i < set->moved.count; i++) {
+		struct tnr_watch *watch = set->moved.items[i];
 
 		if (watch->restless || !watch->push)
 			tnr_lease_close(worker, watch);
@@ -158,47 +158,47 @@ static bool send_snapshot(struct tnr_worker *worker)
 	send_moved(worker);
 	if (worker->fresh_pages)
 		start_leases(worker);
-	tnr_mirror_clear(mirror);
+	tnr_watch_set_clear(set);
 	tnr_lease_end_closed(worker);
 	tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
 	worker->unacked_pages = 0;
 	return any_sent;
 }
 
-bool tnr_publish(struct tnr_worker *worker)
+bool tnr_send_changes_back(struct tnr_worker *worker)
 {
 	take_snapshot(worker);
-	tnr_mirror_complete(&worker->mirror);
-	if (!worker->mirror.moved.count)
+	tnr_watch_set_complete(&worker->watched);
+	if (!worker->watched.moved.count)
 		return false;
-	tnr_publish_error_counts(worker);
+	tnr_send_error_counts(worker);
 	return send_snapshot(worker);
 }
 
-bool tnr_publish_poll(struct tnr_worker *worker)
+bool tnr_send_back_poll(struct tnr_worker *worker)
 {
-	struct tnr_mirror *mirror = &worker->mirror;
+	struct tnr_watch_set *set = &worker->watched;
 
 	tnr_lease_expire(worker);
 	if (tnr_link_congested(&worker->link) ||
 	    tnr_dwell_holds(&worker->dwell, worker->now))
 		return false;
-	if (!tnr_mirror_poll(mirror) &&
+	if (!tnr_watch_set_poll(set) &&
 	    (worker->now < worker->pace.slow_poll_at ||
-	     tnr_mirror_is_all_quick(mirror)))
+	     tnr_watch_set_is_all_quick(set)))
 		return false;
 
 	take_snapshot(worker);
 	/* Flagless pages wait for whatever announces them. */
-	if (!mirror->moved.count)
+	if (!set->moved.count)
 		return false;
-	tnr_publish_error_counts(worker);
+	tnr_send_error_counts(worker);
 	tnr_dwell_found(&worker->dwell, worker->now);
 	/* That register is so slow to read that the last write may have come. */
-	if (tnr_mirror_is_all_quick(mirror) && tnr_mirror_poll(mirror)) {
+	if (tnr_watch_set_is_all_quick(set) && tnr_watch_set_poll(set)) {
 		tnr_dwell_found(&worker->dwell, worker->now);
-		return tnr_publish(worker);
+		return tnr_send_changes_back(worker);
 	}
-	tnr_mirror_complete(mirror);
+	tnr_watch_set_complete(set);
 	return send_snapshot(worker);
 }

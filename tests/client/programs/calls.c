@@ -102,8 +102,8 @@ static void two_lists(int variant tnr_unused)
 			       NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST, &params,
 			       sizeof(params)),
 		    NV_OK);
-	CHECK_EQUAL(ids[0], second->token & 0xfff);
-	CHECK_EQUAL(ids[1], first->token & 0xfff);
+	CHECK_EQUAL(ids[0], second->submit_token & 0xfff);
+	CHECK_EQUAL(ids[1], first->submit_token & 0xfff);
 }
 
 /* With an errno or with a status. */
@@ -288,7 +288,7 @@ static uint32_t alloc_system_memory(struct context *context)
 	return handle;
 }
 
-static void rider_serves_only_its_question(int variant tnr_unused)
+static void prefetched_query_serves_only_its_question(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0), other = *context;
 	uint32_t memory = alloc_system_memory(context);
@@ -303,7 +303,7 @@ static void rider_serves_only_its_question(int variant tnr_unused)
 	CHECK_EQUAL(rm_address_space(&other, memory, MAP_USUAL), 0);
 }
 
-static void rider_does_not_outlive_its_object(int variant tnr_unused)
+static void prefetched_query_does_not_outlive_its_object(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
 	uint32_t memory = alloc_system_memory(context);
@@ -312,7 +312,7 @@ static void rider_does_not_outlive_its_object(int variant tnr_unused)
 	CHECK_EQUAL(rm_address_space(context, memory, MAP_USUAL), 0);
 }
 
-static void rider_needs_success(int variant tnr_unused)
+static void prefetched_query_needs_success(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
 	uint64_t before = context_usage(context).ioctls;
@@ -324,7 +324,7 @@ static void rider_needs_success(int variant tnr_unused)
 }
 
 /* gpud opens a file ahead, which must go when the application's last one does. */
-static void spare_file_is_closed(int variant tnr_unused)
+static void preopened_file_is_closed(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
 	/* Of each node the application's own, and a spare of all but UVM. */
@@ -512,10 +512,12 @@ const struct test_case test_cases[] = {
 	{ "mapping-rules", mapping_rules, 0 },
 	{ "shared-data", shared_data, 0 },
 	{ "out-of-memory", out_of_memory, 0 },
-	{ "rider-other-question", rider_serves_only_its_question, 0 },
-	{ "rider-after-free", rider_does_not_outlive_its_object, 0 },
-	{ "rider-after-failure", rider_needs_success, 0 },
-	{ "spare-file", spare_file_is_closed, 0 },
+	{ "prefetched query-other-question",
+	  prefetched_query_serves_only_its_question, 0 },
+	{ "prefetched query-after-free",
+	  prefetched_query_does_not_outlive_its_object, 0 },
+	{ "prefetched query-after-failure", prefetched_query_needs_success, 0 },
+	{ "spare-file", preopened_file_is_closed, 0 },
 	{ "no-pageable-access", no_pageable_access, 0 },
 	{ "refused-controls", refused, 0 },
 	{ "refused-class", refused, 1 },

@@ -489,33 +489,33 @@ static uint64_t map_page(const struct context *context, uint32_t memory)
 	CHECK(!rm_escape(context->ctl, NV_ESC_RM_MAP_MEMORY, &call,
 			 sizeof(call)));
 	CHECK_EQUAL(call.status, NV_OK);
-	return call.token;
+	return call.map_id;
 }
 
 static uint32_t unmap_page(const struct context *context, uint32_t memory,
-			   uint64_t token)
+			   uint64_t map_id)
 {
 	struct nv_rm_unmap_memory call = { .client = context->client,
 					   .device = context->device,
 					   .memory = memory,
-					   .token = token };
+					   .map_id = map_id };
 
 	CHECK(!rm_escape(context->ctl, NV_ESC_RM_UNMAP_MEMORY, &call,
 			 sizeof(call)));
-	CHECK_EQUAL(call.token, token);
+	CHECK_EQUAL(call.map_id, map_id);
 	return call.status;
 }
 
-static void tokens_hide_addresses(int variant tnr_unused)
+static void map_ids_hide_addresses(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
 	uint32_t memory = new_memory(context, NV01_MEMORY_SYSTEM, PAGE);
-	uint64_t token = map_page(context, memory);
+	uint64_t map_id = map_page(context, memory);
 
-	CHECK_THAT(token, <, SIM_FIRST_TOKEN);
-	CHECK_EQUAL(token % PAGE, 0x123);
-	CHECK_EQUAL(unmap_page(context, memory, token), NV_OK);
-	CHECK_EQUAL(unmap_page(context, memory, token), STATUS_NOT_FOUND);
+	CHECK_THAT(map_id, <, SIM_FIRST_MAP_ID);
+	CHECK_EQUAL(map_id % PAGE, 0x123);
+	CHECK_EQUAL(unmap_page(context, memory, map_id), NV_OK);
+	CHECK_EQUAL(unmap_page(context, memory, map_id), STATUS_NOT_FOUND);
 }
 
 /* The forwarder ends a region before its memory goes, but not its subdevice. */
@@ -597,7 +597,7 @@ const struct test_case test_cases[] = {
 	{ "limit-processes-gpu", limit_spans_processes,
 	  NV01_MEMORY_LOCAL_USER },
 	{ "limit-processes-pinned", limit_spans_processes, NV01_MEMORY_SYSTEM },
-	{ "tokens-hide-addresses", tokens_hide_addresses, 0 },
+	{ "tokens-hide-addresses", map_ids_hide_addresses, 0 },
 	{ "window-keeps-subdevice", window_keeps_subdevice, 0 },
 	{ "window-safe-from-child", window_safe_from_child, 0 },
 	{ "too-many-clients", too_many_clients, 0 },

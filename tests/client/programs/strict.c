@@ -27,7 +27,7 @@ static void *keep_storing(void *bytes)
 	return NULL;
 }
 
-/* A halt must not name a channel that gpud is freeing. */
+/* A pause must not name a channel that gpud is freeing. */
 static void channels_come_and_go(int variant tnr_unused)
 {
 	struct context *context = context_open();

@@ -146,7 +146,7 @@ static void *copy_in_thread(void *context)
 
 	for (unsigned int i = 0; i < port_rounds(3); i++)
 		copy_there_and_back(channel, 5 * PAGE, port_rounds(5),
-				    channel->token << i);
+				    channel->submit_token << i);
 	return NULL;
 }
 

@@ -30,7 +30,7 @@ enum {
 int old_fstat(int version, int fd, struct stat *status);
 __asm__(".symver old_fstat, __fxstat@GLIBC_2.2.5");
 
-static uint64_t passport_of(int ctl, int fd)
+static uint64_t ticket_of(int ctl, int fd)
 {
 	return TELL(ctl, NAME_FD, .value = fd).value;
 }
@@ -210,11 +210,11 @@ static void serves_a_child(int how)
 {
 	int ctl = open_ctl(), fd = open_ctl();
 	struct pollfd wanted = { fd, POLLIN, 0 };
-	uint64_t passport = passport_of(ctl, fd);
+	uint64_t ticket = ticket_of(ctl, fd);
 	pid_t child = how == BY_FORK ? fork() : syscall(SYS_fork);
 
 	if (!child) {
-		CHECK_EQUAL(passport_of(ctl, fd), passport);
+		CHECK_EQUAL(ticket_of(ctl, fd), ticket);
 		TELL(fd, RAISE_EVENT);
 		CHECK_EQUAL(poll(&wanted, 1, -1), 1);
 		close(dup(fd));
@@ -249,7 +249,7 @@ static void receive_file(int socket, void *argument tnr_unused)
 {
 	int fd = peer_receive_fd(socket);
 
-	peer_send(socket, passport_of(open_ctl(), fd));
+	peer_send(socket, ticket_of(open_ctl(), fd));
 }
 
 static void travels_over_a_socket(int variant tnr_unused)
@@ -258,27 +258,27 @@ static void travels_over_a_socket(int variant tnr_unused)
 	int fd = open_ctl();
 
 	peer_send_fd(peer.socket, fd);
-	CHECK_EQUAL(peer_receive(peer.socket), passport_of(fd, fd));
+	CHECK_EQUAL(peer_receive(peer.socket), ticket_of(fd, fd));
 	peer_join(&peer);
 }
 
 static void survives_exec(int variant tnr_unused)
 {
-	const char *inherited = getenv("INHERITED_PASSPORT");
+	const char *inherited = getenv("INHERITED_TICKET");
 	char text[32];
 	pid_t child;
 
 	if (inherited) {
-		CHECK_EQUAL(passport_of(STDIN_FILENO, STDIN_FILENO),
+		CHECK_EQUAL(ticket_of(STDIN_FILENO, STDIN_FILENO),
 			    strtoull(inherited, NULL, 10));
 		return;
 	}
 
 	dup2(open_ctl(), STDIN_FILENO);
-	sprintf(text, "%lu", passport_of(STDIN_FILENO, STDIN_FILENO));
+	sprintf(text, "%lu", ticket_of(STDIN_FILENO, STDIN_FILENO));
 	child = fork();
 	if (!child) {
-		setenv("INHERITED_PASSPORT", text, true);
+		setenv("INHERITED_TICKET", text, true);
 		dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
 		execl("/proc/self/exe", "files", "a file survives exec", NULL);
 		FAIL("cannot exec: %m");

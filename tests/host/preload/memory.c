@@ -66,15 +66,15 @@ static struct region create(uint64_t pages)
 	return region;
 }
 
-static struct order claim(const void *bytes, uint64_t pages)
+static struct order registration(const void *bytes, uint64_t pages)
 {
-	return TELL(ctl, CLAIM, .address = (uintptr_t)bytes,
+	return TELL(ctl, REGISTRATION, .address = (uintptr_t)bytes,
 		    .count = pages * PAGE);
 }
 
-static int try_claim(const void *bytes, uint64_t pages)
+static int try_register(const void *bytes, uint64_t pages)
 {
-	return TRY(ctl, CLAIM, .address = (uintptr_t)bytes,
+	return TRY(ctl, REGISTRATION, .address = (uintptr_t)bytes,
 		   .count = pages * PAGE);
 }
 
@@ -274,11 +274,11 @@ static void costs_little_untouched(int variant tnr_unused)
 	protect(&huge, TNR_ACCESS_READ);
 	CHECK_EQUAL(*word(huge.bytes, 1 << 20), 0);
 	CHECK_EQUAL(new_faults(), 0);
-	CHECK_EQUAL(
-		claim(map_anonymous(NULL, 1 << 21, MAP_SHARED | MAP_NORESERVE),
-		      1 << 21)
-			.value,
-		TNR_CLAIM_ADOPTED);
+	CHECK_EQUAL(registration(map_anonymous(NULL, 1 << 21,
+					       MAP_SHARED | MAP_NORESERVE),
+				 1 << 21)
+			    .value,
+		    TNR_REGISTRATION_REMAPPED);
 
 	CHECK(!setrlimit(RLIMIT_NOFILE, &few_files));
 	for (int i = 0; i < 3000; i++)
@@ -464,43 +464,43 @@ static void dies_of_a_real_fault(int variant tnr_unused)
 	CHECK_EQUAL(WTERMSIG(status_of(child)), SIGSEGV);
 }
 
-static void adopts_only_whole_mappings(int variant tnr_unused)
+static void remaps_only_whole_mappings(int variant tnr_unused)
 {
 	uint8_t *bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	struct order first, again;
 
-	CHECK_EQUAL(claim(bytes, 4).value, TNR_CLAIM_ADOPTED);
+	CHECK_EQUAL(registration(bytes, 4).value, TNR_REGISTRATION_REMAPPED);
 	munmap(bytes, 4 * PAGE);
 	CHECK_EQUAL(counter(ctl, UNMAPS), 1);
 
 	bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	*word(bytes, 2) = 22;
-	first = claim(bytes, 4);
-	CHECK_EQUAL(first.value, TNR_CLAIM_ADOPTED | HAS_CONTENT);
+	first = registration(bytes, 4);
+	CHECK_EQUAL(first.value, TNR_REGISTRATION_REMAPPED | HAS_CONTENT);
 	CHECK_EQUAL(peek(first.memory, 2), 22);
 	CHECK_EQUAL(*word(bytes, 2), 22);
 	CHECK_EQUAL(new_faults(), 1);
 
-	again = claim(bytes + PAGE, 2);
-	CHECK_EQUAL(again.value, TNR_CLAIM_KNOWN);
+	again = registration(bytes + PAGE, 2);
+	CHECK_EQUAL(again.value, TNR_REGISTRATION_KNOWN);
 	CHECK(again.memory == first.memory && again.first == 1);
-	CHECK_EQUAL(try_claim(bytes + PAGE, 4), -EBUSY);
+	CHECK_EQUAL(try_register(bytes + PAGE, 4), -EBUSY);
 
-	CHECK_EQUAL(claim(map_anonymous(NULL, 4, MAP_SHARED), 3).value,
-		    TNR_CLAIM_PINNED);
-	CHECK_EQUAL(claim(map_anonymous(NULL, 4, MAP_PRIVATE), 4).value,
-		    TNR_CLAIM_PINNED);
+	CHECK_EQUAL(registration(map_anonymous(NULL, 4, MAP_SHARED), 3).value,
+		    TNR_REGISTRATION_PINNED);
+	CHECK_EQUAL(registration(map_anonymous(NULL, 4, MAP_PRIVATE), 4).value,
+		    TNR_REGISTRATION_PINNED);
 	bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	if (!fork())
 		_exit(EXIT_SUCCESS);
-	CHECK_EQUAL(claim(bytes, 4).value, TNR_CLAIM_PINNED);
-	CHECK_EQUAL(try_claim(bytes + PAGE, 1), -EBUSY);
+	CHECK_EQUAL(registration(bytes, 4).value, TNR_REGISTRATION_PINNED);
+	CHECK_EQUAL(try_register(bytes + PAGE, 1), -EBUSY);
 
 	bytes = map_anonymous(NULL, 3, MAP_PRIVATE);
 	mprotect(bytes, PAGE, PROT_READ);
 	munmap(bytes + 2 * PAGE, PAGE);
-	CHECK_EQUAL(try_claim(bytes, 2), -EFAULT);
-	CHECK_EQUAL(try_claim(bytes + PAGE, 2), -EFAULT);
+	CHECK_EQUAL(try_register(bytes, 2), -EFAULT);
+	CHECK_EQUAL(try_register(bytes + PAGE, 2), -EFAULT);
 }
 
 static void keeps_a_shared_pin(int variant tnr_unused)
@@ -509,7 +509,7 @@ static void keeps_a_shared_pin(int variant tnr_unused)
 	uint64_t memory;
 
 	map_anonymous(bytes + PAGE, 1, MAP_SHARED);
-	memory = claim(bytes, 4).memory;
+	memory = registration(bytes, 4).memory;
 	*word(bytes, 1) = 11;
 	*word(bytes, 3) = 33;
 
@@ -518,13 +518,13 @@ static void keeps_a_shared_pin(int variant tnr_unused)
 	poke(memory, 2, 22);
 	CHECK(*word(bytes, 0) == 1 && *word(bytes, 2) == 0);
 	CHECK(peek(memory, 1) == 11 && peek(memory, 3) == 33);
-	claim(bytes + PAGE, 3);
+	registration(bytes + PAGE, 3);
 }
 
 static void keeps_a_private_pin(int variant tnr_unused)
 {
 	uint8_t *bytes = map_anonymous(NULL, 4, MAP_PRIVATE);
-	uint64_t memory = claim(bytes, 3).memory;
+	uint64_t memory = registration(bytes, 3).memory;
 
 	CHECK(!mprotect(bytes, 4 * PAGE, PROT_NONE));
 	poke(memory, 1, 11);
@@ -545,7 +545,7 @@ static void keeps_a_pin_that_is_freed(int variant tnr_unused)
 	uint8_t *block = aligned_alloc(PAGE, 1 << 20);
 	unsigned char resident;
 	volatile uintptr_t address = (uintptr_t)block;
-	uint64_t memory = (start(), claim(block, 256).memory);
+	uint64_t memory = (start(), registration(block, 256).memory);
 
 	*word(block, 9) = 99;
 	block = realloc(block, 1 << 24);
@@ -569,27 +569,27 @@ static void pins_a_file_once(int shareable)
 	CHECK(!ftruncate(file, 4 * PAGE));
 	bytes = map(NULL, 5, READ_WRITE, MAP_SHARED, file);
 	alias = map(NULL, 4, READ_WRITE, MAP_SHARED, file);
-	CHECK_EQUAL(try_claim(bytes, 5), -EFAULT);
-	memory = claim(bytes, 2).memory;
+	CHECK_EQUAL(try_register(bytes, 5), -EFAULT);
+	memory = registration(bytes, 2).memory;
 
 	child = fork();
 	if (!child) {
-		CHECK_EQUAL(try_claim(bytes + PAGE, 1), busy);
-		claim(bytes + 2 * PAGE, 2);
+		CHECK_EQUAL(try_register(bytes + PAGE, 1), busy);
+		registration(bytes + 2 * PAGE, 2);
 		exit(EXIT_SUCCESS);
 	}
 	CHECK_EQUAL(status_of(child), 0);
-	CHECK_EQUAL(try_claim(alias, 1), busy);
+	CHECK_EQUAL(try_register(alias, 1), busy);
 	TELL(ctl, DESTROY, memory);
-	claim(alias + PAGE, 1);
+	registration(alias + PAGE, 1);
 }
 
-static void carries_out_wills(int variant tnr_unused)
+static void carries_out_loss_writes(int variant tnr_unused)
 {
 	struct region heir = create(2), other = create(1);
 
-	TELL(ctl, BEQUEATH, heir.memory, 1, .value = 1);
-	TELL(ctl, BEQUEATH, heir.memory, 1, .value = 79);
+	TELL(ctl, ON_LOSS, heir.memory, 1, .value = 1);
+	TELL(ctl, ON_LOSS, heir.memory, 1, .value = 79);
 	*other.bytes = 1;
 	TELL(ctl, FAIL_SESSION);
 	while (!*word(heir.bytes, 1))
@@ -618,12 +618,12 @@ const struct test_case test_cases[] = {
 	{ "an earlier SIGSEGV handler works", shares_sigsegv, BEFORE },
 	{ "a later SIGSEGV handler works", shares_sigsegv, AFTER },
 	{ "a real fault still kills", dies_of_a_real_fault, 0 },
-	{ "only whole mappings are adopted", adopts_only_whole_mappings, 0 },
+	{ "only whole mappings are remapped", remaps_only_whole_mappings, 0 },
 	{ "a pin outlives munmap", keeps_a_private_pin, 0 },
 	{ "a pin outlives mmap", keeps_a_shared_pin, 0 },
 	{ "a pin outlives its heap block", keeps_a_pin_that_is_freed, 0 },
 	{ "a shared file is pinned once", pins_a_file_once, false },
 	{ "a shareable one many times", pins_a_file_once, true },
-	{ "wills are carried out", carries_out_wills, 0 },
+	{ "loss writes are carried out", carries_out_loss_writes, 0 },
 	{ 0 },
 };

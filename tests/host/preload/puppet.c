@@ -71,7 +71,7 @@ void tnr_session_destroy(struct tnr_session *session)
 
 void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
 {
-	if (getrandom(&call->file.passport, sizeof(call->file.passport), 0) < 0)
+	if (getrandom(&call->file.ticket, sizeof(call->file.ticket), 0) < 0)
 		abort();
 	PORT(session, finish, call, 0, NULL, 0);
 }
@@ -82,9 +82,9 @@ static void answer(struct tnr_session *session, struct tnr_call *call,
 	struct order *order = call->owner;
 	struct tnr_write writes[] = {
 		{ call->argument, order, sizeof(*order) },
-		{ order->address, call->errand.data, order->count },
+		{ order->address, call->caller_op.data, order->count },
 	};
-	void *data = call->errand.data;
+	void *data = call->caller_op.data;
 
 	PORT(session, finish, call, error, writes, error ? 0 : data ? 2 : 1);
 	free(data);
@@ -95,7 +95,7 @@ static int obey(struct tnr_session *session, uint64_t file, struct order *order)
 {
 	struct tnr_memory *memory = (void *)order->memory;
 	uint64_t offset = order->first * TNR_PAGE_SIZE;
-	uint64_t will[2] = { order->value };
+	uint64_t loss_write[2] = { order->value };
 
 	switch (order->verb) {
 	case CREATE:
@@ -117,8 +117,8 @@ static int obey(struct tnr_session *session, uint64_t file, struct order *order)
 	case POKE:
 		tnr_put64(memory->view, offset, order->value);
 		break;
-	case BEQUEATH:
-		PORT(session, bequeath, memory, offset, will);
+	case ON_LOSS:
+		PORT(session, on_loss, memory, offset, loss_write);
 		break;
 	case RAISE_EVENT:
 		PORT(session, raise_event, file);
@@ -143,20 +143,21 @@ void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 	order = call->owner = tnr_zalloc(sizeof(*order));
 	memcpy(order, call->head, sizeof(*order));
 
-	call->errand = (struct tnr_errand){
-		.kind = order->verb == NAME_FD ? TNR_ERRAND_NAME_FD :
-			order->verb == CLAIM   ? TNR_ERRAND_CLAIM :
-						 TNR_ERRAND_READ,
+	call->caller_op = (struct tnr_caller_op){
+		.kind = order->verb == NAME_FD ? TNR_CALLER_OP_NAME_FD :
+			order->verb == REGISTRATION ?
+						 TNR_CALLER_OP_REGISTRATION :
+						 TNR_CALLER_OP_READ,
 		.address = order->address,
 		.size = order->count,
 		.fd = order->value,
-		.claim.shareable = PUPPET_SHAREABLE,
+		.registration.shareable = PUPPET_SHAREABLE,
 	};
 	if (order->verb == INCREMENT)
-		call->errand.data = tnr_zalloc(order->count);
+		call->caller_op.data = tnr_zalloc(order->count);
 	if (order->verb == INCREMENT || order->verb == NAME_FD ||
-	    order->verb == CLAIM)
-		PORT(session, errand, call);
+	    order->verb == REGISTRATION)
+		PORT(session, caller_op, call);
 	else
 		answer(session, call, obey(session, call->file.id, order));
 }
@@ -164,19 +165,20 @@ void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
 			int error)
 {
-	const struct tnr_errand *errand = &call->errand;
+	const struct tnr_caller_op *caller_op = &call->caller_op;
 	struct order *order = call->owner;
 
 	if (order->verb == INCREMENT)
 		for (uint64_t i = 0; i < order->count; i++)
-			((uint8_t *)errand->data)[i]++;
+			((uint8_t *)caller_op->data)[i]++;
 	if (order->verb == NAME_FD)
-		order->value = tnr_get64(&errand->file.passport, 16);
-	if (order->verb == CLAIM) {
-		order->memory = (uintptr_t)errand->claim.memory;
-		order->first = errand->claim.first_page;
-		order->value = errand->claim.kind |
-			       (errand->claim.has_content ? HAS_CONTENT : 0);
+		order->value = tnr_get64(&caller_op->file.ticket, 16);
+	if (order->verb == REGISTRATION) {
+		order->memory = (uintptr_t)caller_op->registration.memory;
+		order->first = caller_op->registration.first_page;
+		order->value =
+			caller_op->registration.kind |
+			(caller_op->registration.has_content ? HAS_CONTENT : 0);
 	}
 	answer(session, call, error);
 }

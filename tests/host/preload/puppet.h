@@ -17,12 +17,12 @@
 enum verb {
 	/* Adds 1 to each of @count bytes at @address. */
 	INCREMENT,
-	/* Sets @value to the passport of the descriptor @value. */
+	/* Sets @value to the ticket of the descriptor @value. */
 	NAME_FD,
 	/* Sets @memory to @count new pages, and arms them; writable if @value. */
 	CREATE,
-	/* Claims @count bytes at @address. Sets @memory, @first and @value. */
-	CLAIM,
+	/* Registrations @count bytes at @address. Sets @memory, @first and @value. */
+	REGISTRATION,
 	DESTROY,
 	/* Sets the access @value, and then @value to what protect() returned. */
 	PROTECT,
@@ -30,14 +30,14 @@ enum verb {
 	PEEK,
 	POKE,
 	/* Leaves @value to the first word of page @first. */
-	BEQUEATH,
+	ON_LOSS,
 	RAISE_EVENT,
 	FAIL_SESSION,
 	/* Sets @value to the counter @value. */
 	COUNT,
 };
 
-/* In @value after CLAIM, beside the kind. */
+/* In @value after REGISTRATION, beside the kind. */
 #define HAS_CONTENT 0x100
 
 enum counter {
