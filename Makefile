@@ -9,7 +9,7 @@ TNR_CPPFLAGS := -I. -D_GNU_SOURCE
 TNR_CFLAGS := -std=gnu11 -Wall -Wextra -Werror -fPIC -fvisibility=hidden \
 	-fno-strict-aliasing -fstack-protector-strong -pthread
 TNR_LDFLAGS := -pthread -Wl,--as-needed -Wl,-z,relro,-z,now
-TNR_LIBS := -luring -lseccomp -lssl -lcrypto -linih
+TNR_LIBS := -luring -lseccomp -lssl -lcrypto
 
 # $(call objects,FOLDER): the object file of each C file in FOLDER.
 # $(call all_objects,FOLDER): the same, with the folders in it.

@@ -1,15 +1,9 @@
 // SPDX-License-Identifier: MIT
-/*
- * inih is lenient where we must not be: it splits long lines, joins indented
- * ones, shortens headings and hides empty sections. So it is fed one tidy line
- * at a time, and an empty assignment after each heading.
- */
 #include "lib/config/config.h"
 #include "lib/base/log.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -30,13 +24,9 @@ struct parser {
 	const struct tnr_config_section *sections;
 	void *settings;
 	const char *path, *folder;
-	char *rest;
 	unsigned int line;
 	/* "FILE:LINE" */
 	char origin[PATH_MAX + 16];
-	/* inih has yet to hand over the last line, which was a heading. */
-	bool heading_pending, line_pending;
-	bool failed, quiet;
 
 	const struct tnr_config_section *section;
 	unsigned int heading_line;
@@ -45,12 +35,8 @@ struct parser {
 	uint64_t seen[MAX_SECTIONS];
 };
 
-#define complain(parser, format, ...)                                     \
-	((parser)->failed = true,                                         \
-	 (parser)->quiet ?                                                \
-		 (void)0 :                                                \
-		 tnr_log("%s: " format, (parser)->origin, ##__VA_ARGS__), \
-	 false)
+#define complain(parser, format, ...) \
+	(tnr_log("%s: " format, (parser)->origin, ##__VA_ARGS__), false)
 
 static struct tnr_config_items *
 items_of(const struct tnr_config_section *section, const void *settings)
@@ -101,19 +87,21 @@ static char *unquote(char *text)
 	return trim(text + 1);
 }
 
-static void cut_comment(char *line)
+/* Quotes protect a '#', but not a ';'. */
+static char *cut_comment(char *line)
 {
-	char quote = 0, previous = ' ';
+	char quote = 0, previous = ' ', *c;
 
-	for (; *line; previous = *line++) {
-		if (quote)
-			quote = *line == quote ? 0 : quote;
-		else if (is_quote(*line) && strchr("=:" SPACES, previous))
-			quote = *line;
-		else if (strchr("#;", *line) && strchr(SPACES, previous))
+	for (c = line; *c; previous = *c++) {
+		if (strchr(quote ? ";" : "#;", *c) && strchr(SPACES, previous))
 			break;
+		if (quote)
+			quote = *c == quote ? 0 : quote;
+		else if (is_quote(*c) && strchr("=:" SPACES, previous))
+			quote = *c;
 	}
-	*line = '\0';
+	*c = '\0';
+	return trim(line);
 }
 
 static void set_defaults(const struct tnr_config_section *section, void *base)
@@ -139,7 +127,6 @@ static bool has_required_keys(struct parser *parser,
 		else
 			tnr_log("%s: [%s] needs %s", parser->path,
 				section->name, key->name);
-		parser->failed = true;
 		return false;
 	}
 	return true;
@@ -186,21 +173,26 @@ static bool reject_section(struct parser *parser, const char *problem,
 		snprintf(valid + strlen(valid), sizeof(valid) - strlen(valid),
 			 "%s[%s%s]", *valid ? ", " : "", section->name,
 			 section->item_size ? " NAME" : "");
-	return complain(parser, "'%s' %s; the sections are %s", name, problem,
-			valid);
+	return complain(parser, "'%.200s' %s; the sections are %s", name,
+			problem, valid);
 }
 
-static bool begin_section(struct parser *parser, const char *heading)
+static bool begin_section(struct parser *parser, char *line)
 {
-	char copy[MAX_HEADING + 1], *kind, *name;
-	size_t length;
+	size_t length = strlen(line);
+	char *kind, *name;
 
+	if (strchr(line, ']') != line + length - 1 || length > MAX_HEADING + 2)
+		return complain(
+			parser,
+			"a heading is at most %d characters in [ ], alone on its line",
+			MAX_HEADING);
 	if (!end_item(parser))
 		return false;
-	snprintf(copy, sizeof(copy), "%s", heading);
-	for (char *c = copy; *c; c++)
+	line[length - 1] = '\0';
+	for (char *c = line; *c; c++)
 		*c = tolower((unsigned char)*c);
-	kind = trim(copy);
+	kind = trim(line + 1);
 	length = strcspn(kind, SPACES);
 	name = trim(kind + length);
 
@@ -224,8 +216,8 @@ static bool reject_key(struct parser *parser, const char *name)
 	for_each_named(key, parser->section->keys)
 		snprintf(valid + strlen(valid), sizeof(valid) - strlen(valid),
 			 "%s%s", *valid ? ", " : "", key->name);
-	return complain(parser, "'%s' is not a key of [%s], which has %s", name,
-			parser->section->name, valid);
+	return complain(parser, "'%.200s' is not a key of [%s], which has %s",
+			name, parser->section->name, valid);
 }
 
 static bool set_key(struct parser *parser, const char *name, char *value)
@@ -249,79 +241,24 @@ static bool set_key(struct parser *parser, const char *name, char *value)
 				parser,
 				"the value of %s must end with its closing quote, and cannot hold ' ;'",
 				key->name);
-		parser->failed = tnr_config_set(key, parser->base, value,
-						parser->folder, parser->origin);
-		return !parser->failed;
+		return !tnr_config_set(key, parser->base, value, parser->folder,
+				       parser->origin);
 	}
 	return reject_key(parser, name);
 }
 
-static int take_line(void *context, const char *heading, const char *name,
-		     const char *value)
+static bool parse_line(struct parser *parser, char *line)
 {
-	struct parser *parser = context;
-	char *copy = tnr_format("%s", value);
-	bool taken = parser->heading_pending ? begin_section(parser, heading) :
-					       set_key(parser, name, copy);
+	char *name;
 
-	parser->heading_pending = parser->line_pending = false;
-	free(copy);
-	return taken;
-}
-
-/* Returns the next line that says anything. */
-static char *next_line(struct parser *parser)
-{
-	char *line;
-
-	while ((line = strsep(&parser->rest, "\n"))) {
-		snprintf(parser->origin, sizeof(parser->origin), "%s:%u",
-			 parser->path, ++parser->line);
-		cut_comment(line);
-		line = trim(line);
-		if (*line)
-			break;
-	}
-	return line;
-}
-
-static bool is_well_formed(struct parser *parser, const char *line, size_t room)
-{
-	size_t length = strlen(line);
-
-	if (length > room)
-		return complain(parser,
-				"the line has %zu characters; the most is %zu",
-				length, room);
-	if (*line == '[' && (strchr(line, ']') != line + length - 1 ||
-			     length > MAX_HEADING + 2))
-		return complain(
-			parser,
-			"a heading is at most %d characters in [ ], alone on its line",
-			MAX_HEADING);
-	return true;
-}
-
-static char *give_line(char *out, int size, void *context)
-{
-	struct parser *parser = context;
-	char *line;
-
-	if (parser->line_pending)
-		(void)complain(parser, "expected [SECTION] or KEY = VALUE");
-	if (parser->failed)
-		return NULL;
-	if (parser->heading_pending) {
-		parser->line_pending = true;
-		return strcpy(out, "=");
-	}
-
-	line = next_line(parser);
-	if (!line || !is_well_formed(parser, line, size - 3))
-		return NULL;
-	parser->heading_pending = *line == '[';
-	parser->line_pending = !parser->heading_pending;
-	return strcpy(out, line);
+	if (!*line)
+		return true;
+	if (*line == '[')
+		return begin_section(parser, line);
+	name = strsep(&line, "=:");
+	if (!line)
+		return complain(parser, "expected [SECTION] or KEY = VALUE");
+	return set_key(parser, trim(name), trim(line));
 }
 
 static int load(const char *path, char *text)
@@ -367,11 +304,13 @@ static void normalize(char *text)
 static int parse(struct parser *parser, char *text)
 {
 	normalize(text);
-	parser->rest = text;
-	if (ini_parse_stream(give_line, parser, take_line, parser) &&
-	    !parser->failed)
-		(void)complain(parser, "the line cannot be read");
-	if (parser->failed || !end_item(parser))
+	while (text) {
+		snprintf(parser->origin, sizeof(parser->origin), "%s:%u",
+			 parser->path, ++parser->line);
+		if (!parse_line(parser, cut_comment(strsep(&text, "\n"))))
+			return -EINVAL;
+	}
+	if (!end_item(parser))
 		return -EINVAL;
 
 	for_each_named(section, parser->sections)
@@ -405,22 +344,14 @@ int tnr_config_read(const struct tnr_config_section *sections, void *settings,
 	return error;
 }
 
-bool tnr_config_line_gives(const char *line, const char *name, const char *text)
+bool tnr_config_spells(const char *spelling, const char *text)
 {
-	const struct tnr_config_key keys[] = {
-		{ .name = name, .type = TNR_CONFIG_TEXT }, { 0 }
-	};
-	const struct tnr_config_section sections[] = {
-		{ .name = "trial", .keys = keys }, { 0 }
-	};
-	tnr_scoped char *file = tnr_format("[trial]\n%s", line);
-	tnr_scoped char *value = NULL;
-	struct parser parser = { .sections = sections,
-				 .settings = &value,
-				 .path = "",
-				 .quiet = true };
+	tnr_scoped char *line = tnr_format("=%s", spelling);
+	const char *value;
 
-	return !parse(&parser, file) && value && !strcmp(value, text);
+	normalize(line);
+	value = unquote(trim(cut_comment(line) + 1));
+	return value && !strchr(value, '\n') && !strcmp(value, text);
 }
 
 bool tnr_config_print(const struct tnr_config_section *sections,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * INI files, read into a struct as a table describes it. Link with -linih.
+ * INI files, read into a struct as a table describes it.
  *
  * Line ends, a byte-order mark, spaces and quotes around a value mean nothing,
  * and nor does the case of anything but a text or a path. A comment starts with
@@ -85,9 +85,8 @@ void tnr_config_free(const struct tnr_config_section *sections, void *settings);
  */
 int tnr_config_set(const struct tnr_config_key *key, void *base,
 		   const char *text, const char *folder, const char *origin);
-/* Whether @line, in a file, would set the key @name to exactly @text. */
-bool tnr_config_line_gives(const char *line, const char *name,
-			   const char *text);
+/* Whether @spelling, after a key's '=' in a file, gives exactly @text. */
+bool tnr_config_spells(const char *spelling, const char *text);
 /* tnr_config_print() for the line of one key. */
 bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 			  FILE *out);

@@ -138,7 +138,7 @@ static void log_bad_number(const struct tnr_config_key *key, const char *text,
 			 key->min, key->max);
 	else if (key->min)
 		snprintf(range, sizeof(range), ", at least %" PRIu64, key->min);
-	tnr_log("%s: %s cannot be '%s': give %s%s", origin, key->name, text,
+	tnr_log("%s: %s cannot be '%.200s': give %s%s", origin, key->name, text,
 		numeric[key->type].description, range);
 }
 
@@ -173,7 +173,8 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 	}
 	if (!problem)
 		return 0;
-	tnr_log("%s: %s cannot be '%s': %s", origin, key->name, text, problem);
+	tnr_log("%s: %s cannot be '%.200s': %s", origin, key->name, text,
+		problem);
 	return -EINVAL;
 }
 
@@ -189,14 +190,13 @@ static void print_number(const struct tnr_config_key *key, uint64_t value,
 }
 
 /* Prints nothing unless the reader would get @text back. */
-static bool print_spelled(const char *name, const char *gap, const char *quote,
-			  const char *text, FILE *out)
+static bool print_spelled(const char *gap, const char *quote, const char *text,
+			  FILE *out)
 {
 	tnr_scoped char *value =
 		tnr_format("%s%s%s%s", gap, quote, text, quote);
-	tnr_scoped char *line = tnr_format("%s =%s", name, value);
 
-	if (!tnr_config_line_gives(line, name, text))
+	if (!tnr_config_spells(value, text))
 		return false;
 	fputs(value, out);
 	return true;
@@ -205,15 +205,14 @@ static bool print_spelled(const char *name, const char *gap, const char *quote,
 /* Quotes have no escape, so each spelling is tried, the clearest first. */
 static bool print_text(const char *name, const char *text, FILE *out)
 {
-	if (strchr(text, '"') && print_spelled(name, " ", "'", text, out))
+	if (strchr(text, '"') && print_spelled(" ", "'", text, out))
 		return true;
-	if (strpbrk(text, " \t#;\"'") &&
-	    print_spelled(name, " ", "\"", text, out))
+	if (strpbrk(text, " \t#;\"'") && print_spelled(" ", "\"", text, out))
 		return true;
-	if (print_spelled(name, " ", "", text, out) ||
-	    print_spelled(name, "", "", text, out))
+	if (print_spelled(" ", "", text, out) ||
+	    print_spelled("", "", text, out))
 		return true;
-	tnr_log("a configuration file cannot hold this value of %s, for its length or its characters",
+	tnr_log("a configuration file cannot hold this value of %s, for its characters",
 		name);
 	fprintf(out, " \"%s\"", text);
 	return false;

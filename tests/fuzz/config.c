@@ -53,15 +53,6 @@ static const struct tnr_config_section sections[] = {
 	{}
 };
 
-/* Printing makes a path absolute, and so may make its line too long to read. */
-static bool has_long_line(const char *text)
-{
-	for (; *text; text += strcspn(text, "\n") + 1)
-		if (strcspn(text, "\n") > 190)
-			return true;
-	return false;
-}
-
 /* Returns the settings as printed, or NULL if the file is refused. */
 static char *read_and_print(const void *file, size_t size)
 {
@@ -78,7 +69,7 @@ static char *read_and_print(const void *file, size_t size)
 		REQUIRE(settings.seconds >= 1 && settings.seconds <= 7200);
 		exact = tnr_config_print(sections, &settings, out);
 		fclose(out);
-		REQUIRE(exact || has_long_line(printed));
+		REQUIRE(exact);
 	}
 	tnr_config_free(sections, &settings);
 	close(fd);
@@ -89,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *first = read_and_print(data, size), *second;
 
-	if (first && !has_long_line(first)) {
+	if (first) {
 		second = read_and_print(first, strlen(first));
 		REQUIRE(second && !strcmp(first, second));
 		free(second);

@@ -166,10 +166,14 @@ check "with a copy of the key" cmp new.key /etc/tnr-vgpu/client.key
 
 "$CLI" keygen newer.key
 cp $CONFIG kept.conf
-check "attach refuses a name too long for the file" refuses 'cannot hold this value of server' \
-	"$CLI" attach --no-start --key-file newer.key "$(printf 'name.%.0s' {1..45})invalid"
+check "attach refuses a name too long for a host" complains 2 'the host is too long' \
+	"$CLI" attach --no-start --key-file newer.key "$(printf 'name.%.0s' {1..55})invalid"
 check "and keeps the settings" cmp kept.conf $CONFIG
 check "and the key" cmp new.key /etc/tnr-vgpu/client.key
+
+LONG_NAME=$(printf 'name.%.0s' {1..45})invalid
+"$CLI" attach --no-start "$LONG_NAME" >/dev/null
+check "a long name is saved whole" prints "^server = $LONG_NAME\$" "$CLI" check-config
 
 # Later tests share this boot.
 cp ld.so.cache /etc/

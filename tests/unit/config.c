@@ -92,7 +92,9 @@ static const struct {
 	{ "[main]\ndebug\ncount=x", ":2: expected [SECTION] or KEY = VALUE" },
 	{ "[main]\ndebug", ":2: expected [SECTION]" },
 	{ "[main]\ncount=1\n[main]\nCount=1", ":4: count is set twice" },
-	{ "[main]\ntitle=" WORDY, ":2: the line has 306 characters" },
+	{ "[main]\n" TIMES_10(WORDY) "=1", "abcab' is not a key of [main]" },
+	{ "[main]\ndebug=" TIMES_10(WORDY), "abcab': give yes or no" },
+	{ "[main]\ntitle=\"a ;b\"", ":2: the value of title must end" },
 	{ "[main]\ntitle=\"open", ":2: the value of title must end" },
 	{ "[main]\ndebug=maybe",
 	  ":2: debug cannot be 'maybe': give yes or no" },
@@ -159,6 +161,23 @@ START_TEST(a_relative_path_starts_at_the_file)
 }
 END_TEST
 
+START_TEST(a_long_line_gives_its_whole_value)
+{
+	static const char line[] = "title = " TIMES_10(WORDY) "\n";
+	tnr_scoped char *text = tnr_format("[main]\n%s", line);
+
+	ck_assert_msg(!read_text(text), "%s", output);
+	ck_assert_ptr_nonnull(strstr(output, line));
+}
+END_TEST
+
+START_TEST(a_lone_quote_does_not_hide_a_semicolon)
+{
+	ck_assert_int_eq(read_text("[main]\ntitle = the '90s ; a comment"), 0);
+	ck_assert_ptr_nonnull(strstr(output, "title = \"the '90s\"\n"));
+}
+END_TEST
+
 /* Each holds both quotes and a '#', and can be written in one way only. */
 static const char *const awkward[] = {
 	"title = \"'a' #b\"c\"\n",
@@ -182,7 +201,7 @@ END_TEST
 
 /* A flag can give these. Each would read back as something else, or not at all. */
 static const char *const unwritable[] = {
-	"a ;b", "a ", " a", "a\ndebug = yes", "a\rb", "a\xc2\xa0z", WORDY,
+	"a ;b", "a ", " a", "a\ndebug = yes", "a\rb", "a\xc2\xa0z",
 };
 
 START_TEST(a_value_that_no_file_can_hold_is_named)
@@ -222,6 +241,8 @@ int main(void)
 	tcase_add_loop_test(cases, a_mistake_is_placed_and_explained, 0,
 			    ARRAY_SIZE(wrong));
 	tcase_add_test(cases, a_relative_path_starts_at_the_file);
+	tcase_add_test(cases, a_long_line_gives_its_whole_value);
+	tcase_add_test(cases, a_lone_quote_does_not_hide_a_semicolon);
 	tcase_add_loop_test(cases, what_is_printed_reads_back_the_same, 0,
 			    ARRAY_SIZE(awkward));
 	tcase_add_loop_test(cases, a_value_that_no_file_can_hold_is_named, 0,
