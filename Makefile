@@ -10,6 +10,8 @@ TNR_CFLAGS := -std=gnu11 -Wall -Wextra -Werror -fPIC -fvisibility=hidden \
 	-fno-strict-aliasing -fstack-protector-strong -pthread
 TNR_LDFLAGS := -pthread -Wl,--as-needed -Wl,-z,relro,-z,now
 TNR_LIBS := -luring -lseccomp -lssl -lcrypto
+# For the programs that serve metrics.
+DAEMON_LIBS := $(TNR_LIBS) -lmicrohttpd
 
 # $(call objects,FOLDER): the object file of each C file in FOLDER.
 # $(call all_objects,FOLDER): the same, with the folders in it.

@@ -6,4 +6,4 @@ $(BUILD)/libtnr-gpud.a: $(filter-out %/nvidia.o,$(call all_objects,gpud))
 
 all: $(BUILD)/tnr-gpud
 $(BUILD)/tnr-gpud: $(BUILD)/obj/gpud/driver/nvidia.o $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
-	$(LINK) $(TNR_LIBS)
+	$(LINK) $(DAEMON_LIBS)

@@ -8,4 +8,4 @@ $(call objects,forwarder/module): TNR_CPPFLAGS += $(LIBNL_CFLAGS)
 
 $(BUILD)/tnr-forwarder: $(call objects,forwarder/module) \
 		$(BUILD)/libtnr-forwarder.a $(BUILD)/libtnr.a
-	$(LINK) $(LIBNL_LIBS) $(TNR_LIBS)
+	$(LINK) $(LIBNL_LIBS) $(DAEMON_LIBS)

@@ -1,34 +1,31 @@
 // SPDX-License-Identifier: MIT
+/*
+ * libmicrohttpd speaks HTTP, but does not listen: at its limit it would stop
+ * accepting, so a few silent peers could lock every scraper out.
+ */
 #include "lib/io/metrics.h"
 #include "lib/base/log.h"
 #include "lib/io/net.h"
 
-#include <errno.h>
+#include <microhttpd.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define MAX_SCRAPES 8
-#define MAX_REQUEST_SIZE 4096
 
 struct scrape {
-	struct tnr_metrics *metrics;
-	/* Negative while the slot is free. */
-	int fd;
+	/* All zeros while the slot is free. */
+	struct MHD_Connection *connection;
 	uint64_t accepted_at;
-	struct tnr_op op;
-	char request[MAX_REQUEST_SIZE + 1];
-	size_t received;
-	struct tnr_buffer response;
-	size_t sent;
 };
 
 struct tnr_metrics {
 	struct tnr_loop *loop;
+	struct MHD_Daemon *http;
 	int socket;
-	struct tnr_op accept;
+	struct tnr_op accept, serve;
 	void (*collect)(struct tnr_buffer *out, void *context);
 	void *context;
 	struct scrape scrapes[MAX_SCRAPES];
@@ -81,101 +78,94 @@ void tnr_metrics_sample(struct tnr_buffer *out, const char *name,
 	print(out, "%s %lu\n", labelled ? "}" : "", value);
 }
 
-static void end_scrape(struct scrape *scrape)
+static enum MHD_Result respond(void *context, struct MHD_Connection *connection,
+			       const char *path, const char *method,
+			       const char *version tnr_unused,
+			       const char *upload tnr_unused,
+			       size_t *upload_size tnr_unused,
+			       void **request tnr_unused)
 {
-	if (scrape->fd < 0)
-		return;
-	tnr_loop_cancel(scrape->metrics->loop, &scrape->op);
-	close(scrape->fd);
-	tnr_buffer_free(&scrape->response);
-	*scrape = (struct scrape){ .metrics = scrape->metrics, .fd = -1 };
-}
-
-static void send_response(struct tnr_op *op, int events tnr_unused)
-{
-	struct scrape *scrape = container_of(op, struct scrape, op);
-	ssize_t size = send(scrape->fd, scrape->response.data + scrape->sent,
-			    scrape->response.size - scrape->sent, MSG_NOSIGNAL);
-
-	if (size > 0)
-		scrape->sent += size;
-	if (scrape->sent == scrape->response.size ||
-	    (size < 0 && errno != EAGAIN))
-		end_scrape(scrape);
-	else
-		tnr_loop_poll(scrape->metrics->loop, op, scrape->fd, POLLOUT);
-}
-
-static bool asks_for_metrics(const char *request)
-{
-	static const char start[] = "GET /metrics";
-	size_t size = strlen(start);
-
-	return !strncmp(request, start, size) &&
-	       (request[size] == ' ' || request[size] == '?');
-}
-
-static void respond(struct scrape *scrape)
-{
-	bool found = asks_for_metrics(scrape->request);
+	bool found = !strcmp(method, "GET") && !strcmp(path, "/metrics");
+	struct tnr_metrics *metrics = context;
 	struct tnr_buffer body = { 0 };
+	struct MHD_Response *response;
+	enum MHD_Result result;
 
 	if (found)
-		scrape->metrics->collect(&body, scrape->metrics->context);
+		metrics->collect(&body, metrics->context);
 	else
 		print(&body, "Only GET /metrics is served here.\n");
-
-	print(&scrape->response,
-	      "HTTP/1.1 %s\r\n"
-	      "Content-Type: text/plain; version=0.0.4\r\n"
-	      "Content-Length: %zu\r\n"
-	      "Connection: close\r\n\r\n",
-	      found ? "200 OK" : "404 Not Found", body.size);
-	tnr_buffer_put(&scrape->response, body.data, body.size);
+	response = MHD_create_response_from_buffer(body.size, body.data,
+						   MHD_RESPMEM_MUST_COPY);
 	tnr_buffer_free(&body);
-	scrape->op.done = send_response;
-	send_response(&scrape->op, 0);
+	if (!response)
+		return MHD_NO;
+
+	MHD_add_response_header(response, "Content-Type",
+				"text/plain; version=0.0.4");
+	MHD_add_response_header(response, "Connection", "close");
+	result = MHD_queue_response(connection, found ? 200 : 404, response);
+	MHD_destroy_response(response);
+	return result;
 }
 
-static void read_request(struct tnr_op *op, int events tnr_unused)
+static void track(void *context, struct MHD_Connection *connection, void **slot,
+		  enum MHD_ConnectionNotificationCode event)
 {
-	struct scrape *scrape = container_of(op, struct scrape, op);
-	ssize_t size = recv(scrape->fd, scrape->request + scrape->received,
-			    MAX_REQUEST_SIZE - scrape->received, 0);
+	struct scrape *scrapes = context, *scrape = *slot ?: scrapes;
 
-	if (size > 0)
-		scrape->received += size;
+	if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+		if (scrape->connection == connection)
+			*scrape = (struct scrape){ 0 };
+		return;
+	}
+	/* A free slot counts as older than any. */
+	for (size_t i = 1; i < MAX_SCRAPES; i++)
+		if (scrapes[i].accepted_at < scrape->accepted_at)
+			scrape = &scrapes[i];
+	if (scrape->connection)
+		shutdown(MHD_get_connection_info(
+				 scrape->connection,
+				 MHD_CONNECTION_INFO_CONNECTION_FD)
+				 ->connect_fd,
+			 SHUT_RDWR);
+	*scrape = (struct scrape){ connection, tnr_now() };
+	*slot = scrape;
+}
 
-	if (strstr(scrape->request, "\n\r\n") ||
-	    strstr(scrape->request, "\n\n"))
-		respond(scrape);
-	else if (!size || (size < 0 && errno != EAGAIN) ||
-		 scrape->received == MAX_REQUEST_SIZE)
-		end_scrape(scrape);
-	else
-		tnr_loop_poll(scrape->metrics->loop, op, scrape->fd, POLLIN);
+/* A timeout of zero means work that the epoll descriptor will not announce. */
+static void run(struct MHD_Daemon *http)
+{
+	unsigned long long timeout;
+
+	while (MHD_run(http) && MHD_get_timeout(http, &timeout) && !timeout)
+		;
+}
+
+static void serve(struct tnr_op *op, int events tnr_unused)
+{
+	struct tnr_metrics *metrics =
+		container_of(op, struct tnr_metrics, serve);
+	const union MHD_DaemonInfo *info =
+		MHD_get_daemon_info(metrics->http, MHD_DAEMON_INFO_EPOLL_FD);
+
+	tnr_loop_poll(metrics->loop, op, info->epoll_fd, POLLIN);
+	run(metrics->http);
 }
 
 static void accept_scrape(struct tnr_op *op, int events tnr_unused)
 {
 	struct tnr_metrics *metrics =
 		container_of(op, struct tnr_metrics, accept);
+	const struct sockaddr unnamed = { 0 };
 	int fd = tnr_net_accept(metrics->socket);
-	struct scrape *oldest = metrics->scrapes;
 
 	tnr_loop_poll(metrics->loop, op, metrics->socket, POLLIN);
-	if (fd < 0)
-		return;
-
-	/* A free slot counts as older than any. */
-	for (size_t i = 1; i < MAX_SCRAPES; i++)
-		if (metrics->scrapes[i].accepted_at < oldest->accepted_at)
-			oldest = &metrics->scrapes[i];
-	end_scrape(oldest);
-	oldest->fd = fd;
-	oldest->accepted_at = tnr_now();
-	oldest->op.done = read_request;
-	read_request(&oldest->op, 0);
+	/* It closes @fd even if it fails. */
+	if (fd >= 0)
+		MHD_add_connection(metrics->http, fd, &unnamed,
+				   sizeof(unnamed));
+	run(metrics->http);
 }
 
 struct tnr_metrics *
@@ -190,16 +180,24 @@ tnr_metrics_create(struct tnr_loop *loop, const char *address,
 	if (socket < 0)
 		return NULL;
 	metrics = tnr_zalloc(sizeof(*metrics));
-	metrics->loop = loop;
-	metrics->socket = socket;
-	metrics->collect = collect;
-	metrics->context = context;
-	for (size_t i = 0; i < MAX_SCRAPES; i++) {
-		metrics->scrapes[i].metrics = metrics;
-		metrics->scrapes[i].fd = -1;
+	*metrics = (struct tnr_metrics){ .loop = loop,
+					 .socket = socket,
+					 .accept.done = accept_scrape,
+					 .serve.done = serve,
+					 .collect = collect,
+					 .context = context };
+	metrics->http = MHD_start_daemon(
+		MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL,
+		respond, metrics, MHD_OPTION_NOTIFY_CONNECTION, track,
+		metrics->scrapes, MHD_OPTION_END);
+	if (!metrics->http) {
+		tnr_log("cannot serve metrics: libmicrohttpd did not start");
+		close(socket);
+		free(metrics);
+		return NULL;
 	}
-	metrics->accept.done = accept_scrape;
 	tnr_loop_poll(loop, &metrics->accept, socket, POLLIN);
+	serve(&metrics->serve, 0);
 
 	tnr_net_format_local(socket, local);
 	tnr_log("metrics are at http://%s/metrics", local);
@@ -208,9 +206,9 @@ tnr_metrics_create(struct tnr_loop *loop, const char *address,
 
 void tnr_metrics_destroy(struct tnr_metrics *metrics)
 {
-	for (size_t i = 0; i < MAX_SCRAPES; i++)
-		end_scrape(&metrics->scrapes[i]);
 	tnr_loop_cancel(metrics->loop, &metrics->accept);
+	tnr_loop_cancel(metrics->loop, &metrics->serve);
+	MHD_stop_daemon(metrics->http);
 	close(metrics->socket);
 	free(metrics);
 }

@@ -2,6 +2,7 @@
 /*
  * GET /metrics in Prometheus's text format, served from a loop. It never
  * waits, and a new connection takes the place of the oldest of a few.
+ * Link with $(DAEMON_LIBS).
  */
 #ifndef TNR_METRICS_H
 #define TNR_METRICS_H

@@ -8,7 +8,7 @@ test-programs: $(MODULE_TESTS) $(BUILD)/tests/puppet/tnr-forwarder
 $(BUILD)/tests/puppet/tnr-forwarder: $(BUILD)/obj/tests/guest/puppet.o \
 		$(call objects,forwarder/module) $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
-	$(LINK) $(LIBNL_LIBS) $(TNR_LIBS)
+	$(LINK) $(LIBNL_LIBS) $(DAEMON_LIBS)
 
 $(BUILD)/obj/tests/guest/misuse.o: TNR_CPPFLAGS += $(LIBNL_CFLAGS)
 $(BUILD)/tests/module-misuse: $(BUILD)/obj/forwarder/module/socket.o

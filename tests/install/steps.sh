@@ -12,7 +12,7 @@
 cd "$TEST_TOP" || exit
 export DEBIAN_FRONTEND=noninteractive
 
-BUILD_PACKAGES=(gcc make pkgconf libjansson-dev libnl-genl-3-dev
+BUILD_PACKAGES=(gcc make pkgconf libjansson-dev libmicrohttpd-dev libnl-genl-3-dev
 	libseccomp-dev libssl-dev liburing-dev libxxhash-dev)
 
 quietly() {

@@ -9,7 +9,7 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtnr-forwarder.a \
 		$(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(TNR_LDFLAGS) $(LDFLAGS) -o $@ -Wl,--start-group $^ \
-		-Wl,--end-group $(TNR_LIBS) $(shell $(PKG_CONFIG) --libs check)
+		-Wl,--end-group $(DAEMON_LIBS) $(shell $(PKG_CONFIG) --libs check)
 
 # It never calls the driver, but what it tests refers to one.
 $(BUILD)/tests/unit/worker_send: $(BUILD)/obj/gpud/driver/nvidia.o
