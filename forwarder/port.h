@@ -68,7 +68,7 @@ enum tnr_caller_op_kind {
 	TNR_CALLER_OP_READ,
 	/* Set @file from @fd. Fails with -EBADF unless it is one of ours. */
 	TNR_CALLER_OP_NAME_FD,
-	/* Set @registration, to share the whole pages at @address with the GPU. */
+	/* Share whole pages at @address with the GPU. Sets @registration. */
 	TNR_CALLER_OP_REGISTRATION,
 };
 
@@ -83,12 +83,12 @@ enum tnr_registration_kind {
 	 * tnr_session_unmapped() do not apply to it.
 	 */
 	TNR_REGISTRATION_PINNED,
-	/* It lies inside memory that this session has: REMAPPED or any other. */
+	/* It lies inside memory that this session has, REMAPPED or not. */
 	TNR_REGISTRATION_KNOWN,
 };
 
 /*
- * A registration fails with -EFAULT for a range that is not mapped, -ENOMEM past a
+ * Registering fails with -EFAULT for a range that is not mapped, -ENOMEM past a
  * limit, and -EBUSY where it would give the same memory a second copy on the
  * GPU host: pages that are pinned already, by any session of this machine, or
  * that only partly lie in this session's memory, or lie in another's.
@@ -179,9 +179,10 @@ struct tnr_port_ops {
 			uint64_t first, uint64_t count, enum tnr_access access);
 	/*
 	 * Says what to do with @memory when the session fails, or the
-	 * forwarder dies: store the TNR_LOSS_WRITE_SIZE bytes of @loss_write at @offset,
-	 * unless @loss_write is NULL, and give access WRITE to all of it instead of
-	 * LOST. A later loss write for the same offset replaces the earlier.
+	 * forwarder dies: store the TNR_LOSS_WRITE_SIZE bytes of @loss_write at
+	 * @offset, unless that is NULL, and give access WRITE to all of it
+	 * instead of LOST. A later loss write for the same offset replaces the
+	 * earlier.
 	 */
 	void (*on_loss)(struct tnr_port *port, struct tnr_memory *memory,
 			uint64_t offset, const void *loss_write);
@@ -189,7 +190,7 @@ struct tnr_port_ops {
 	/* Makes one poll() of @file report POLLIN | POLLPRI. */
 	void (*raise_event)(struct tnr_port *port, uint64_t file);
 	/*
-	 * The GPU is lost. Carries out the loss writes, and makes all other memory
+	 * The GPU is lost. Stores the loss writes, and makes all other memory
 	 * LOST. From now on ioctls fail with EIO and poll() reports POLLHUP.
 	 */
 	void (*fail)(struct tnr_port *port);
@@ -256,9 +257,9 @@ int tnr_session_run(struct tnr_session *session);
 void tnr_session_stop(struct tnr_session *session);
 
 /*
- * Finishes each call with -EIO, also one whose caller op is under way, and calls
- * memory_destroy() for each memory. Unless the session has failed, it waits a
- * few seconds at most for gpud to free what the process had.
+ * Finishes each call with -EIO, also one whose caller op is under way, and
+ * calls memory_destroy() for each memory. Unless the session has failed, it
+ * waits a few seconds at most for gpud to free what the process had.
  */
 void tnr_session_destroy(struct tnr_session *session);
 

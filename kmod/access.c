@@ -184,17 +184,17 @@ bool tnr_access_set(struct tnr_memory *memory, unsigned long first,
 		usleep_range(20, 50);
 		mutex_lock(&memory->lock);
 	}
-	if (!memory->fixed)
+	if (!memory->access_is_final)
 		io = apply(memory, first, count, access);
 	mutex_unlock(&memory->lock);
 	return io;
 }
 
-void tnr_access_fix(struct tnr_memory *memory, enum tnr_nl_access access)
+void tnr_access_set_final(struct tnr_memory *memory, enum tnr_nl_access access)
 {
 	mutex_lock(&memory->lock);
-	if (!memory->fixed)
+	if (!memory->access_is_final)
 		apply(memory, 0, memory->count, access);
-	memory->fixed = true;
+	memory->access_is_final = true;
 	mutex_unlock(&memory->lock);
 }

@@ -11,7 +11,7 @@ void tnr_access_exit(struct tnr_memory *memory);
 bool tnr_access_set(struct tnr_memory *memory, unsigned long first,
 		    unsigned long count, enum tnr_nl_access access);
 /* Sets the access to all of it for good, unless that has been done already. */
-void tnr_access_fix(struct tnr_memory *memory, enum tnr_nl_access access);
+void tnr_access_set_final(struct tnr_memory *memory, enum tnr_nl_access access);
 
 static inline bool tnr_access_allows(const struct tnr_memory *memory,
 				     unsigned long index, bool write)
@@ -33,7 +33,7 @@ bool tnr_access_ask(struct tnr_memory *memory, unsigned long index, bool write);
 void tnr_access_zap(struct tnr_memory *memory, unsigned long first,
 		    unsigned long count);
 
-/* Ends an remapping: the forwarder knows the memory, and can be asked. */
+/* Ends a remapping: the forwarder knows the memory, and can be asked. */
 void tnr_access_open(struct tnr_memory *memory);
 
 #endif

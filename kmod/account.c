@@ -22,24 +22,24 @@ static LIST_HEAD(accounts);
 
 struct tnr_account *tnr_account_get(kuid_t user)
 {
-	struct tnr_account *preopened = kzalloc(sizeof(*preopened), GFP_KERNEL);
+	struct tnr_account *spare = kzalloc(sizeof(*spare), GFP_KERNEL);
 	struct tnr_account *account;
 
-	if (!preopened)
+	if (!spare)
 		return NULL;
 
 	mutex_lock(&accounts_lock);
 	list_for_each_entry(account, &accounts, link)
 		if (uid_eq(account->user, user))
 			goto found;
-	account = preopened;
-	preopened = NULL;
+	account = spare;
+	spare = NULL;
 	account->user = user;
 	list_add(&account->link, &accounts);
 found:
 	account->references++;
 	mutex_unlock(&accounts_lock);
-	kfree(preopened);
+	kfree(spare);
 	return account;
 }
 

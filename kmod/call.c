@@ -93,10 +93,10 @@ free_message:
 	return ERR_PTR(error);
 }
 
-/* Runs caller ops until the call is finished. Returns false if it is abandoned. */
+/* Runs caller ops until the call finishes. Returns false if it is abandoned. */
 static bool call_wait(struct tnr_session *session, struct call *call)
 {
-	struct tnr_caller_op caller_op;
+	struct tnr_caller_op op;
 	enum call_state state;
 
 	for (;;) {
@@ -105,7 +105,7 @@ static bool call_wait(struct tnr_session *session, struct call *call)
 
 		mutex_lock(&session->lock);
 		state = call->state;
-		caller_op = call->caller_op;
+		op = call->caller_op;
 		if (state == CALL_WAITING)
 			call->state = CALL_ABANDONED;
 		else if (state == CALL_HAS_CALLER_OP)
@@ -114,7 +114,7 @@ static bool call_wait(struct tnr_session *session, struct call *call)
 
 		if (state != CALL_HAS_CALLER_OP)
 			return state == CALL_FINISHED;
-		tnr_caller_op_run(session, &caller_op);
+		tnr_caller_op_run(session, &op);
 	}
 }
 
@@ -150,7 +150,7 @@ int tnr_call_open(struct tnr_session *session, struct tnr_file_name *name)
 	return result;
 }
 
-/* Sending the argument along saves a caller op. If that fails, so will one. */
+/* Sending the argument along saves a READ, which fails if this does. */
 static struct sk_buff *ioctl_message(u32 node, u32 request, u64 argument)
 {
 	struct sk_buff *message;
@@ -216,21 +216,21 @@ static int missing_call(struct tnr_session *session)
 }
 
 int tnr_call_ask_caller(struct tnr_session *session,
-			const struct tnr_caller_op *caller_op)
+			const struct tnr_caller_op *op)
 {
 	struct call *call;
 	int error = 0;
 
 	mutex_lock(&session->lock);
-	call = xa_load(&session->calls, caller_op->call);
+	call = xa_load(&session->calls, op->call);
 	if (!call) {
 		error = missing_call(session);
 	} else if (call->state == CALL_ABANDONED) {
-		tnr_caller_op_fail(session, caller_op, -EINTR);
+		tnr_caller_op_fail(session, op, -EINTR);
 	} else if (call->state == CALL_HAS_CALLER_OP) {
 		error = -EBUSY;
 	} else {
-		call->caller_op = *caller_op;
+		call->caller_op = *op;
 		call_wake(call, CALL_HAS_CALLER_OP);
 	}
 	mutex_unlock(&session->lock);

@@ -12,7 +12,7 @@ int tnr_call_ioctl(struct tnr_session *session,
 
 /* For the forwarder, which does not. @ticket may be NULL. */
 int tnr_call_ask_caller(struct tnr_session *session,
-			const struct tnr_caller_op *caller_op);
+			const struct tnr_caller_op *op);
 int tnr_call_add_write(struct tnr_session *session, u64 id, u64 address,
 		       const void *data, size_t size);
 int tnr_call_finish(struct tnr_session *session, u64 id, int result,

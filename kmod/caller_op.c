@@ -5,38 +5,35 @@
  */
 #include <linux/file.h>
 
-#include "registration.h"
 #include "caller_op.h"
 #include "file.h"
+#include "registration.h"
 
 static void post_part(struct tnr_session *session,
-		      const struct tnr_caller_op *caller_op,
-		      struct sk_buff *message)
+		      const struct tnr_caller_op *op, struct sk_buff *message)
 {
-	tnr_message_put_u64(message, TNR_NL_A_CALL, caller_op->call);
+	tnr_message_put_u64(message, TNR_NL_A_CALL, op->call);
 	tnr_outbox_post(&session->outbox, message);
 }
 
 static void post_last(struct tnr_session *session,
-		      const struct tnr_caller_op *caller_op,
-		      struct sk_buff *message, int error)
+		      const struct tnr_caller_op *op, struct sk_buff *message,
+		      int error)
 {
 	nla_put_u32(message, TNR_NL_A_ERROR, -error);
-	post_part(session, caller_op, message);
+	post_part(session, op, message);
 }
 
 void tnr_caller_op_fail(struct tnr_session *session,
-			const struct tnr_caller_op *caller_op, int error)
+			const struct tnr_caller_op *op, int error)
 {
-	post_last(session, caller_op, tnr_message_new(TNR_NL_MSG_RESULT),
-		  error);
+	post_last(session, op, tnr_message_new(TNR_NL_MSG_RESULT), error);
 }
 
-static int run_read(struct tnr_session *session,
-		    const struct tnr_caller_op *caller_op)
+static int run_read(struct tnr_session *session, const struct tnr_caller_op *op)
 {
-	const u8 __user *data = u64_to_user_ptr(caller_op->address);
-	size_t size, left = caller_op->size;
+	const u8 __user *data = u64_to_user_ptr(op->address);
+	size_t size, left = op->size;
 	struct sk_buff *message;
 
 	for (;;) {
@@ -48,37 +45,37 @@ static int run_read(struct tnr_session *session,
 		left -= size;
 		if (!left)
 			break;
-		post_part(session, caller_op, message);
+		post_part(session, op, message);
 	}
-	post_last(session, caller_op, message, 0);
+	post_last(session, op, message, 0);
 	return 0;
 }
 
 static int run_name_fd(struct tnr_session *session,
-		       const struct tnr_caller_op *caller_op)
+		       const struct tnr_caller_op *op)
 {
-	struct file *filp = fget(caller_op->fd);
+	struct file *filp = fget(op->fd);
 	struct sk_buff *message;
 
 	if (!filp)
 		return -EBADF;
 
 	message = tnr_message_new(TNR_NL_MSG_RESULT);
-	post_last(session, caller_op, message,
+	post_last(session, op, message,
 		  tnr_file_introduce(session, filp, message));
 	/* Only now, so that the file's release cannot be reported first. */
 	fput(filp);
 	return 0;
 }
 
-static int run_registration(struct tnr_session *session,
-			    const struct tnr_caller_op *caller_op)
+static int run_register(struct tnr_session *session,
+			const struct tnr_caller_op *op)
 {
 	struct sk_buff *message;
 	struct tnr_registration registration;
 	int error;
 
-	error = tnr_registration_make(&registration, session, caller_op);
+	error = tnr_register(&registration, session, op);
 	if (error)
 		return error;
 
@@ -88,22 +85,22 @@ static int run_registration(struct tnr_session *session,
 	tnr_message_put_u64(message, TNR_NL_A_PAGE, registration.first);
 	if (registration.has_content)
 		nla_put_flag(message, TNR_NL_A_HAS_CONTENT);
-	post_last(session, caller_op, message, 0);
+	post_last(session, op, message, 0);
 	tnr_registration_reported(&registration);
 	return 0;
 }
 
 void tnr_caller_op_run(struct tnr_session *session,
-		       const struct tnr_caller_op *caller_op)
+		       const struct tnr_caller_op *op)
 {
 	int error;
 
-	if (caller_op->kind == TNR_NL_CMD_READ)
-		error = run_read(session, caller_op);
-	else if (caller_op->kind == TNR_NL_CMD_NAME_FD)
-		error = run_name_fd(session, caller_op);
+	if (op->kind == TNR_NL_CMD_READ)
+		error = run_read(session, op);
+	else if (op->kind == TNR_NL_CMD_NAME_FD)
+		error = run_name_fd(session, op);
 	else
-		error = run_registration(session, caller_op);
+		error = run_register(session, op);
 	if (error)
-		tnr_caller_op_fail(session, caller_op, error);
+		tnr_caller_op_fail(session, op, error);
 }

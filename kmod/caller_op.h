@@ -5,7 +5,7 @@
 #include "session.h"
 
 struct tnr_caller_op {
-	/* TNR_NL_CMD_READ, TNR_NL_CMD_NAME_FD or TNR_NL_CMD_REGISTRATION. */
+	/* TNR_NL_CMD_READ, TNR_NL_CMD_NAME_FD or TNR_NL_CMD_REGISTER. */
 	enum tnr_nl_type kind;
 	u64 call;
 	u64 address;
@@ -16,10 +16,10 @@ struct tnr_caller_op {
 	char shareable[TNR_NL_MAX_STRING];
 };
 
-/* Each posts the caller op's result. Only the calling thread can run it. */
+/* Each posts the result of @op. Only the calling thread can run it. */
 void tnr_caller_op_run(struct tnr_session *session,
-		       const struct tnr_caller_op *caller_op);
+		       const struct tnr_caller_op *op);
 void tnr_caller_op_fail(struct tnr_session *session,
-			const struct tnr_caller_op *caller_op, int error);
+			const struct tnr_caller_op *op, int error);
 
 #endif

@@ -11,8 +11,8 @@
 #include "control.h"
 #include "file.h"
 #include "forwarder.h"
-#include "view.h"
 #include "loss_write.h"
+#include "view.h"
 
 struct control {
 	/* Stored with release, so that it vouches for the session. */
@@ -114,14 +114,15 @@ static int protect(struct tnr_memory *memory, const union argument *argument)
 			      protect->access);
 }
 
-static int on_loss(struct tnr_memory *memory, const union argument *argument)
+static int set_on_loss(struct tnr_memory *memory,
+		       const union argument *argument)
 {
 	const struct tnr_nl_on_loss *on_loss = &argument->on_loss;
 
 	if (on_loss->flags & ~TNR_NL_ON_LOSS_STORE || on_loss->reserved)
 		return -EINVAL;
 	return tnr_loss_write_add(memory, on_loss->offset,
-				  on_loss->flags ? on_loss->loss_write : NULL);
+				  on_loss->flags ? on_loss->bytes : NULL);
 }
 
 static int with_memory(struct tnr_session *session,
@@ -162,7 +163,7 @@ static long control_ioctl(struct file *file, unsigned int request,
 	case TNR_NL_IOC_PROTECT:
 		return with_memory(session, protect, &argument);
 	case TNR_NL_IOC_ON_LOSS:
-		return with_memory(session, on_loss, &argument);
+		return with_memory(session, set_on_loss, &argument);
 	case TNR_NL_IOC_FAIL:
 		tnr_session_fail(session);
 		return 0;

@@ -2,24 +2,23 @@
 /*
  * What becomes of memory when its session fails. An application that spins on
  * memory makes no system call that could fail. So the forwarder says in advance
- * which bytes will end the spin, and they are stored even if it is dead by then.
+ * which bytes will end the spin, and they are stored even if it has died.
  */
 #include <linux/highmem.h>
 
 #include "access.h"
-#include "pin.h"
 #include "loss_write.h"
+#include "pin.h"
 
-int tnr_loss_write_add(struct tnr_memory *memory, u64 offset,
-		       const u8 *loss_write)
+int tnr_loss_write_add(struct tnr_memory *memory, u64 offset, const u8 *bytes)
 {
 	u8 *copy = NULL, *old = NULL;
 
-	if (loss_write) {
+	if (bytes) {
 		if (offset >
 		    (memory->count << PAGE_SHIFT) - TNR_NL_LOSS_WRITE_SIZE)
 			return -EINVAL;
-		copy = kmemdup(loss_write, TNR_NL_LOSS_WRITE_SIZE, GFP_KERNEL);
+		copy = kmemdup(bytes, TNR_NL_LOSS_WRITE_SIZE, GFP_KERNEL);
 		if (!copy)
 			return -ENOMEM;
 	}
@@ -28,7 +27,7 @@ int tnr_loss_write_add(struct tnr_memory *memory, u64 offset,
 	if (copy)
 		old = xa_store(&memory->loss_writes, offset, copy, GFP_KERNEL);
 	if (!xa_is_err(old))
-		memory->kept = true;
+		memory->survives_loss = true;
 	mutex_unlock(&memory->session->lock);
 
 	kfree(xa_is_err(old) ? copy : old);
@@ -38,15 +37,15 @@ int tnr_loss_write_add(struct tnr_memory *memory, u64 offset,
 void tnr_loss_writes_free(struct tnr_memory *memory)
 {
 	unsigned long offset;
-	u8 *loss_write;
+	u8 *bytes;
 
-	xa_for_each(&memory->loss_writes, offset, loss_write)
-		kfree(loss_write);
+	xa_for_each(&memory->loss_writes, offset, bytes)
+		kfree(bytes);
 	xa_destroy(&memory->loss_writes);
 }
 
 static void store(struct tnr_memory *memory, unsigned long offset,
-		  const u8 *loss_write)
+		  const u8 *bytes)
 {
 	size_t size, left = TNR_NL_LOSS_WRITE_SIZE;
 	unsigned long index;
@@ -55,14 +54,14 @@ static void store(struct tnr_memory *memory, unsigned long offset,
 	if (memory->pin && !memory->pin->writable)
 		return;
 
-	for (; left; left -= size, offset += size, loss_write += size) {
+	for (; left; left -= size, offset += size, bytes += size) {
 		index = offset >> PAGE_SHIFT;
 		size = min_t(size_t, left, PAGE_SIZE - offset_in_page(offset));
 		if (memory->pin)
 			page = memory->pin->pages[index];
 		else
 			page = tnr_memory_page(memory, index, __GFP_NOFAIL);
-		memcpy_to_page(page, offset_in_page(offset), loss_write, size);
+		memcpy_to_page(page, offset_in_page(offset), bytes, size);
 	}
 }
 
@@ -70,16 +69,17 @@ void tnr_loss_writes_execute(struct tnr_session *session)
 {
 	struct tnr_memory *memory;
 	unsigned long id, offset;
-	u8 *loss_write;
+	u8 *bytes;
 
 	lockdep_assert_held(&session->lock);
 
 	xa_for_each(&session->memories, id, memory) {
-		xa_for_each(&memory->loss_writes, offset, loss_write)
-			store(memory, offset, loss_write);
+		xa_for_each(&memory->loss_writes, offset, bytes)
+			store(memory, offset, bytes);
 	}
-	/* Only now, so that no thread runs on and finds a loss write missing. */
+	/* Only now, so that no thread runs on and misses a loss write. */
 	xa_for_each(&session->memories, id, memory)
-		tnr_access_fix(memory, memory->kept ? TNR_NL_ACCESS_WRITE :
-						      TNR_NL_ACCESS_LOST);
+		tnr_access_set_final(memory, memory->survives_loss ?
+						     TNR_NL_ACCESS_WRITE :
+						     TNR_NL_ACCESS_LOST);
 }

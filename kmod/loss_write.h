@@ -4,12 +4,14 @@
 
 #include "memory.h"
 
-/* @loss_write is TNR_NL_LOSS_WRITE_SIZE bytes, or NULL to store nothing. */
-int tnr_loss_write_add(struct tnr_memory *memory, u64 offset,
-		       const u8 *loss_write);
+/* @bytes is TNR_NL_LOSS_WRITE_SIZE long, or NULL to store nothing. */
+int tnr_loss_write_add(struct tnr_memory *memory, u64 offset, const u8 *bytes);
 void tnr_loss_writes_free(struct tnr_memory *memory);
 
-/* Fixes the access to all memory of a failed session, whose lock the caller holds. */
+/*
+ * Stores the loss writes of a failed session, and sets the access to all its
+ * memory for good. The caller holds session->lock.
+ */
 void tnr_loss_writes_execute(struct tnr_session *session);
 
 #endif

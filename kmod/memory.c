@@ -6,10 +6,10 @@
 #include <linux/sched/mm.h>
 
 #include "access.h"
-#include "remap.h"
+#include "loss_write.h"
 #include "memory.h"
 #include "pin.h"
-#include "loss_write.h"
+#include "remap.h"
 
 struct page *tnr_memory_page(struct tnr_memory *memory, unsigned long index,
 			     gfp_t gfp)
@@ -234,7 +234,7 @@ void tnr_memory_destroy(struct tnr_memory *memory)
 		return;
 
 	tnr_pin_disown(memory->pin);
-	tnr_access_fix(memory, TNR_NL_ACCESS_LOST);
+	tnr_access_set_final(memory, TNR_NL_ACCESS_LOST);
 	mutex_lock(&memory->lock);
 	leave = retire(memory);
 	mutex_unlock(&memory->lock);
@@ -249,7 +249,7 @@ void tnr_memories_destroy(struct tnr_session *session)
 	unsigned long id;
 	void *entry;
 
-	/* An remapping that fails may destroy an entry meanwhile. */
+	/* A remapping that fails may destroy an entry meanwhile. */
 	xa_for_each(&session->memories, id, entry) {
 		memory = tnr_memory_find(session, id);
 		if (memory) {

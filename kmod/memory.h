@@ -43,18 +43,21 @@ struct tnr_memory {
 	struct tnr_page_bits bits;
 	ktime_t owed_until;
 	/* The forwarder can no longer change the access. */
-	bool fixed;
+	bool access_is_final;
 	/* The thread that is remapping it, until the forwarder knows of it. */
 	struct task_struct *remapper;
 	vm_flags_t remapped_flags;
-	/* Mappings, armed files and registrations. The first makes it a session's user. */
+	/*
+	 * Mappings, armed files and registrations. The first makes it a
+	 * session's user.
+	 */
 	unsigned int users;
 	bool holds_session;
 	/* It has lost its last user or was destroyed, and gets no new one. */
 	bool retired;
 
 	/* Guarded by session->lock. */
-	bool kept;
+	bool survives_loss;
 	struct xarray loss_writes;
 };
 

@@ -116,7 +116,7 @@ static int handle_withdraw(const struct request *request)
 static int handle_caller_op(const struct request *request)
 {
 	const struct nlattr *path = request->attributes[TNR_NL_A_PATH];
-	struct tnr_caller_op caller_op = {
+	struct tnr_caller_op op = {
 		.kind = request->type,
 		.call = get_u64(request, TNR_NL_A_CALL),
 		.address = get_u64(request, TNR_NL_A_ADDRESS),
@@ -125,13 +125,11 @@ static int handle_caller_op(const struct request *request)
 		.read_only = request->attributes[TNR_NL_A_READ_ONLY],
 	};
 
-	if (caller_op.kind == TNR_NL_CMD_READ &&
-	    caller_op.size > TNR_NL_MAX_TRANSFER)
+	if (op.kind == TNR_NL_CMD_READ && op.size > TNR_NL_MAX_TRANSFER)
 		return -E2BIG;
 	if (path)
-		nla_strscpy(caller_op.shareable, path,
-			    sizeof(caller_op.shareable));
-	return tnr_call_ask_caller(request->session, &caller_op);
+		nla_strscpy(op.shareable, path, sizeof(op.shareable));
+	return tnr_call_ask_caller(request->session, &op);
 }
 
 static int handle_write(const struct request *request)
@@ -182,8 +180,8 @@ static const struct command {
 			      A(CALL) | A(ADDRESS) | A(SIZE) },
 	[TNR_NL_CMD_NAME_FD] = { handle_caller_op, TNR_ROLE_SESSION,
 				 A(CALL) | A(FD) },
-	[TNR_NL_CMD_REGISTRATION] = { handle_caller_op, TNR_ROLE_SESSION,
-				      A(CALL) | A(ADDRESS) | A(SIZE) },
+	[TNR_NL_CMD_REGISTER] = { handle_caller_op, TNR_ROLE_SESSION,
+				  A(CALL) | A(ADDRESS) | A(SIZE) },
 	[TNR_NL_CMD_WRITE] = { handle_write, TNR_ROLE_SESSION,
 			       A(CALL) | A(ADDRESS) | A(DATA) },
 	[TNR_NL_CMD_FINISH] = { handle_finish, TNR_ROLE_SESSION,

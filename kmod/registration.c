@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* Decides how memory that the application already has is shown to the forwarder. */
+/* Decides how memory that the application has is shown to the forwarder. */
 #include "access.h"
-#include "remap.h"
-#include "registration.h"
 #include "mapping.h"
 #include "pin.h"
+#include "registration.h"
+#include "remap.h"
 
 /* What lies in a range of the current process. */
 struct survey {
@@ -36,11 +36,9 @@ static unsigned long page_at(const struct vm_area_struct *vma,
 	return vma->vm_pgoff + ((address - vma->vm_start) >> PAGE_SHIFT);
 }
 
-static int survey_range(struct survey *survey,
-			const struct tnr_caller_op *caller_op)
+static int survey_range(struct survey *survey, const struct tnr_caller_op *op)
 {
-	const unsigned long start = caller_op->address,
-			    end = start + caller_op->size;
+	const unsigned long start = op->address, end = start + op->size;
 	struct vm_area_struct *vma;
 	struct tnr_memory *memory;
 	unsigned long at;
@@ -57,21 +55,21 @@ static int survey_range(struct survey *survey,
 	for (at = start; at < end; at = vma->vm_end) {
 		vma = vma_lookup(current->mm, at);
 		if (!vma || !(vma->vm_flags & (VM_READ | VM_WRITE)) ||
-		    !(vma->vm_flags & VM_WRITE || caller_op->read_only))
+		    !(vma->vm_flags & VM_WRITE || op->read_only))
 			return -EFAULT;
 		if (tnr_mapping_memory(vma) != memory)
 			return -EBUSY;
 		if (memory && page_at(vma, at) - survey->first !=
 				      (at - start) >> PAGE_SHIFT)
 			return -EBUSY;
-		survey->shareable &= is_shareable(vma, caller_op->shareable);
+		survey->shareable &= is_shareable(vma, op->shareable);
 	}
 
 	survey->memory = memory;
 	if (memory)
 		tnr_memory_get(memory);
 	else
-		tnr_remapping_prepare(&survey->remapping, vma, start, end);
+		tnr_remap_prepare(&survey->remapping, vma, start, end);
 	return 0;
 }
 
@@ -98,14 +96,12 @@ static int register_known(struct tnr_registration *registration,
 
 static int register_pinned(struct tnr_registration *registration,
 			   struct tnr_session *session,
-			   const struct tnr_caller_op *caller_op,
-			   bool shareable)
+			   const struct tnr_caller_op *op, bool shareable)
 {
-	const unsigned long count = caller_op->size >> PAGE_SHIFT;
+	const unsigned long count = op->size >> PAGE_SHIFT;
 	struct tnr_pin *pin;
 
-	pin = tnr_pin_create(caller_op->address, count, caller_op->read_only,
-			     shareable);
+	pin = tnr_pin_create(op->address, count, op->read_only, shareable);
 	if (IS_ERR(pin))
 		return PTR_ERR(pin);
 
@@ -114,23 +110,21 @@ static int register_pinned(struct tnr_registration *registration,
 	return PTR_ERR_OR_ZERO(registration->memory);
 }
 
-int tnr_registration_make(struct tnr_registration *registration,
-			  struct tnr_session *session,
-			  const struct tnr_caller_op *caller_op)
+int tnr_register(struct tnr_registration *registration,
+		 struct tnr_session *session, const struct tnr_caller_op *op)
 {
 	struct survey survey = {};
 	int error;
 
 	*registration = (struct tnr_registration){};
-	if (!caller_op->size ||
-	    !PAGE_ALIGNED(caller_op->address | caller_op->size))
+	if (!op->size || !PAGE_ALIGNED(op->address | op->size))
 		return -EINVAL;
-	if (caller_op->address + caller_op->size < caller_op->address)
+	if (op->address + op->size < op->address)
 		return -EFAULT;
 
 	if (mmap_read_lock_killable(current->mm))
 		return -EINTR;
-	error = survey_range(&survey, caller_op);
+	error = survey_range(&survey, op);
 	mmap_read_unlock(current->mm);
 	if (error)
 		return error;
@@ -142,8 +136,7 @@ int tnr_registration_make(struct tnr_registration *registration,
 		if (error != -EAGAIN)
 			return error;
 	}
-	return register_pinned(registration, session, caller_op,
-			       survey.shareable);
+	return register_pinned(registration, session, op, survey.shareable);
 }
 
 void tnr_registration_reported(struct tnr_registration *registration)

@@ -12,8 +12,8 @@
 #include <linux/sched/signal.h>
 
 #include "access.h"
-#include "remap.h"
 #include "mapping.h"
+#include "remap.h"
 
 static bool is_shared_anonymous(const struct vm_area_struct *vma)
 {
@@ -45,9 +45,9 @@ static bool has_pinned_pages(struct file *file)
 	return false;
 }
 
-void tnr_remapping_prepare(struct tnr_remapping *remapping,
-			   struct vm_area_struct *vma, unsigned long start,
-			   unsigned long end)
+void tnr_remap_prepare(struct tnr_remapping *remapping,
+		       struct vm_area_struct *vma, unsigned long start,
+		       unsigned long end)
 {
 	struct file *file = vma->vm_file;
 

@@ -5,16 +5,16 @@
 #include "registration.h"
 
 struct tnr_remapping {
-	/* A reference to the mapping's file, or NULL if it cannot be remapped. */
+	/* A reference to the mapping's file; NULL if it cannot be remapped. */
 	struct file *original;
 	unsigned long address, size;
 	vm_flags_t flags;
 };
 
 /* Under mmap_lock: looks at whether @vma is the range, and nobody else's. */
-void tnr_remapping_prepare(struct tnr_remapping *remapping,
-			   struct vm_area_struct *vma, unsigned long start,
-			   unsigned long end);
+void tnr_remap_prepare(struct tnr_remapping *remapping,
+		       struct vm_area_struct *vma, unsigned long start,
+		       unsigned long end);
 
 /* Drops the reference. After -EAGAIN the mapping can still be pinned. */
 int tnr_remap(struct tnr_registration *registration,

@@ -10,9 +10,9 @@
 
 #include "call.h"
 #include "file.h"
+#include "loss_write.h"
 #include "memory.h"
 #include "session.h"
-#include "loss_write.h"
 
 /* Guards the three below. */
 static DEFINE_MUTEX(sessions_lock);
@@ -155,7 +155,7 @@ void tnr_session_fail(struct tnr_session *session)
 	mutex_lock(&session->lock);
 	if (!session->failed) {
 		WRITE_ONCE(session->failed, true);
-		/* First, so that whoever gets an error finds the loss writes stored. */
+		/* First, so that whoever gets an error finds them stored. */
 		tnr_loss_writes_execute(session);
 		tnr_calls_abort(session);
 		tnr_files_hang_up(session);

@@ -39,11 +39,11 @@
  * Calls
  * -----
  * An application thread that opens a node, or makes an ioctl, waits until
- * FINISH. Before that the forwarder may send it on caller ops (READ, NAME_FD,
- * REGISTRATION), one at a time, each answered by RESULT. The call of a thread that was
- * killed still needs its FINISH: its caller ops end with EINTR, and a file that it
- * opened is released. Once the session has failed, commands that name a call
- * do nothing.
+ * FINISH. Before that the forwarder may have it run caller ops (READ, NAME_FD,
+ * REGISTER), one at a time, each answered by RESULT. The call of a thread that
+ * was killed still needs its FINISH: its caller ops end with EINTR, and a file
+ * that it opened is released. Once the session has failed, commands that name a
+ * call do nothing.
  *
  * Memory
  * ------
@@ -153,12 +153,12 @@ enum tnr_nl_type {
 	 * in the view. A shared file whose name, without its folder, starts with
 	 * PATH may be pinned more than once.
 	 *
-	 * The RESULT has REGISTRATION, MEMORY, PAGE (where the range starts) and
-	 * [HAS_CONTENT]; or EFAULT if the range is not mapped, ENOMEM past a
-	 * limit, and EBUSY if it is pinned already, lies partly in a memory, or
-	 * lies in another session's.
+	 * The RESULT has REGISTRATION, MEMORY, PAGE (where the range starts)
+	 * and [HAS_CONTENT]; or EFAULT if the range is not mapped, ENOMEM past
+	 * a limit, and EBUSY if it is pinned already, lies partly in a memory,
+	 * or lies in another session's.
 	 */
-	TNR_NL_CMD_REGISTRATION,
+	TNR_NL_CMD_REGISTER,
 	/* CALL, ADDRESS, DATA. The caller stores it, in order, after FINISH. */
 	TNR_NL_CMD_WRITE,
 	/* CALL, ERROR, [TICKET], which an open that succeeded must have. */
@@ -182,8 +182,8 @@ enum tnr_nl_type {
 	 */
 	TNR_NL_MSG_IOCTL,
 	/*
-	 * CALL, [DATA], [ERROR], and what the caller op names. ERROR marks the last
-	 * RESULT of a caller op; each DATA continues the one before.
+	 * CALL, [DATA], [ERROR], and what the caller op names. ERROR marks the
+	 * last RESULT of a caller op; each DATA continues the one before.
 	 */
 	TNR_NL_MSG_RESULT,
 	/* FILE. Goes to each session that has used the file. */
@@ -222,7 +222,7 @@ enum tnr_nl_attribute {
 	TNR_NL_A_FD, /* u32 */
 	TNR_NL_A_ERROR, /* u32: 0, or a positive errno below 512 */
 	TNR_NL_A_READ_ONLY, /* flag */
-	TNR_NL_A_REGISTRATION, /* u32: enum tnr_nl_claim */
+	TNR_NL_A_REGISTRATION, /* u32: enum tnr_nl_registration */
 	TNR_NL_A_HAS_CONTENT, /* flag: without it, remapped memory is zero */
 	TNR_NL_A_MEMORY, /* u64 */
 	TNR_NL_A_PAGE, /* u64 */
@@ -284,7 +284,7 @@ struct tnr_nl_protect {
 struct tnr_nl_on_loss {
 	__u64 memory;
 	__u64 offset;
-	__u8 loss_write[TNR_NL_LOSS_WRITE_SIZE];
+	__u8 bytes[TNR_NL_LOSS_WRITE_SIZE];
 	__u32 flags;
 	__u32 reserved;
 };
@@ -293,8 +293,9 @@ struct tnr_nl_on_loss {
 
 #define TNR_NL_IOC_CREATE _IOWR(TNR_NL_IOC, 1, struct tnr_nl_create)
 /*
- * Forgets a memory. What the application still maps of it is LOST, unless a
- * will has been carried out. The pages go when the view is unmapped as well.
+ * Forgets a memory. What the application still maps of it is LOST, unless the
+ * session has failed and ON_LOSS gave it WRITE. The pages go when the view is
+ * unmapped as well.
  */
 #define TNR_NL_IOC_DESTROY _IOW(TNR_NL_IOC, 2, __u64)
 /* Lets the application map pages through a file. EBUSY the second time. */
@@ -309,11 +310,12 @@ struct tnr_nl_on_loss {
 #define TNR_NL_IOC_PROTECT _IOW(TNR_NL_IOC, 4, struct tnr_nl_protect)
 /*
  * On failure the memory is to get access WRITE instead of LOST, and with
- * TNR_NL_ON_LOSS_STORE the loss write is to be stored at the offset first.
+ * TNR_NL_ON_LOSS_STORE the bytes, its loss write, are to be stored at the
+ * offset first.
  */
 #define TNR_NL_IOC_ON_LOSS _IOW(TNR_NL_IOC, 5, struct tnr_nl_on_loss)
 /*
- * Carries out the loss writes and makes all other memory LOST, for good. Calls fail
+ * Stores the loss writes and makes all other memory LOST, for good. Calls fail
  * with EIO, those under way too, and poll() reports POLLHUP.
  */
 #define TNR_NL_IOC_FAIL _IO(TNR_NL_IOC, 6)

@@ -172,8 +172,9 @@ struct tnr_wire_open {
  * One that registers the application's memory finds it in @region from
  * @first_page on.
  *
- * The pieces of up to TNR_MAX_RIDERS prefetched queries may follow: RM_CONTROLs on the same
- * file. Each runs once the ioctl, and the prefetched queries before it, have succeeded.
+ * The pieces of up to TNR_MAX_PREFETCHED prefetched queries may follow:
+ * RM_CONTROLs on the same file. Each runs once the ioctl, and the queries
+ * before it, have succeeded.
  *
  * A PAUSE is the control FIFO_DISABLE_CHANNELS, which also enables them again.
  * It has run before the next frame is taken, and has no reply: if it fails, the
@@ -269,7 +270,7 @@ struct tnr_wire_word {
 	uint64_t offset;
 };
 
-/* Stores @put, and then @submit_token to the doorbell of the region @usermode. */
+/* Stores @put, and then @submit_token to the doorbell of region @usermode. */
 struct tnr_wire_submit {
 	struct tnr_wire_word put;
 	uint32_t usermode, submit_token;

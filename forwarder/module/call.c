@@ -16,7 +16,7 @@ _Static_assert(sizeof(struct tnr_ticket) == TNR_NL_TICKET_SIZE &&
 struct tnr_module_call {
 	struct tnr_call call;
 	uint64_t id;
-	bool is_open, on_caller_op;
+	bool is_open, in_caller_op;
 	/* How much of a READ has arrived. */
 	uint64_t received;
 };
@@ -85,40 +85,39 @@ void tnr_module_caller_op(struct tnr_port *port, struct tnr_call *call)
 	static const enum tnr_nl_type types[] = {
 		[TNR_CALLER_OP_READ] = TNR_NL_CMD_READ,
 		[TNR_CALLER_OP_NAME_FD] = TNR_NL_CMD_NAME_FD,
-		[TNR_CALLER_OP_REGISTRATION] = TNR_NL_CMD_REGISTRATION,
+		[TNR_CALLER_OP_REGISTRATION] = TNR_NL_CMD_REGISTER,
 	};
 	struct tnr_process *process = tnr_process_of(port);
 	struct tnr_module_call *own = module_call_of(call);
-	const struct tnr_caller_op *caller_op = &call->caller_op;
-	struct nl_msg *command =
-		command_for(process, own, types[caller_op->kind], 0);
+	const struct tnr_caller_op *op = &call->caller_op;
+	struct nl_msg *command = command_for(process, own, types[op->kind], 0);
 
-	own->on_caller_op = true;
+	own->in_caller_op = true;
 	own->received = 0;
-	if (caller_op->kind == TNR_CALLER_OP_NAME_FD) {
-		nla_put_u32(command, TNR_NL_A_FD, caller_op->fd);
+	if (op->kind == TNR_CALLER_OP_NAME_FD) {
+		nla_put_u32(command, TNR_NL_A_FD, op->fd);
 	} else {
-		nla_put_u64(command, TNR_NL_A_ADDRESS, caller_op->address);
-		nla_put_u64(command, TNR_NL_A_SIZE, caller_op->size);
+		nla_put_u64(command, TNR_NL_A_ADDRESS, op->address);
+		nla_put_u64(command, TNR_NL_A_SIZE, op->size);
 	}
-	if (caller_op->kind == TNR_CALLER_OP_REGISTRATION &&
-	    caller_op->registration.read_only)
+	if (op->kind == TNR_CALLER_OP_REGISTRATION &&
+	    op->registration.read_only)
 		nla_put_flag(command, TNR_NL_A_READ_ONLY);
-	if (caller_op->kind == TNR_CALLER_OP_REGISTRATION &&
-	    caller_op->registration.shareable)
+	if (op->kind == TNR_CALLER_OP_REGISTRATION &&
+	    op->registration.shareable)
 		nla_put_string(command, TNR_NL_A_PATH,
-			       caller_op->registration.shareable);
+			       op->registration.shareable);
 	tnr_process_send(process, command);
 }
 
 static int take_registration(struct tnr_process *process,
-			     struct tnr_caller_op *caller_op,
+			     struct tnr_caller_op *op,
 			     struct nlattr **attributes)
 {
 	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_MEMORY]);
 	const uint32_t kind =
 		tnr_attribute_u32(attributes[TNR_NL_A_REGISTRATION]);
-	struct tnr_registration *registration = &caller_op->registration;
+	struct tnr_registration *registration = &op->registration;
 
 	registration->first_page = tnr_attribute_u64(attributes[TNR_NL_A_PAGE]);
 	registration->has_content = attributes[TNR_NL_A_HAS_CONTENT];
@@ -131,8 +130,8 @@ static int take_registration(struct tnr_process *process,
 	registration->kind = kind == TNR_NL_REGISTRATION_REMAPPED ?
 				     TNR_REGISTRATION_REMAPPED :
 				     TNR_REGISTRATION_PINNED;
-	registration->memory = tnr_module_memory_add(
-		process, id, caller_op->size / TNR_PAGE_SIZE);
+	registration->memory =
+		tnr_module_memory_add(process, id, op->size / TNR_PAGE_SIZE);
 	return registration->memory ? 0 : -ENOMEM;
 }
 
@@ -141,29 +140,28 @@ void tnr_module_call_resume(struct tnr_process *process,
 {
 	struct tnr_module_call *own = tnr_map_get(
 		&process->calls, tnr_attribute_u64(attributes[TNR_NL_A_CALL]));
-	struct tnr_caller_op *caller_op;
+	struct tnr_caller_op *op;
 	int error;
 
-	/* Only a session that is going down finishes a call in mid-caller op. */
-	if (!own || !own->on_caller_op)
+	/* Only a session that is going down finishes a call during its op. */
+	if (!own || !own->in_caller_op)
 		return;
 
-	caller_op = &own->call.caller_op;
-	if (attributes[TNR_NL_A_DATA] && caller_op->kind == TNR_CALLER_OP_READ)
-		own->received +=
-			nla_memcpy((uint8_t *)caller_op->data + own->received,
-				   attributes[TNR_NL_A_DATA],
-				   caller_op->size - own->received);
+	op = &own->call.caller_op;
+	if (attributes[TNR_NL_A_DATA] && op->kind == TNR_CALLER_OP_READ)
+		own->received += nla_memcpy((uint8_t *)op->data + own->received,
+					    attributes[TNR_NL_A_DATA],
+					    op->size - own->received);
 	if (!attributes[TNR_NL_A_ERROR])
 		return;
 
-	own->on_caller_op = false;
+	own->in_caller_op = false;
 	error = -(int)tnr_min(nla_get_u32(attributes[TNR_NL_A_ERROR]),
 			      FIRST_KERNEL_ERROR);
-	if (!error && caller_op->kind == TNR_CALLER_OP_NAME_FD)
-		caller_op->file = tnr_module_file_name(attributes);
-	if (!error && caller_op->kind == TNR_CALLER_OP_REGISTRATION)
-		error = take_registration(process, caller_op, attributes);
+	if (!error && op->kind == TNR_CALLER_OP_NAME_FD)
+		op->file = tnr_module_file_name(attributes);
+	if (!error && op->kind == TNR_CALLER_OP_REGISTRATION)
+		error = take_registration(process, op, attributes);
 	tnr_session_resume(process->session, &own->call, error);
 }
 

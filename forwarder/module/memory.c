@@ -124,10 +124,9 @@ void tnr_module_on_loss(struct tnr_port *port, struct tnr_memory *memory,
 	int error;
 
 	if (loss_write)
-		memcpy(on_loss.loss_write, loss_write,
-		       sizeof(on_loss.loss_write));
+		memcpy(on_loss.bytes, loss_write, sizeof(on_loss.bytes));
 	error = control(port, TNR_NL_IOC_ON_LOSS, &on_loss);
 	if (error)
 		tnr_process_give_up(tnr_process_of(port),
-				    "leaving a loss write", error);
+				    "setting a loss write", error);
 }

@@ -261,7 +261,7 @@ int tnr_node_sync_start(const struct tnr_session_options *options, int control,
 	sync->stop.done = handle_stop;
 	error = tnr_socket_open(&sync->socket, control);
 	if (error)
-		goto free_set;
+		goto free_sync;
 	error = -pthread_create(&thread, NULL, sync_main, sync);
 	if (error)
 		goto close_socket;
@@ -269,7 +269,7 @@ int tnr_node_sync_start(const struct tnr_session_options *options, int control,
 
 close_socket:
 	tnr_socket_close(&sync->socket);
-free_set:
+free_sync:
 	free(sync);
 	return error;
 }

@@ -21,7 +21,7 @@ static struct slot *slots;
 static struct tnr_report_process *entries[MAX_ENTRIES];
 static bool taken[MAX_ENTRIES];
 
-/* Guards the summary's error and the machine, which the node sync's thread sets. */
+/* Guards the summary's error and the machine, which the node sync sets. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Its counters are those of the processes that have gone. */
 static struct tnr_report summary;

@@ -46,7 +46,7 @@ struct dialogue {
 	/* The session thread's. */
 	struct tnr_call call;
 	struct tnr_file *opening;
-	bool on_caller_op;
+	bool in_caller_op;
 	bool finished;
 
 	/* The calling thread's from TURN_CALLER_OP until its next request. */
@@ -88,7 +88,7 @@ void tnr_call_caller_op(struct tnr_port *port tnr_unused, struct tnr_call *call)
 	dialogue->caller_op = call->caller_op;
 	if (call->caller_op.kind == TNR_CALLER_OP_READ)
 		scratch_resize(&dialogue->read, call->caller_op.size);
-	dialogue->on_caller_op = true;
+	dialogue->in_caller_op = true;
 	tnr_request_complete(&dialogue->request, TURN_CALLER_OP);
 }
 
@@ -130,30 +130,29 @@ void tnr_call_finish(struct tnr_port *port tnr_unused, struct tnr_call *call,
 	pack_writes(&dialogue->writes, writes, count);
 	dialogue->result = result;
 	dialogue->finished = true;
-	if (!dialogue->on_caller_op)
+	if (!dialogue->in_caller_op)
 		tnr_request_complete(&dialogue->request, TURN_FINISHED);
 }
 
 static int conclude_caller_op(struct dialogue *dialogue)
 {
-	struct tnr_caller_op *caller_op = &dialogue->call.caller_op;
+	struct tnr_caller_op *op = &dialogue->call.caller_op;
 	struct tnr_file *file;
 
-	switch (caller_op->kind) {
+	switch (op->kind) {
 	case TNR_CALLER_OP_READ:
-		if (caller_op->size)
-			memcpy(caller_op->data, dialogue->read.data,
-			       caller_op->size);
+		if (op->size)
+			memcpy(op->data, dialogue->read.data, op->size);
 		return 0;
 	case TNR_CALLER_OP_NAME_FD:
 		file = tnr_file_find(&dialogue->named);
 		if (!file)
 			return -EBADF;
-		caller_op->file = tnr_file_name(file);
+		op->file = tnr_file_name(file);
 		return 0;
 	case TNR_CALLER_OP_REGISTRATION:
-		return tnr_registration(caller_op->address, caller_op->size,
-					&caller_op->registration);
+		return tnr_register_range(op->address, op->size,
+					  &op->registration);
 	}
 	return -EINVAL;
 }
@@ -162,7 +161,7 @@ static void serve_resume(struct tnr_request *request)
 {
 	struct dialogue *dialogue = dialogue_of(request, request);
 
-	dialogue->on_caller_op = false;
+	dialogue->in_caller_op = false;
 	/* A session that is ending finishes the call by itself. */
 	if (dialogue->finished)
 		tnr_request_complete(request, TURN_FINISHED);
@@ -216,16 +215,16 @@ static void serve_open(struct tnr_request *request)
 
 static int run_caller_op(struct dialogue *dialogue)
 {
-	const struct tnr_caller_op *caller_op = &dialogue->caller_op;
+	const struct tnr_caller_op *op = &dialogue->caller_op;
 
-	switch (caller_op->kind) {
+	switch (op->kind) {
 	case TNR_CALLER_OP_READ:
-		return tnr_user_read(dialogue->read.data, caller_op->address,
-				     caller_op->size);
+		return tnr_user_read(dialogue->read.data, op->address,
+				     op->size);
 	case TNR_CALLER_OP_NAME_FD:
-		if (!tnr_descriptor_identify(caller_op->fd, &dialogue->named))
+		if (!tnr_descriptor_identify(op->fd, &dialogue->named))
 			return -EBADF;
-		return tnr_file_introduce(caller_op->fd, &dialogue->named);
+		return tnr_file_introduce(op->fd, &dialogue->named);
 	default:
 		/* The mappings are the session thread's. */
 		return 0;
@@ -262,7 +261,7 @@ static int converse(struct dialogue *dialogue, long turn)
 	return turn == -ESHUTDOWN ? -EIO : turn;
 }
 
-/* Saves the core a caller op. A guess stays in the page, so it faults no more. */
+/* Saves the core a READ. A guess stays in the page, so it faults no more. */
 static void read_head(struct dialogue *dialogue, uint8_t *head)
 {
 	struct tnr_call *call = &dialogue->call;

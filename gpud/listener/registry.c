@@ -51,7 +51,8 @@ static void list_pids(struct tnr_peer *asker, int answer)
 	tnr_broker_send(answer, pairs, count * sizeof(*pairs), -1);
 }
 
-static bool own(struct tnr_peer *asker, struct tnr_peer *owner, uint32_t client)
+static bool own_client(struct tnr_peer *asker, struct tnr_peer *owner,
+		       uint32_t client)
 {
 	if (asker->holdings.clients == TNR_MAX_CLIENTS ||
 	    (owner && !same_key(owner, asker)))
@@ -63,8 +64,8 @@ static bool own(struct tnr_peer *asker, struct tnr_peer *owner, uint32_t client)
 	return true;
 }
 
-static bool disown(struct tnr_peer *asker, const struct tnr_peer *owner,
-		   uint32_t client)
+static bool disown_client(struct tnr_peer *asker, const struct tnr_peer *owner,
+			  uint32_t client)
 {
 	if (owner != asker)
 		return false;
@@ -114,9 +115,9 @@ static bool judge(struct tnr_peer *asker,
 
 	switch (request->kind) {
 	case TNR_BROKER_OWN:
-		return own(asker, owner, request->client);
+		return own_client(asker, owner, request->client);
 	case TNR_BROKER_DISOWN:
-		return disown(asker, owner, request->client);
+		return disown_client(asker, owner, request->client);
 	case TNR_BROKER_MAY_USE:
 		return owner && same_key(owner, asker);
 	case TNR_BROKER_PAY:

@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #define SHARED_FROM 32
-/* So many adjacent pages have the same hand. */
+/* So many adjacent pages are in the same stripe. */
 #define BLOCK_PAGES 4
 #define SPIN_TIME TNR_MS
 
@@ -16,7 +16,7 @@ void tnr_helpers_init(struct tnr_helpers *helpers)
 	helpers->wanted = tnr_pace_helpers();
 }
 
-/* The lowest block that belongs to @hand, counting from the first page's. */
+/* The lowest block that belongs to @stripe, counting from the first page's. */
 static size_t stripe_start(const struct tnr_helpers *helpers,
 			   unsigned int stripe)
 {
@@ -71,7 +71,7 @@ static size_t take_share(struct tnr_helpers *helpers, unsigned int stripe)
 	return done;
 }
 
-/* Its own stripe, and then those of hands that are asleep or slow. */
+/* Its own stripe, and then those of threads that are asleep or slow. */
 static void work(struct tnr_helpers *helpers, unsigned int stripe)
 {
 	unsigned int stripe_count = helpers->stripe_count;

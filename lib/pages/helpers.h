@@ -4,8 +4,9 @@
  * compare and copy memory as fast as a network carries it. They start at first
  * need, touch nothing but the pages, and sleep when the work stops coming.
  *
- * Each page has a hand that gets it first, so that it and its twin stay in one
- * core's cache. Lines that move between cores take several times as long.
+ * Each thread has a stripe of the pages, which it takes first, so that a page
+ * and its twin stay in one core's cache. Lines that move between cores take
+ * several times as long.
  */
 #ifndef TNR_HELPERS_H
 #define TNR_HELPERS_H
@@ -36,7 +37,7 @@ struct tnr_helpers {
 	size_t count, first_page;
 	/* Stored before the first task, and never again. */
 	atomic_uint stripe_count;
-	/* One for each hand; the caller's comes first. */
+	/* One for each thread; the caller's comes first. */
 	struct tnr_stripe stripes[1 + TNR_MAX_HELPERS];
 	char own_line[128];
 	atomic_size_t unfinished;

@@ -189,7 +189,7 @@ struct buffer buffer_alloc_notifier(struct context *context)
 	return buffer;
 }
 
-struct buffer buffer_remap(struct context *context, uint32_t handle,
+struct buffer buffer_adopt(struct context *context, uint32_t handle,
 			   size_t size)
 {
 	struct buffer buffer = { .kind = BUFFER_VIDEO,

@@ -135,7 +135,7 @@ struct buffer buffer_alloc_at(struct context *context, enum buffer_kind kind,
 struct buffer buffer_alloc(struct context *context, enum buffer_kind kind,
 			   size_t size);
 /* Gives an address to video memory that was duplicated or imported. */
-struct buffer buffer_remap(struct context *context, uint32_t handle,
+struct buffer buffer_adopt(struct context *context, uint32_t handle,
 			   size_t size);
 /* Takes the pages that the range touches. Returns whether it could. */
 bool buffer_register(struct context *context, struct buffer *buffer,

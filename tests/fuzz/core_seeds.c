@@ -94,7 +94,7 @@ static void map(uint32_t memory, uint32_t class_id, uint32_t coherency)
 	give_gpu_address(memory);
 }
 
-static void registration(uint32_t memory, uint64_t page)
+static void register_memory(uint32_t memory, uint64_t page)
 {
 	struct nv_rm_alloc_memory call = {
 		.client = CLIENT,
@@ -126,7 +126,7 @@ static void open_channel(void)
 
 	alloc(CHANNEL, CLASS_CHANNEL, &params, sizeof(params));
 	alloc_under(CHANNEL, ENGINE, CLASS_COPY, NULL, 0);
-	/* A prefetched query has answered this, so the answer that follows is a ping. */
+	/* This was prefetched, so the answer that follows is a ping. */
 	escape(FILE_CTL, NV_ESC_RM_CONTROL, &control, sizeof(control), NULL, 0);
 }
 
@@ -135,7 +135,7 @@ static void open_context(void)
 	for (uint32_t file = FILE_CTL; file <= FILE_GPU; file++) {
 		SEED(STEP_OPEN, file);
 		SEED(STEP_ANSWER, 0);
-		/* For the spare that follows. */
+		/* For the preopened file that follows. */
 		if (file != FILE_UVM)
 			SEED(STEP_ANSWER, 0);
 	}
@@ -145,8 +145,8 @@ static void open_context(void)
 	map(RINGS, NV01_MEMORY_LOCAL_USER, 0);
 	map(PUSHBUFFER, NV01_MEMORY_SYSTEM, NV_COHERENCY_WRITE_COMBINE);
 	map(FLAGS, NV01_MEMORY_SYSTEM, NV_COHERENCY_CACHED);
-	registration(REMAPPED, 1);
-	registration(PINNED, 2);
+	register_memory(REMAPPED, 1);
+	register_memory(PINNED, 2);
 	SEED(STEP_MAP_UVM, PAGES, GPU_ADDRESS(MANAGED));
 	SEED(STEP_IOCTL, FILE_UVM, UVM_ALLOC_SEMAPHORE_POOL, GPU_ADDRESS(POOL),
 	     0, SIZE, 0);

@@ -194,10 +194,10 @@ void tnr_driver_unmap(void *address, size_t size)
 	holdings_unmap(address, size);
 }
 
-void tnr_driver_ring(void *usermode, uint32_t token)
+void tnr_driver_ring(void *usermode, uint32_t submit_token)
 {
 	REQUIRE(holdings_have_mapping((uintptr_t)usermode, TNR_PAGE_SIZE));
-	tnr_put32(usermode, NV_USERMODE_DOORBELL, token);
+	tnr_put32(usermode, NV_USERMODE_DOORBELL, submit_token);
 }
 
 int tnr_driver_poll(int fd)

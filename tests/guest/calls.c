@@ -230,7 +230,7 @@ static void hold_much_and_hang(int socket, void *argument tnr_unused)
 	close(puppet_fd);
 	puppet_fd = -1;
 	region_new(1).words[0] = 1;
-	DO(.verb = PUPPET_REGISTRATION, .size = PAGE,
+	DO(.verb = PUPPET_REGISTER, .size = PAGE,
 	   .address = (uintptr_t)map_anonymous(1, MAP_PRIVATE));
 	peer_send(socket, 0);
 	TRY(.verb = PUPPET_HANG);

@@ -70,20 +70,20 @@ static void bad_pointers(int variant tnr_unused)
 		CHECK_EQUAL(TRY(.verb = PUPPET_INVERT, .address = good,
 				.size = 8, .value = bad[i]),
 			    EFAULT);
-		CHECK_EQUAL(TRY(.verb = PUPPET_REGISTRATION, .address = bad[i],
+		CHECK_EQUAL(TRY(.verb = PUPPET_REGISTER, .address = bad[i],
 				.size = PAGE),
 			    EFAULT);
 	}
 	CHECK_EQUAL(TRY(.verb = PUPPET_INVERT, .address = good,
 			.size = 32 * PAGE, .value = good),
 		    EFAULT);
-	CHECK_EQUAL(TRY(.verb = PUPPET_REGISTRATION, .address = good,
+	CHECK_EQUAL(TRY(.verb = PUPPET_REGISTER, .address = good,
 			.size = 1UL << 62),
 		    EFAULT);
-	CHECK_EQUAL(TRY(.verb = PUPPET_REGISTRATION, .address = good + 1,
+	CHECK_EQUAL(TRY(.verb = PUPPET_REGISTER, .address = good + 1,
 			.size = PAGE),
 		    EINVAL);
-	CHECK_EQUAL(TRY(.verb = PUPPET_REGISTRATION, .address = good), EINVAL);
+	CHECK_EQUAL(TRY(.verb = PUPPET_REGISTER, .address = good), EINVAL);
 	CHECK_EQUAL(TRY(.verb = PUPPET_REPORT), 0);
 }
 
@@ -269,11 +269,9 @@ static void racing_close_and_munmap(int variant tnr_unused)
 	for (unsigned int round = 0; round < case_rounds(150); round++) {
 		const uint64_t own =
 			DO(.verb = PUPPET_CREATE, .count = 4).memory;
-		struct puppet_order registration = {
-			.verb = PUPPET_REGISTRATION,
-			.address = (uintptr_t)race.space,
-			.size = 4 * PAGE
-		};
+		struct puppet_order order = { .verb = PUPPET_REGISTER,
+					      .address = (uintptr_t)race.space,
+					      .size = 4 * PAGE };
 		const int fd = open_node("nvidia0");
 
 		close(atomic_exchange(&race.fd, fd));
@@ -284,9 +282,8 @@ static void racing_close_and_munmap(int variant tnr_unused)
 				   MAP_SHARED | MAP_FIXED, fd, 0);
 		else if (round % 3 == 1)
 			map_managed(uvm, race.space, 4);
-		if (!puppet_try(&registration) && round % 2)
-			TRY(.verb = PUPPET_DESTROY,
-			    .memory = registration.memory);
+		if (!puppet_try(&order) && round % 2)
+			TRY(.verb = PUPPET_DESTROY, .memory = order.memory);
 	}
 	race.stop = true;
 	pthread_join(threads[0], NULL);

@@ -257,7 +257,7 @@ static int act(struct tnr_session *session, struct tnr_call *call)
 		if (memory)
 			order->memory = number_of(session, memory);
 		return memory ? 0 : -ENOMEM;
-	case PUPPET_REGISTRATION:
+	case PUPPET_REGISTER:
 		order->memory = number_of(session, registration->memory);
 		order->first = registration->first_page;
 		order->value = registration->kind;
@@ -273,31 +273,31 @@ static int act(struct tnr_session *session, struct tnr_call *call)
 
 static void start(struct tnr_session *session, struct tnr_call *call)
 {
-	struct tnr_caller_op *caller_op = &call->caller_op;
+	struct tnr_caller_op *op = &call->caller_op;
 	struct job *job = call->owner;
 	const struct puppet_order *order = &job->order;
 
 	job->has_order = true;
-	*caller_op = (struct tnr_caller_op){ .address = order->address,
-					     .size = order->size,
-					     .fd = order->fd };
+	*op = (struct tnr_caller_op){ .address = order->address,
+				      .size = order->size,
+				      .fd = order->fd };
 	switch (order->verb) {
 	case PUPPET_HANG:
 		tnr_map_put(&session->hanging, (uintptr_t)call, call);
 		return;
 	case PUPPET_INVERT:
-		caller_op->kind = TNR_CALLER_OP_READ;
-		caller_op->data = job->data = tnr_zalloc(order->size + 1);
+		op->kind = TNR_CALLER_OP_READ;
+		op->data = job->data = tnr_zalloc(order->size + 1);
 		break;
 	case PUPPET_NAME:
 	case PUPPET_RAISE:
 	case PUPPET_ARM:
-		caller_op->kind = TNR_CALLER_OP_NAME_FD;
+		op->kind = TNR_CALLER_OP_NAME_FD;
 		break;
-	case PUPPET_REGISTRATION:
-		caller_op->kind = TNR_CALLER_OP_REGISTRATION;
-		caller_op->registration.read_only = order->value;
-		caller_op->registration.shareable = PUPPET_SHAREABLE;
+	case PUPPET_REGISTER:
+		op->kind = TNR_CALLER_OP_REGISTRATION;
+		op->registration.read_only = order->value;
+		op->registration.shareable = PUPPET_SHAREABLE;
 		break;
 	default:
 		finish(session, call, act(session, call));

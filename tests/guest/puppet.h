@@ -31,7 +31,7 @@ enum puppet_verb {
 	/* Sets @memory to new memory of @count pages. */
 	PUPPET_CREATE,
 	/* Sets @memory, @first, and @value to the kind. @value says read-only. */
-	PUPPET_REGISTRATION,
+	PUPPET_REGISTER,
 	/* Makes faults wait if @value, else get the access that they lack. */
 	PUPPET_IGNORE_FAULTS,
 

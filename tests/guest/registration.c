@@ -6,28 +6,28 @@
 
 #include "tests/guest/puppeteer.h"
 
-static struct puppet_order registration_order(const volatile void *address,
-					      uint64_t pages)
+static struct puppet_order register_order(const volatile void *address,
+					  uint64_t pages)
 {
-	return (struct puppet_order){ .verb = PUPPET_REGISTRATION,
+	return (struct puppet_order){ .verb = PUPPET_REGISTER,
 				      .address = (uintptr_t)address,
 				      .size = pages * PAGE };
 }
 
-static struct puppet_order registration(const volatile void *address,
-					uint64_t pages,
-					enum tnr_registration_kind kind)
+static struct puppet_order register_pages(const volatile void *address,
+					  uint64_t pages,
+					  enum tnr_registration_kind kind)
 {
 	const struct puppet_order done =
-		puppet_do(registration_order(address, pages));
+		puppet_do(register_order(address, pages));
 
 	CHECK_EQUAL(done.value, kind);
 	return done;
 }
 
-static int registration_error(const volatile void *address, uint64_t pages)
+static int try_register(const volatile void *address, uint64_t pages)
 {
-	struct puppet_order order = registration_order(address, pages);
+	struct puppet_order order = register_order(address, pages);
 
 	return puppet_try(&order);
 }
@@ -53,7 +53,7 @@ static void remap_fresh(int locks_future)
 
 	CHECK(!madvise((void *)words, 512 * PAGE, MADV_DONTFORK));
 	CHECK(!locks_future || !mlockall(MCL_FUTURE));
-	remapped = registration(words, 512, TNR_REGISTRATION_REMAPPED);
+	remapped = register_pages(words, 512, TNR_REGISTRATION_REMAPPED);
 	CHECK(!remapped.has_content);
 	words[PAGE_WORDS] = 3;
 	CHECK_EQUAL(REPORT.faults, 1);
@@ -73,7 +73,7 @@ static void remap_content(int variant tnr_unused)
 
 	words[0] = 1;
 	words[100 * PAGE_WORDS - 1] = 2;
-	remapped = registration(words, 100, TNR_REGISTRATION_REMAPPED);
+	remapped = register_pages(words, 100, TNR_REGISTRATION_REMAPPED);
 	CHECK(remapped.has_content);
 	CHECK_EQUAL(peek(remapped.memory, 0), 1);
 	CHECK_EQUAL(peek(remapped.memory, 100 * PAGE - 8), 2);
@@ -95,7 +95,7 @@ static void remap_under_a_writer(int variant tnr_unused)
 {
 	for (unsigned int round = 0; round < case_rounds(30); round++) {
 		volatile uint64_t *words = map_anonymous(64, MAP_SHARED);
-		struct puppet_order is_registered;
+		struct puppet_order registered;
 		pthread_t writer;
 		void *count;
 
@@ -103,10 +103,10 @@ static void remap_under_a_writer(int variant tnr_unused)
 		stop = false;
 		writer = thread_start(count_up, words);
 		AWAIT(*words);
-		is_registered = puppet_do(registration_order(words, 64));
+		registered = puppet_do(register_order(words, 64));
 		stop = true;
 		pthread_join(writer, &count);
-		CHECK_EQUAL(peek(is_registered.memory, 0), (uintptr_t)count);
+		CHECK_EQUAL(peek(registered.memory, 0), (uintptr_t)count);
 		munmap((void *)words, 64 * PAGE);
 	}
 }
@@ -114,18 +114,18 @@ static void remap_under_a_writer(int variant tnr_unused)
 static void check_pinned(volatile uint64_t *words, uint64_t pages)
 {
 	const uint64_t memory =
-		registration(words, pages, TNR_REGISTRATION_PINNED).memory;
+		register_pages(words, pages, TNR_REGISTRATION_PINNED).memory;
 
 	words[pages * PAGE_WORDS - 1] = 1;
 	CHECK_EQUAL(peek(memory, pages * PAGE - 8), 1);
 	poke(memory, 0, 2);
 	CHECK_EQUAL(words[0], 2);
 
-	CHECK_EQUAL(registration_error(words, pages), EBUSY);
-	CHECK_EQUAL(registration_error(words + PAGE_WORDS, 1), EBUSY);
+	CHECK_EQUAL(try_register(words, pages), EBUSY);
+	CHECK_EQUAL(try_register(words + PAGE_WORDS, 1), EBUSY);
 	DO(.verb = PUPPET_DESTROY, .memory = memory);
 	CHECK_EQUAL(words[0], 2);
-	CHECK_EQUAL(registration_error(words, pages), 0);
+	CHECK_EQUAL(try_register(words, pages), 0);
 }
 
 static void wait_for_parent(int socket, void *argument tnr_unused)
@@ -158,7 +158,7 @@ static uint64_t *map_shm(const char *path, int protection)
 
 static void register_and_wait(int socket, void *address)
 {
-	peer_send(socket, registration_error(address, 2));
+	peer_send(socket, try_register(address, 2));
 	peer_receive(socket);
 }
 
@@ -170,9 +170,9 @@ static void pin_by_two(int shareable)
 	struct peer child = peer_start(register_and_wait, words);
 
 	CHECK_EQUAL(peer_receive(child.socket), 0);
-	CHECK_EQUAL(registration_error(words, 2), shareable ? 0 : EBUSY);
+	CHECK_EQUAL(try_register(words, 2), shareable ? 0 : EBUSY);
 	peer_kill(&child);
-	CHECK_EQUAL(registration_error(words, 2), 0);
+	CHECK_EQUAL(try_register(words, 2), 0);
 	unlink(path);
 }
 
@@ -180,11 +180,11 @@ static void pin_read_only(int variant tnr_unused)
 {
 	volatile uint64_t *writer = map_shm("/dev/shm/read-only", READ_WRITE);
 	uint64_t *reader = map_shm("/dev/shm/read-only", PROT_READ);
-	struct puppet_order order = registration_order(reader, 2);
+	struct puppet_order order = register_order(reader, 2);
 	uint64_t memory;
 
 	unlink("/dev/shm/read-only");
-	CHECK_EQUAL(registration_error(reader, 2), EFAULT);
+	CHECK_EQUAL(try_register(reader, 2), EFAULT);
 	order.value = true;
 	memory = puppet_do(order).memory;
 	writer[0] = 1;
@@ -205,7 +205,7 @@ static void known(int variant tnr_unused)
 	struct peer child;
 
 	CHECK(!madvise(start + 3 * PAGE, PAGE, MADV_DONTFORK));
-	found = registration(start + 2 * PAGE, 4, TNR_REGISTRATION_KNOWN);
+	found = register_pages(start + 2 * PAGE, 4, TNR_REGISTRATION_KNOWN);
 	CHECK(found.memory == region.memory && found.first == 2);
 
 	child = peer_start(register_and_wait, start);
@@ -215,10 +215,10 @@ static void known(int variant tnr_unused)
 	CHECK(mmap(start + 4 * PAGE, PAGE, READ_WRITE,
 		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
 		   0) != MAP_FAILED);
-	CHECK_EQUAL(registration_error(start + 3 * PAGE, 2), EBUSY);
-	CHECK_EQUAL(registration_error(start + 4 * PAGE, 2), EBUSY);
+	CHECK_EQUAL(try_register(start + 3 * PAGE, 2), EBUSY);
+	CHECK_EQUAL(try_register(start + 4 * PAGE, 2), EBUSY);
 	munmap(start + 6 * PAGE, PAGE);
-	CHECK_EQUAL(registration_error(start + 5 * PAGE, 3), EFAULT);
+	CHECK_EQUAL(try_register(start + 5 * PAGE, 3), EFAULT);
 }
 
 const struct test_case test_cases[] = {
@@ -230,6 +230,6 @@ const struct test_case test_cases[] = {
 	{ "pin a file only once", pin_by_two, false },
 	{ "pin a shareable file twice", pin_by_two, true },
 	{ "pin read-only, and never write", pin_read_only, 0 },
-	{ "registration known memory", known, 0 },
+	{ "register known memory", known, 0 },
 	{}
 };

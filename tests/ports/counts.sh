@@ -85,7 +85,8 @@ in_some_try() {
 	return 1
 }
 
-# The test client makes 64 calls. Prefetched queries answer 9, and preopened files up to 7.
+# The test client makes 64 calls. Prefetched queries answer 9, and preopened
+# files up to 7.
 start_up() {
 	all_steps stream 1 && within calls 1 50 && within round_trips 1 60
 }

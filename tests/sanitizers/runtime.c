@@ -28,7 +28,7 @@ int __wrap_personality(unsigned long persona)
 
 FOR_THE_RUNTIME const char *__tsan_default_options(void)
 {
-	/* The forwarder forks beside its mirror, and a child starts helpers. */
+	/* The forwarder forks beside its node sync; a child starts helpers. */
 	return "halt_on_error=1:die_after_fork=0";
 }
 #else

@@ -13,8 +13,8 @@
 #include "tests/sim/sim.h"
 
 #define MAX_CHANNELS 256
-/* Keeps a token apart from the channel's index, and from 0. */
-#define FIRST_TOKEN 0x1000a
+/* Keeps a submit token apart from the channel's index, and from 0. */
+#define FIRST_SUBMIT_TOKEN 0x1000a
 
 #define METHODS_PER_STEP 32
 #define COPY_PER_STEP (16 * TNR_PAGE_SIZE)
@@ -112,7 +112,7 @@ uint32_t sim_channel_create(struct sim_object *object,
 				  userd_offset % TNR_PAGE_SIZE);
 	memset((void *)channel->userd, 0, NV_USERD_SIZE);
 	channel_end = tnr_max(channel_end, index + 1);
-	object->key = FIRST_TOKEN + index;
+	object->key = FIRST_SUBMIT_TOKEN + index;
 	return NV_OK;
 }
 
@@ -128,7 +128,7 @@ void sim_channels_schedule(const struct sim_object *group)
 /* The caller has the lock that each step takes, so none is under way. */
 void sim_channel_disable(const struct sim_object *object, bool disabled)
 {
-	channels[object->key - FIRST_TOKEN].disabled = disabled;
+	channels[object->key - FIRST_SUBMIT_TOKEN].disabled = disabled;
 	sim_gpu_wake();
 }
 
@@ -140,11 +140,11 @@ void sim_channels_prune(void)
 			destroy(&channels[i]);
 }
 
-void sim_channel_ring(uint32_t token)
+void sim_channel_ring(uint32_t submit_token)
 {
-	if (token - FIRST_TOKEN >= MAX_CHANNELS)
-		sim_die("%#x is no channel's token", token);
-	rung[token - FIRST_TOKEN] = true;
+	if (submit_token - FIRST_SUBMIT_TOKEN >= MAX_CHANNELS)
+		sim_die("%#x is no channel's submit token", submit_token);
+	rung[submit_token - FIRST_SUBMIT_TOKEN] = true;
 	sim_gpu_wake();
 }
 

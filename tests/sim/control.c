@@ -3,7 +3,7 @@
 #include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
-static uint32_t get_token(struct sim_control *control)
+static uint32_t get_submit_token(struct sim_control *control)
 {
 	if (control->object->class_id != CLASS_CHANNEL)
 		return NV_ERR_NOT_SUPPORTED;
@@ -175,7 +175,7 @@ static uint32_t share_client(struct sim_control *control)
 static const struct sim_handler actions[] = {
 	{ NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY,
 	  sizeof(struct nv_share_policy), share_client },
-	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_token },
+	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_submit_token },
 	{ NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE, 12, get_address_space },
 	{ NV906F_CTRL_GET_CLASS_ENGINEID, 16, get_engine },
 	{ NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, 16, get_context_size },

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The entry points of gpud/driver/driver.h that a worker calls, and its mappings. */
+/* What a worker calls of gpud/driver/driver.h, and the worker's mappings. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -209,12 +209,12 @@ void tnr_driver_unmap(void *address, size_t size)
 	free(mapping);
 }
 
-void tnr_driver_ring(void *usermode, uint32_t token)
+void tnr_driver_ring(void *usermode, uint32_t submit_token)
 {
 	if (tnr_get32(usermode, 0) != CLASS_USERMODE)
 		sim_die("%p is not a usermode region", usermode);
 	__atomic_add_fetch(&sim_usage.doorbells, 1, __ATOMIC_RELAXED);
-	sim_channel_ring(token);
+	sim_channel_ring(submit_token);
 }
 
 int tnr_driver_poll(int fd)

@@ -212,11 +212,11 @@ static uint32_t map_memory(const struct sim_file *file,
 static uint32_t rename_mapping(const struct rename_mapping *call)
 {
 	struct sim_object *mapping = find_keyed(SIM_CLASS_MAP_ID, call->client,
-						call->memory, call->old_token);
+						call->memory, call->old_id);
 
 	if (!mapping)
 		return STATUS_NOT_FOUND;
-	mapping->key = call->new_token;
+	mapping->key = call->new_id;
 	return NV_OK;
 }
 

@@ -97,7 +97,7 @@ struct event_params {
 /* nvos.h: NVOS56_PARAMETERS */
 struct rename_mapping {
 	uint32_t client, device, memory, pad0;
-	uint64_t old_token, new_token;
+	uint64_t old_id, new_id;
 	uint32_t status, pad1;
 };
 
@@ -340,7 +340,7 @@ struct sim_presence {
 	uint64_t pages;
 };
 
-/* Tokens look like the physical addresses that they really are. */
+/* Map ids look like the physical addresses that they really are. */
 #define SIM_FIRST_MAP_ID 0x104000000000ULL
 
 #define SIM_GPU_NAME "Simulated GPU"

@@ -285,7 +285,7 @@ void sim_gpu_wake(void);
 void sim_gpu_count_error(void);
 void sim_gpu_cross_bus(void);
 
-/* Sets the key of @object to the channel's token. */
+/* Sets the key of @object to the channel's submit token. */
 uint32_t sim_channel_create(struct sim_object *object,
 			    const struct nv_channel_params *params);
 void sim_channels_schedule(const struct sim_object *group);
@@ -293,7 +293,7 @@ void sim_channels_schedule(const struct sim_object *group);
 void sim_channel_disable(const struct sim_object *object, bool disabled);
 void sim_channels_prune(void);
 /* Needs no lock. */
-void sim_channel_ring(uint32_t token);
+void sim_channel_ring(uint32_t submit_token);
 
 /* These need only the worker lock, and each does a bounded piece of work. */
 enum sim_step sim_channels_step(void);

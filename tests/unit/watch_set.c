@@ -120,7 +120,7 @@ static void store_sometimes(void)
 
 START_TEST(a_snapshot_has_all_stores_before_its_last)
 {
-	unsigned int settled = 0;
+	unsigned int snapshots = 0;
 
 	start(store_sometimes);
 	for (int round = 0; round < 3000; round++) {
@@ -130,7 +130,7 @@ START_TEST(a_snapshot_has_all_stores_before_its_last)
 		tnr_watch_set_clear(&set);
 		if (!tnr_watch_set_snapshot(&set))
 			continue;
-		settled++;
+		snapshots++;
 		for (int page = 0; page < PAGES; page++)
 			last = tnr_max(last, tnr_get64(watches[page]->twin, 0));
 		for (uint64_t store = last; store && store + PAGES > last;
@@ -138,7 +138,7 @@ START_TEST(a_snapshot_has_all_stores_before_its_last)
 			ASSERT(tnr_get64(watches[page_of_store(store)]->twin,
 					 0) == store);
 	}
-	ck_assert_uint_gt(settled, 300);
+	ck_assert_uint_gt(snapshots, 300);
 }
 END_TEST
 
@@ -204,7 +204,7 @@ END_TEST
 
 int main(void)
 {
-	TCase *tests = tcase_create("mirror");
+	TCase *tests = tcase_create("watch_set");
 
 	tcase_add_test(tests, a_change_is_found_once_and_in_its_lane);
 	tcase_add_test(tests, a_snapshot_has_all_stores_before_its_last);
@@ -217,5 +217,5 @@ int main(void)
 	tcase_add_test(tests, polls_come_round_to_every_quick_page);
 	tcase_add_test(tests, a_lively_page_is_watched_beyond_its_hot_lines);
 	tcase_add_test(tests, a_flagless_page_starts_no_batch_and_misses_none);
-	return unit_run("mirror", tests);
+	return unit_run("watch_set", tests);
 }

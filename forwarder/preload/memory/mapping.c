@@ -17,7 +17,7 @@
 static atomic_uint sequence;
 static atomic_uint count;
 static struct tnr_mapping *_Atomic table[CAPACITY];
-static LIST_HEAD(, tnr_mapping) preopened;
+static LIST_HEAD(, tnr_mapping) unused;
 
 static void begin_change(void)
 {
@@ -106,7 +106,7 @@ static void move_entry(unsigned int to, unsigned int from)
 static struct tnr_mapping *insert(const struct tnr_mapping *model,
 				  struct tnr_mapping *shortened)
 {
-	struct tnr_mapping *mapping = LIST_FIRST(&preopened);
+	struct tnr_mapping *mapping = LIST_FIRST(&unused);
 	unsigned int at;
 
 	if (count == CAPACITY) {
@@ -153,7 +153,7 @@ void tnr_mapping_remove(struct tnr_mapping *mapping)
 		LIST_REMOVE(mapping, link);
 		tnr_memory_put(mapping->pages);
 	}
-	LIST_INSERT_HEAD(&preopened, mapping, link);
+	LIST_INSERT_HEAD(&unused, mapping, link);
 }
 
 void tnr_mapping_set(struct tnr_mapping *mapping, enum tnr_mapping_kind kind,
@@ -202,5 +202,5 @@ void tnr_mapping_forget_all(void)
 {
 	count = 0;
 	sequence = (sequence | 1) + 1;
-	LIST_INIT(&preopened);
+	LIST_INIT(&unused);
 }

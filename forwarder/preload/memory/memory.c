@@ -407,7 +407,7 @@ static void cut_loose(struct tnr_pages *pages, bool usable)
 
 void tnr_memory_free(struct tnr_pages *pages)
 {
-	struct tnr_loss_write *loss_write;
+	struct tnr_loss_write *entry;
 
 	if (pages->pin) {
 		tnr_pin_release(pages);
@@ -418,9 +418,9 @@ void tnr_memory_free(struct tnr_pages *pages)
 	if (pages->users)
 		tnr_file_disarm_all(pages);
 
-	while ((loss_write = pages->loss_writes)) {
-		pages->loss_writes = loss_write->next;
-		free(loss_write);
+	while ((entry = pages->loss_writes)) {
+		pages->loss_writes = entry->next;
+		free(entry);
 	}
 	LIST_REMOVE(pages, link);
 	free(pages->exposed);
@@ -450,46 +450,46 @@ void tnr_memory_on_loss(struct tnr_port *port tnr_unused,
 			const void *bytes)
 {
 	struct tnr_pages *pages = tnr_pages_of(memory);
-	struct tnr_loss_write *loss_write = pages->loss_writes;
+	struct tnr_loss_write *entry = pages->loss_writes;
 
-	pages->kept = true;
-	while (loss_write && loss_write->offset != offset)
-		loss_write = loss_write->next;
+	pages->survives_loss = true;
+	while (entry && entry->offset != offset)
+		entry = entry->next;
 
 	if (!bytes || !tnr_fits(offset, TNR_LOSS_WRITE_SIZE,
 				memory->pages * TNR_PAGE_SIZE))
 		return;
-	if (!loss_write) {
-		loss_write = tnr_zalloc(sizeof(*loss_write));
-		loss_write->offset = offset;
-		loss_write->next = pages->loss_writes;
-		pages->loss_writes = loss_write;
+	if (!entry) {
+		entry = tnr_zalloc(sizeof(*entry));
+		entry->offset = offset;
+		entry->next = pages->loss_writes;
+		pages->loss_writes = entry;
 	}
-	memcpy(loss_write->bytes, bytes, TNR_LOSS_WRITE_SIZE);
+	memcpy(entry->bytes, bytes, TNR_LOSS_WRITE_SIZE);
 }
 
-static void carry_out_loss_writes(struct tnr_pages *pages)
+static void store_loss_writes(struct tnr_pages *pages)
 {
-	struct tnr_loss_write *loss_write;
+	struct tnr_loss_write *entry;
 
-	while ((loss_write = pages->loss_writes)) {
-		memcpy(pages->memory.view + loss_write->offset,
-		       loss_write->bytes, TNR_LOSS_WRITE_SIZE);
-		pages->loss_writes = loss_write->next;
-		free(loss_write);
+	while ((entry = pages->loss_writes)) {
+		memcpy(pages->memory.view + entry->offset, entry->bytes,
+		       TNR_LOSS_WRITE_SIZE);
+		pages->loss_writes = entry->next;
+		free(entry);
 	}
 }
 
-/* Whoever reads a loss write goes on to read other memory, so that is lost first. */
+/* Whoever sees a loss write goes on to other memory, so that is lost first. */
 void tnr_memory_fail_all(void)
 {
 	struct tnr_pages *pages;
 
 	LIST_FOREACH(pages, &all_pages, link)
-		if (!pages->pin && !pages->kept)
+		if (!pages->pin && !pages->survives_loss)
 			cut_loose(pages, false);
 	LIST_FOREACH(pages, &all_pages, link)
-		carry_out_loss_writes(pages);
+		store_loss_writes(pages);
 	LIST_FOREACH(pages, &all_pages, link)
 		if (!pages->pin)
 			cut_loose(pages, true);

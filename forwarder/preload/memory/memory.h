@@ -24,7 +24,7 @@ struct tnr_pages {
 	uint8_t *exposed;
 
 	struct tnr_loss_write *loss_writes;
-	bool kept;
+	bool survives_loss;
 };
 
 static inline struct tnr_pages *tnr_pages_of(struct tnr_memory *memory)

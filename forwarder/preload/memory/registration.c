@@ -101,8 +101,8 @@ static bool remap(struct tnr_mapping *model,
 	return true;
 }
 
-int tnr_registration(uint64_t address, uint64_t size,
-		     struct tnr_registration *registration)
+int tnr_register_range(uint64_t address, uint64_t size,
+		       struct tnr_registration *registration)
 {
 	uint64_t start = address - address % TNR_PAGE_SIZE;
 	uint64_t end = ROUND_UP(address + size, TNR_PAGE_SIZE);

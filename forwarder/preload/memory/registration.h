@@ -6,8 +6,8 @@
 #include "forwarder/port.h"
 
 /* Does TNR_CALLER_OP_REGISTRATION, on the session thread. */
-int tnr_registration(uint64_t address, uint64_t size,
-		     struct tnr_registration *registration);
+int tnr_register_range(uint64_t address, uint64_t size,
+		       struct tnr_registration *registration);
 
 /* A mapping can be remapped only if this count has not changed since before. */
 unsigned int tnr_registration_forks(void);

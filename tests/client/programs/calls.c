@@ -269,7 +269,7 @@ static void out_of_memory(int variant tnr_unused)
 		    NV_ERR_NO_MEMORY);
 }
 
-/* Its address space rides along, so an answer then waits in the session. */
+/* Its address space is prefetched, so an answer then waits in the session. */
 static uint32_t try_system_memory(struct context *context, uint64_t size,
 				  uint32_t *handle)
 {
@@ -288,7 +288,7 @@ static uint32_t alloc_system_memory(struct context *context)
 	return handle;
 }
 
-static void prefetched_query_serves_only_its_question(int variant tnr_unused)
+static void prefetch_serves_only_its_question(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0), other = *context;
 	uint32_t memory = alloc_system_memory(context);
@@ -303,7 +303,7 @@ static void prefetched_query_serves_only_its_question(int variant tnr_unused)
 	CHECK_EQUAL(rm_address_space(&other, memory, MAP_USUAL), 0);
 }
 
-static void prefetched_query_does_not_outlive_its_object(int variant tnr_unused)
+static void prefetch_does_not_outlive_its_object(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
 	uint32_t memory = alloc_system_memory(context);
@@ -312,7 +312,7 @@ static void prefetched_query_does_not_outlive_its_object(int variant tnr_unused)
 	CHECK_EQUAL(rm_address_space(context, memory, MAP_USUAL), 0);
 }
 
-static void prefetched_query_needs_success(int variant tnr_unused)
+static void prefetch_needs_success(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
 	uint64_t before = context_usage(context).ioctls;
@@ -323,11 +323,11 @@ static void prefetched_query_needs_success(int variant tnr_unused)
 	CHECK_EQUAL(context_usage(context).ioctls - before, 3);
 }
 
-/* gpud opens a file ahead, which must go when the application's last one does. */
+/* A preopened file must go when the application's last one does. */
 static void preopened_file_is_closed(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
-	/* Of each node the application's own, and a spare of all but UVM. */
+	/* Each node is open once, and all but UVM are preopened too. */
 	const uint64_t files = 6;
 
 	for (int i = 0; i < 10; i++)
@@ -512,12 +512,10 @@ const struct test_case test_cases[] = {
 	{ "mapping-rules", mapping_rules, 0 },
 	{ "shared-data", shared_data, 0 },
 	{ "out-of-memory", out_of_memory, 0 },
-	{ "prefetched query-other-question",
-	  prefetched_query_serves_only_its_question, 0 },
-	{ "prefetched query-after-free",
-	  prefetched_query_does_not_outlive_its_object, 0 },
-	{ "prefetched query-after-failure", prefetched_query_needs_success, 0 },
-	{ "spare-file", preopened_file_is_closed, 0 },
+	{ "prefetch-other-question", prefetch_serves_only_its_question, 0 },
+	{ "prefetch-after-free", prefetch_does_not_outlive_its_object, 0 },
+	{ "prefetch-after-failure", prefetch_needs_success, 0 },
+	{ "preopened-file", preopened_file_is_closed, 0 },
 	{ "no-pageable-access", no_pageable_access, 0 },
 	{ "refused-controls", refused, 0 },
 	{ "refused-class", refused, 1 },

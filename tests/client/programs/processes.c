@@ -92,7 +92,7 @@ static void child_inherits_file(int variant tnr_unused)
 static void take_turn(struct channel *channel, uint32_t handle, int socket)
 {
 	struct buffer shared =
-		buffer_remap(channel->context, handle, SHARED_SIZE);
+		buffer_adopt(channel->context, handle, SHARED_SIZE);
 
 	CHECK(channel_sees_pattern(channel, shared.bytes, shared.size, 1));
 	push_fill(channel, shared.bytes, shared.size, 2);

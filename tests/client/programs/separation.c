@@ -597,7 +597,7 @@ const struct test_case test_cases[] = {
 	{ "limit-processes-gpu", limit_spans_processes,
 	  NV01_MEMORY_LOCAL_USER },
 	{ "limit-processes-pinned", limit_spans_processes, NV01_MEMORY_SYSTEM },
-	{ "tokens-hide-addresses", map_ids_hide_addresses, 0 },
+	{ "map-ids-hide-addresses", map_ids_hide_addresses, 0 },
 	{ "window-keeps-subdevice", window_keeps_subdevice, 0 },
 	{ "window-safe-from-child", window_safe_from_child, 0 },
 	{ "too-many-clients", too_many_clients, 0 },

@@ -66,15 +66,15 @@ static struct region create(uint64_t pages)
 	return region;
 }
 
-static struct order registration(const void *bytes, uint64_t pages)
+static struct order register_pages(const void *bytes, uint64_t pages)
 {
-	return TELL(ctl, REGISTRATION, .address = (uintptr_t)bytes,
+	return TELL(ctl, REGISTER, .address = (uintptr_t)bytes,
 		    .count = pages * PAGE);
 }
 
 static int try_register(const void *bytes, uint64_t pages)
 {
-	return TRY(ctl, REGISTRATION, .address = (uintptr_t)bytes,
+	return TRY(ctl, REGISTER, .address = (uintptr_t)bytes,
 		   .count = pages * PAGE);
 }
 
@@ -274,9 +274,9 @@ static void costs_little_untouched(int variant tnr_unused)
 	protect(&huge, TNR_ACCESS_READ);
 	CHECK_EQUAL(*word(huge.bytes, 1 << 20), 0);
 	CHECK_EQUAL(new_faults(), 0);
-	CHECK_EQUAL(registration(map_anonymous(NULL, 1 << 21,
-					       MAP_SHARED | MAP_NORESERVE),
-				 1 << 21)
+	CHECK_EQUAL(register_pages(map_anonymous(NULL, 1 << 21,
+						 MAP_SHARED | MAP_NORESERVE),
+				   1 << 21)
 			    .value,
 		    TNR_REGISTRATION_REMAPPED);
 
@@ -469,31 +469,32 @@ static void remaps_only_whole_mappings(int variant tnr_unused)
 	uint8_t *bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	struct order first, again;
 
-	CHECK_EQUAL(registration(bytes, 4).value, TNR_REGISTRATION_REMAPPED);
+	CHECK_EQUAL(register_pages(bytes, 4).value, TNR_REGISTRATION_REMAPPED);
 	munmap(bytes, 4 * PAGE);
 	CHECK_EQUAL(counter(ctl, UNMAPS), 1);
 
 	bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	*word(bytes, 2) = 22;
-	first = registration(bytes, 4);
+	first = register_pages(bytes, 4);
 	CHECK_EQUAL(first.value, TNR_REGISTRATION_REMAPPED | HAS_CONTENT);
 	CHECK_EQUAL(peek(first.memory, 2), 22);
 	CHECK_EQUAL(*word(bytes, 2), 22);
 	CHECK_EQUAL(new_faults(), 1);
 
-	again = registration(bytes + PAGE, 2);
+	again = register_pages(bytes + PAGE, 2);
 	CHECK_EQUAL(again.value, TNR_REGISTRATION_KNOWN);
 	CHECK(again.memory == first.memory && again.first == 1);
 	CHECK_EQUAL(try_register(bytes + PAGE, 4), -EBUSY);
 
-	CHECK_EQUAL(registration(map_anonymous(NULL, 4, MAP_SHARED), 3).value,
+	CHECK_EQUAL(register_pages(map_anonymous(NULL, 4, MAP_SHARED), 3).value,
 		    TNR_REGISTRATION_PINNED);
-	CHECK_EQUAL(registration(map_anonymous(NULL, 4, MAP_PRIVATE), 4).value,
-		    TNR_REGISTRATION_PINNED);
+	CHECK_EQUAL(
+		register_pages(map_anonymous(NULL, 4, MAP_PRIVATE), 4).value,
+		TNR_REGISTRATION_PINNED);
 	bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	if (!fork())
 		_exit(EXIT_SUCCESS);
-	CHECK_EQUAL(registration(bytes, 4).value, TNR_REGISTRATION_PINNED);
+	CHECK_EQUAL(register_pages(bytes, 4).value, TNR_REGISTRATION_PINNED);
 	CHECK_EQUAL(try_register(bytes + PAGE, 1), -EBUSY);
 
 	bytes = map_anonymous(NULL, 3, MAP_PRIVATE);
@@ -509,7 +510,7 @@ static void keeps_a_shared_pin(int variant tnr_unused)
 	uint64_t memory;
 
 	map_anonymous(bytes + PAGE, 1, MAP_SHARED);
-	memory = registration(bytes, 4).memory;
+	memory = register_pages(bytes, 4).memory;
 	*word(bytes, 1) = 11;
 	*word(bytes, 3) = 33;
 
@@ -518,13 +519,13 @@ static void keeps_a_shared_pin(int variant tnr_unused)
 	poke(memory, 2, 22);
 	CHECK(*word(bytes, 0) == 1 && *word(bytes, 2) == 0);
 	CHECK(peek(memory, 1) == 11 && peek(memory, 3) == 33);
-	registration(bytes + PAGE, 3);
+	register_pages(bytes + PAGE, 3);
 }
 
 static void keeps_a_private_pin(int variant tnr_unused)
 {
 	uint8_t *bytes = map_anonymous(NULL, 4, MAP_PRIVATE);
-	uint64_t memory = registration(bytes, 3).memory;
+	uint64_t memory = register_pages(bytes, 3).memory;
 
 	CHECK(!mprotect(bytes, 4 * PAGE, PROT_NONE));
 	poke(memory, 1, 11);
@@ -545,7 +546,7 @@ static void keeps_a_pin_that_is_freed(int variant tnr_unused)
 	uint8_t *block = aligned_alloc(PAGE, 1 << 20);
 	unsigned char resident;
 	volatile uintptr_t address = (uintptr_t)block;
-	uint64_t memory = (start(), registration(block, 256).memory);
+	uint64_t memory = (start(), register_pages(block, 256).memory);
 
 	*word(block, 9) = 99;
 	block = realloc(block, 1 << 24);
@@ -570,35 +571,35 @@ static void pins_a_file_once(int shareable)
 	bytes = map(NULL, 5, READ_WRITE, MAP_SHARED, file);
 	alias = map(NULL, 4, READ_WRITE, MAP_SHARED, file);
 	CHECK_EQUAL(try_register(bytes, 5), -EFAULT);
-	memory = registration(bytes, 2).memory;
+	memory = register_pages(bytes, 2).memory;
 
 	child = fork();
 	if (!child) {
 		CHECK_EQUAL(try_register(bytes + PAGE, 1), busy);
-		registration(bytes + 2 * PAGE, 2);
+		register_pages(bytes + 2 * PAGE, 2);
 		exit(EXIT_SUCCESS);
 	}
 	CHECK_EQUAL(status_of(child), 0);
 	CHECK_EQUAL(try_register(alias, 1), busy);
 	TELL(ctl, DESTROY, memory);
-	registration(alias + PAGE, 1);
+	register_pages(alias + PAGE, 1);
 }
 
-static void carries_out_loss_writes(int variant tnr_unused)
+static void stores_loss_writes(int variant tnr_unused)
 {
-	struct region heir = create(2), other = create(1);
+	struct region survivor = create(2), other = create(1);
 
-	TELL(ctl, ON_LOSS, heir.memory, 1, .value = 1);
-	TELL(ctl, ON_LOSS, heir.memory, 1, .value = 79);
+	TELL(ctl, ON_LOSS, survivor.memory, 1, .value = 1);
+	TELL(ctl, ON_LOSS, survivor.memory, 1, .value = 79);
 	*other.bytes = 1;
 	TELL(ctl, FAIL_SESSION);
-	while (!*word(heir.bytes, 1))
+	while (!*word(survivor.bytes, 1))
 		continue;
-	CHECK_EQUAL(*word(heir.bytes, 1), 79);
+	CHECK_EQUAL(*word(survivor.bytes, 1), 79);
 	CHECK_EQUAL(touch(word(other.bytes, 0), false), SIGBUS);
 
 	ctl = open_ctl();
-	CHECK_EQUAL(touch(word(heir.bytes, 0), true), 0);
+	CHECK_EQUAL(touch(word(survivor.bytes, 0), true), 0);
 	CHECK(!munmap(other.bytes, PAGE));
 	*create(1).bytes = 1;
 }
@@ -624,6 +625,6 @@ const struct test_case test_cases[] = {
 	{ "a pin outlives its heap block", keeps_a_pin_that_is_freed, 0 },
 	{ "a shared file is pinned once", pins_a_file_once, false },
 	{ "a shareable one many times", pins_a_file_once, true },
-	{ "loss writes are carried out", carries_out_loss_writes, 0 },
+	{ "loss writes are stored", stores_loss_writes, 0 },
 	{ 0 },
 };

@@ -144,10 +144,9 @@ void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 	memcpy(order, call->head, sizeof(*order));
 
 	call->caller_op = (struct tnr_caller_op){
-		.kind = order->verb == NAME_FD ? TNR_CALLER_OP_NAME_FD :
-			order->verb == REGISTRATION ?
-						 TNR_CALLER_OP_REGISTRATION :
-						 TNR_CALLER_OP_READ,
+		.kind = order->verb == NAME_FD	? TNR_CALLER_OP_NAME_FD :
+			order->verb == REGISTER ? TNR_CALLER_OP_REGISTRATION :
+						  TNR_CALLER_OP_READ,
 		.address = order->address,
 		.size = order->count,
 		.fd = order->value,
@@ -156,7 +155,7 @@ void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 	if (order->verb == INCREMENT)
 		call->caller_op.data = tnr_zalloc(order->count);
 	if (order->verb == INCREMENT || order->verb == NAME_FD ||
-	    order->verb == REGISTRATION)
+	    order->verb == REGISTER)
 		PORT(session, caller_op, call);
 	else
 		answer(session, call, obey(session, call->file.id, order));
@@ -165,20 +164,19 @@ void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
 			int error)
 {
-	const struct tnr_caller_op *caller_op = &call->caller_op;
+	const struct tnr_caller_op *op = &call->caller_op;
 	struct order *order = call->owner;
 
 	if (order->verb == INCREMENT)
 		for (uint64_t i = 0; i < order->count; i++)
-			((uint8_t *)caller_op->data)[i]++;
+			((uint8_t *)op->data)[i]++;
 	if (order->verb == NAME_FD)
-		order->value = tnr_get64(&caller_op->file.ticket, 16);
-	if (order->verb == REGISTRATION) {
-		order->memory = (uintptr_t)caller_op->registration.memory;
-		order->first = caller_op->registration.first_page;
-		order->value =
-			caller_op->registration.kind |
-			(caller_op->registration.has_content ? HAS_CONTENT : 0);
+		order->value = tnr_get64(&op->file.ticket, 16);
+	if (order->verb == REGISTER) {
+		order->memory = (uintptr_t)op->registration.memory;
+		order->first = op->registration.first_page;
+		order->value = op->registration.kind |
+			       (op->registration.has_content ? HAS_CONTENT : 0);
 	}
 	answer(session, call, error);
 }

@@ -21,8 +21,8 @@ enum verb {
 	NAME_FD,
 	/* Sets @memory to @count new pages, and arms them; writable if @value. */
 	CREATE,
-	/* Registrations @count bytes at @address. Sets @memory, @first and @value. */
-	REGISTRATION,
+	/* Registers @count bytes at @address; sets @memory, @first, @value. */
+	REGISTER,
 	DESTROY,
 	/* Sets the access @value, and then @value to what protect() returned. */
 	PROTECT,
@@ -37,7 +37,7 @@ enum verb {
 	COUNT,
 };
 
-/* In @value after REGISTRATION, beside the kind. */
+/* In @value after REGISTER, beside the kind. */
 #define HAS_CONTENT 0x100
 
 enum counter {
