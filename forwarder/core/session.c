@@ -147,27 +147,6 @@ static void sleep_for(struct tnr_session *session, uint64_t timeout)
 	set_asleep(session, false);
 }
 
-/* A thread that calls or faults must not be kept waiting for the launches. */
-static bool stand_back(struct tnr_session *session)
-{
-	const struct tnr_stats *stats = &session->stats;
-	const struct tnr_stats *before = &session->last_turn;
-	bool only_launched = stats->submits != before->submits &&
-			     stats->calls == before->calls &&
-			     stats->faults == before->faults;
-	uint64_t time = tnr_pace_stand_back(&session->pace, session->now,
-					    only_launched);
-
-	session->last_turn = *stats;
-	if (!time)
-		return false;
-	tnr_link_flush(&session->link);
-	nanosleep(&(struct timespec){ .tv_nsec = (long)time }, NULL);
-	session->stats.wakeups++;
-	tnr_loop_run(session->loop, 0);
-	return true;
-}
-
 static void run_one_turn(struct tnr_session *session)
 {
 	struct tnr_link *link = &session->link;
@@ -196,8 +175,6 @@ static void run_one_turn(struct tnr_session *session)
 		session->pace.active_at = session->now = tnr_now();
 		session->active = false;
 	}
-	if (stand_back(session))
-		return;
 	/* Until the doorbells are trapped, only polling finds a launch. */
 	polling |= session->channels.count &&
 		   !tnr_pace_at_rest(&session->pace, session->now);

@@ -6,7 +6,6 @@
 #ifndef TNR_SESSION_H
 #define TNR_SESSION_H
 
-#include "forwarder/core/memory/pairing.h"
 #include "forwarder/port.h"
 #include "lib/abi/plan.h"
 #include "lib/pages/delta.h"
@@ -48,8 +47,6 @@ struct tnr_session {
 	bool active;
 	bool stopping, failed;
 	struct tnr_stats stats;
-	/* What @stats held at the end of the last turn. */
-	struct tnr_stats last_turn;
 	/* When the GPU last got work, or finished some. */
 	uint64_t gpu_busy_at;
 	/* The quickest call, which tells the link's delay. */
@@ -69,7 +66,6 @@ struct tnr_session {
 	struct tnr_map uploads;
 	struct tnr_staging staging;
 	struct tnr_delta last_commands;
-	struct tnr_pairing pairing;
 	/*
 	 * A thread has been found writing a long run while others launch. And when
 	 * the last release gave a writer a window, or 0 if it has faulted since.

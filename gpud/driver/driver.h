@@ -38,10 +38,10 @@ int tnr_driver_map(int fd, void **address, size_t size, bool writable);
 void tnr_driver_unmap(void *address, size_t size);
 
 /*
- * Stores @token to the doorbell in a mapped usermode region. A function, since
+ * Stores @submit_token to the doorbell in a mapped usermode region. A function, since
  * memory cannot show a simulator that the same value was stored again.
  */
-void tnr_driver_ring(void *usermode, uint32_t token);
+void tnr_driver_ring(void *usermode, uint32_t submit_token);
 
 /*
  * Does what the driver's poll does, without waiting: returns POLLIN, POLLHUP

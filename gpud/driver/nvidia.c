@@ -184,9 +184,10 @@ void tnr_driver_unmap(void *address, size_t size)
 	munmap(address, size);
 }
 
-void tnr_driver_ring(void *usermode, uint32_t token)
+void tnr_driver_ring(void *usermode, uint32_t submit_token)
 {
-	*(volatile uint32_t *)((char *)usermode + NV_USERMODE_DOORBELL) = token;
+	*(volatile uint32_t *)((char *)usermode + NV_USERMODE_DOORBELL) =
+		submit_token;
 	__builtin_ia32_sfence();
 }
 

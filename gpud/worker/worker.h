@@ -12,7 +12,6 @@
 #define TNR_WORKER_H
 
 #include "gpud/broker.h"
-#include "gpud/worker/dwell.h"
 #include "gpud/worker/checks/objects.h"
 #include "gpud/worker/pool.h"
 #include "lib/abi/plan.h"
@@ -125,7 +124,6 @@ struct tnr_worker {
 	struct tnr_watch_array closing;
 	uint32_t fresh_pages;
 	uint64_t next_expiry;
-	struct tnr_dwell dwell;
 
 	/* The client's batches. */
 	struct tnr_landing landing;

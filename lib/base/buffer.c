@@ -44,11 +44,11 @@ void tnr_buffer_reset(struct tnr_buffer *buffer)
 
 void tnr_buffer_refill(struct tnr_buffer *spent, struct tnr_buffer *source)
 {
-	struct tnr_buffer preopened = *spent;
+	struct tnr_buffer spare = *spent;
 
-	tnr_buffer_reset(&preopened);
+	tnr_buffer_reset(&spare);
 	*spent = *source;
-	*source = preopened;
+	*source = spare;
 }
 
 void tnr_buffer_free(struct tnr_buffer *buffer)

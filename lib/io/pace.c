@@ -18,7 +18,6 @@
 #define SHARED_AGAIN_SOON (10 * TNR_MS)
 /* Each wake-up on a shared CPU is at the other thread's cost. */
 #define SHARED_NAP_SHARE 4
-#define LONGEST_STAND_BACK (2 * TNR_MS)
 #define SLOW_POLL_PERIOD (100 * TNR_US)
 /* A microsecond or two. */
 #define PAUSES_PER_YIELD 40
@@ -108,17 +107,6 @@ void tnr_pace_yield(void)
 	for (int i = 0; i < PAUSES_PER_YIELD; i++)
 		__builtin_ia32_pause();
 	sched_yield();
-}
-
-uint64_t tnr_pace_stand_back(struct tnr_pace *pace, uint64_t now, bool launched)
-{
-	/* An application that waits for a result launches nothing meanwhile. */
-	if (!launched || now >= pace->shared_until) {
-		pace->stream_at = 0;
-		return 0;
-	}
-	pace->stream_at = pace->stream_at ?: now;
-	return tnr_min((now - pace->stream_at) / 2, LONGEST_STAND_BACK);
 }
 
 void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start)

@@ -19,8 +19,6 @@ struct tnr_pace {
 	bool crowded;
 	/* Until then the CPU counts as shared, as it has for @shared_term. */
 	uint64_t shared_until, shared_term;
-	/* Since then every turn has found a launch; 0 if the last found none. */
-	uint64_t stream_at;
 	/* When the pages that are polled only now and then are next due. */
 	uint64_t slow_poll_at;
 };
@@ -51,14 +49,6 @@ void tnr_pace_yielded(struct tnr_pace *pace, uint64_t start, uint64_t end);
  * CPU, and leaves most of the core to its other hardware thread.
  */
 void tnr_pace_yield(void);
-
-/*
- * Call once in each turn. Returns how long to leave a shared CPU to a stream of
- * launches, or 0. Nothing may end that sleep: gpud's answer to one send would
- * wake us for the next, and the application would keep half of its time.
- */
-uint64_t tnr_pace_stand_back(struct tnr_pace *pace, uint64_t now,
-			     bool launched);
 
 /* Sets @slow_poll_at after a scan of all pages that began at @start. */
 void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start);

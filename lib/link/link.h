@@ -37,8 +37,6 @@ struct tnr_link {
 	size_t taken;
 	atomic_size_t filled;
 	struct tnr_op send, recv;
-	/* Bytes that we have, and that the socket still has too. */
-	size_t peeked;
 
 	/*
 	 * While @pumping, the pump has the socket, all from @flying to @opening,

@@ -146,10 +146,10 @@ size_t tnr_stream_open(struct tnr_link *link)
 	return opening->size;
 }
 
-ssize_t tnr_stream_recv(struct tnr_link *link, size_t size, int flags)
+ssize_t tnr_stream_recv(struct tnr_link *link)
 {
-	ssize_t result = recv(link->fd, tnr_stream_target(link), size,
-			      flags | MSG_DONTWAIT);
+	ssize_t result = recv(link->fd, tnr_stream_target(link),
+			      TNR_STREAM_STEP, MSG_DONTWAIT);
 
 	return result < 0 ? -errno : result;
 }
@@ -168,7 +168,7 @@ size_t tnr_stream_socket_turn(void *context)
 		moved = tnr_stream_send(link,
 					tnr_min(size, 2 * TNR_STREAM_STEP));
 	if (link->tls ? !link->inbound.full : tnr_stream_has_room(link))
-		received = tnr_stream_recv(link, TNR_STREAM_STEP, 0);
+		received = tnr_stream_recv(link);
 	if (received <= 0)
 		return moved;
 	tnr_stream_received(link, received);

@@ -25,7 +25,7 @@ bool tnr_stream_has_room(const struct tnr_link *link);
 /* Where up to one step's bytes are to be received. */
 uint8_t *tnr_stream_target(struct tnr_link *link);
 /* Returns what recv() does, or a negative errno, and counts nothing. */
-ssize_t tnr_stream_recv(struct tnr_link *link, size_t size, int flags);
+ssize_t tnr_stream_recv(struct tnr_link *link);
 void tnr_stream_received(struct tnr_link *link, size_t size);
 /* Decrypts what has been received, if anything, and returns how much. */
 size_t tnr_stream_open(struct tnr_link *link);

@@ -17,7 +17,6 @@
 
 #define CONGESTED_SIZE (8UL << 20)
 #define BULK_SIZE (128UL << 10)
-#define PEEK_SIZE 2048
 
 static void start_send(struct tnr_link *link, bool directly)
 {
@@ -49,31 +48,6 @@ static void account_recv(struct tnr_link *link, ssize_t result)
 	} else if (result != -EINTR && result != -EAGAIN) {
 		tnr_link_fail(link, result ? (int)result : -ESHUTDOWN);
 	}
-}
-
-/*
- * To empty the socket may send an ACK, which takes as long as a small kernel
- * runs. So a few bytes are only looked at, and dropped when they are dealt with.
- */
-static void peek(struct tnr_link *link)
-{
-	ssize_t result = tnr_stream_recv(link, PEEK_SIZE, MSG_PEEK);
-
-	if (result == PEEK_SIZE)
-		result = tnr_stream_recv(link, TNR_STREAM_STEP, 0);
-	else if (result > 0)
-		link->peeked = result;
-	account_recv(link, result);
-}
-
-static void drop_peeked(struct tnr_link *link)
-{
-	uint8_t dropped[PEEK_SIZE];
-
-	if (link->peeked && recv(link->fd, dropped, link->peeked,
-				 MSG_DONTWAIT) != (ssize_t)link->peeked)
-		tnr_link_fail(link, -ECONNRESET);
-	link->peeked = 0;
 }
 
 static void received(struct tnr_op *op, int result)
@@ -123,7 +97,6 @@ static void consider_pump(struct tnr_link *link)
 	if (!link->pump)
 		return;
 
-	drop_peeked(link);
 	tnr_loop_withdraw(link->loop, &link->recv);
 	link->bulk_arrives = false;
 	link->pumping = true;
@@ -158,7 +131,6 @@ static bool prepare_recv(struct tnr_link *link)
 
 	if (link->recv.pending || tnr_link_has_frame(link) || link->error)
 		return false;
-	drop_peeked(link);
 	/* A pump that has no room leaves @in alone. */
 	if (link->pumping ?
 		    tnr_stream_has_room(link) :
@@ -203,7 +175,7 @@ bool tnr_link_poll(struct tnr_link *link)
 {
 	tnr_loop_reap(link->loop, &link->recv);
 	if (prepare_recv(link))
-		peek(link);
+		account_recv(link, tnr_stream_recv(link));
 	if (tnr_link_has_frame(link))
 		return true;
 	/* The pump may need this very CPU. */
@@ -235,8 +207,6 @@ void tnr_link_destroy(struct tnr_link *link)
 		tnr_pump_destroy(link->pump);
 	tnr_loop_cancel(link->loop, &link->send);
 	tnr_loop_cancel(link->loop, &link->recv);
-	/* Or the close would be a reset. */
-	drop_peeked(link);
 	close(link->fd);
 	tnr_buffer_free(&link->out);
 	for (int i = 0; i < TNR_LINK_QUEUE; i++)
@@ -281,8 +251,6 @@ void tnr_link_drain(struct tnr_link *link, uint64_t deadline)
 {
 	uint64_t now;
 
-	/* An exit may follow, which would then be a reset. */
-	drop_peeked(link);
 	while (backlog(link) && !link->error && (now = tnr_now()) < deadline) {
 		tnr_link_flush(link);
 		tnr_loop_run(link->loop, deadline - now);

@@ -40,7 +40,6 @@ START_TEST(a_thread_with_its_own_cpu_spins)
 	for (int turn = 0; turn < 1000; turn++) {
 		yield_for(random64() % (100 * TNR_US));
 		ASSERT(!timeout_after_activity());
-		ASSERT(!tnr_pace_stand_back(&pace, now, true));
 	}
 }
 END_TEST
@@ -87,29 +86,6 @@ START_TEST(naps_in_place_of_a_spin_are_short_and_end_in_sleep)
 }
 END_TEST
 
-START_TEST(a_stream_of_launches_keeps_the_shared_cpu)
-{
-	uint64_t start, turns = 0;
-
-	share_for(100 * TNR_MS);
-	for (start = now; now < start + 50 * TNR_MS; turns++) {
-		uint64_t pause = tnr_pace_stand_back(&pace, now, true);
-
-		ASSERT(pause <= (now - start) / 2 && pause <= 2 * TNR_MS);
-		now += pause + TURN;
-	}
-	ck_assert_uint_lt(turns * TURN, (now - start) / 50);
-}
-END_TEST
-
-START_TEST(launches_that_are_waited_for_are_never_held)
-{
-	share_for(100 * TNR_MS);
-	for (int turn = 0; turn < 1000; turn++, now += TURN)
-		ASSERT(!tnr_pace_stand_back(&pace, now, turn % 2));
-}
-END_TEST
-
 int main(void)
 {
 	TCase *tests = tcase_create("pace");
@@ -120,7 +96,5 @@ int main(void)
 	tcase_add_test(tests, a_chance_stall_is_soon_forgotten);
 	tcase_add_test(tests,
 		       naps_in_place_of_a_spin_are_short_and_end_in_sleep);
-	tcase_add_test(tests, a_stream_of_launches_keeps_the_shared_cpu);
-	tcase_add_test(tests, launches_that_are_waited_for_are_never_held);
 	return unit_run("pace", tests);
 }

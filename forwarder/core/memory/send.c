@@ -159,34 +159,11 @@ static void send_if_due(struct tnr_session *session)
 		tnr_dirty_charge(session);
 }
 
-/* Returns whether a second submit is likely to follow at once. */
-static bool look(struct tnr_session *session)
-{
-	const struct tnr_stats *stats = &session->stats;
-	uint64_t before = stats->submits;
-
-	send_if_due(session);
-	return tnr_pairing_note(&session->pairing, stats->submits - before,
-				stats->batches_in);
-}
-
-static void await_launch(struct tnr_session *session)
-{
-	uint64_t end = tnr_now() + TNR_PAIRING_PATIENCE;
-
-	while (!tnr_channel_poll(session) && tnr_now() < end)
-		tnr_pace_relax(&session->pace);
-}
-
 void tnr_send_poll(struct tnr_session *session)
 {
 	if (tnr_link_congested(&session->link) || awaits_writer(session))
 		return;
 	tnr_staging_follow_uploads(session);
 	tnr_dirty_expire(session);
-
-	if (look(session)) {
-		await_launch(session);
-		look(session);
-	}
+	send_if_due(session);
 }

@@ -132,9 +132,6 @@ void tnr_receive_held_submit(struct tnr_worker *worker)
 	usermode = tnr_map_get(&worker->usermodes, submit->usermode);
 	put = find_put(worker, submit);
 
-	while (!tnr_dwell_may_ring(&worker->dwell, tnr_now()))
-		__builtin_ia32_pause();
-
 	/* Rings are write-combined: only a fence keeps these stores in order. */
 	__builtin_ia32_sfence();
 	*put = submit->put.value;
@@ -144,7 +141,6 @@ void tnr_receive_held_submit(struct tnr_worker *worker)
 		(void)*put;
 	tnr_driver_ring(usermode->base, submit->submit_token);
 	submit->usermode = 0;
-	tnr_dwell_rung(&worker->dwell, tnr_now());
 }
 
 int tnr_receive_submit(struct tnr_worker *worker, struct tnr_reader *frame)

@@ -180,8 +180,7 @@ bool tnr_send_back_poll(struct tnr_worker *worker)
 	struct tnr_watch_set *set = &worker->watched;
 
 	tnr_lease_expire(worker);
-	if (tnr_link_congested(&worker->link) ||
-	    tnr_dwell_holds(&worker->dwell, worker->now))
+	if (tnr_link_congested(&worker->link))
 		return false;
 	if (!tnr_watch_set_poll(set) &&
 	    (worker->now < worker->pace.slow_poll_at ||
@@ -193,12 +192,6 @@ bool tnr_send_back_poll(struct tnr_worker *worker)
 	if (!set->moved.count)
 		return false;
 	tnr_send_error_counts(worker);
-	tnr_dwell_found(&worker->dwell, worker->now);
-	/* That register is so slow to read that the last write may have come. */
-	if (tnr_watch_set_is_all_quick(set) && tnr_watch_set_poll(set)) {
-		tnr_dwell_found(&worker->dwell, worker->now);
-		return tnr_send_changes_back(worker);
-	}
 	tnr_watch_set_complete(set);
 	return send_snapshot(worker);
 }
