@@ -2,9 +2,10 @@
 /*
  * Opens and ioctls. Only the calling thread can reach its memory and its
  * descriptors, and the session may not wait for it; so a call advances one
- * caller op at a time until all that the plan names is at hand, and is then sent.
+ * caller op at a time until all that the plan names is at hand. Then it is sent.
  */
-#include "forwarder/core/rm/object.h"
+#include "forwarder/core/call.h"
+#include "forwarder/libcuda/hints.h"
 #include "lib/abi/nvidia.h"
 #include "lib/base/log.h"
 
@@ -12,8 +13,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* libcuda's pool of IPC events: semaphores that have one writer each. */
-#define IPC_EVENT_FILE "cuda.shm."
+struct tnr_calls {
+	struct tnr_connection *connection;
+	struct tnr_files *files;
+	struct tnr_rm *rm;
+	struct tnr_regions *regions;
+	const struct tnr_wire_welcome *welcome;
+	/* By tag. */
+	struct tnr_map pending;
+	/* What was prefetched with the last ioctl that gpud answered. */
+	struct tnr_prefetch answers;
+};
 
 enum awaited {
 	AWAIT_CALLER_OP,
@@ -28,7 +38,7 @@ struct named_fd {
 };
 
 struct pending {
-	struct tnr_session *session;
+	struct tnr_calls *calls;
 	struct tnr_call *call;
 	uint32_t tag;
 	uint64_t started;
@@ -38,6 +48,7 @@ struct pending {
 	uint32_t opening_id;
 
 	struct tnr_exchange exchange;
+	struct tnr_prefetch prefetch;
 	/* By the tables. It is sent all the same, for gpud to answer and log. */
 	bool refused;
 	bool is_registered;
@@ -50,34 +61,33 @@ struct pending {
 	unsigned int fd_count;
 };
 
-static struct pending *new_pending(struct tnr_session *session,
+static struct pending *new_pending(struct tnr_calls *calls,
 				   struct tnr_call *call)
 {
 	struct pending *pending = tnr_zalloc(sizeof(*pending));
 
-	pending->session = session;
+	pending->calls = calls;
 	pending->call = call;
-	pending->tag = tnr_session_new_id(session);
+	pending->tag = tnr_new_id(calls->connection);
 	call->owner = pending;
-	tnr_map_put(&session->calls, pending->tag, pending);
-	session->active = true;
-	session->grace.until = 0;
-	pending->started = session->now = tnr_now();
+	tnr_map_put(&calls->pending, pending->tag, pending);
+	calls->connection->active = true;
+	tnr_regions_end_grace(calls->regions);
+	pending->started = calls->connection->now = tnr_now();
 	return pending;
 }
 
 static void finish(struct pending *pending, int result,
 		   const struct tnr_write *writes, unsigned int count)
 {
-	struct tnr_session *session = pending->session;
+	struct tnr_calls *calls = pending->calls;
 
-	tnr_map_remove(&session->calls, pending->tag);
-	session->port->ops->finish(session->port, pending->call, result, writes,
-				   count);
-	if (pending->exchange.registered)
-		tnr_registration_put(pending->exchange.registered);
+	tnr_map_remove(&calls->pending, pending->tag);
+	calls->connection->port->ops->finish(
+		calls->connection->port, pending->call, result, writes, count);
+	tnr_rm_end(&pending->exchange);
 	tnr_plan_free(&pending->exchange.plan);
-	tnr_prefetch_free(&pending->exchange.prefetch);
+	tnr_prefetch_free(&pending->prefetch);
 	free(pending);
 }
 
@@ -97,9 +107,9 @@ static void finish_with_status(struct pending *pending, uint32_t status)
 static void send_open(struct pending *pending, const struct tnr_file_name *name,
 		      enum awaited awaited)
 {
-	struct tnr_session *session = pending->session;
+	struct tnr_calls *calls = pending->calls;
 	struct tnr_wire_open open = { .tag = pending->tag,
-				      .file = tnr_session_new_id(session),
+				      .file = tnr_new_id(calls->connection),
 				      .node = name->node };
 
 	if (awaited == AWAIT_BORROW)
@@ -107,8 +117,8 @@ static void send_open(struct pending *pending, const struct tnr_file_name *name,
 	pending->opening = *name;
 	pending->opening_id = open.file;
 	pending->awaited = awaited;
-	session->stats.calls++;
-	tnr_link_send(&session->link,
+	calls->connection->stats.calls++;
+	tnr_link_send(&calls->connection->link,
 		      awaited == AWAIT_BORROW ? TNR_FRAME_BORROW :
 						TNR_FRAME_OPEN,
 		      &open, sizeof(open));
@@ -118,7 +128,7 @@ static void send_open(struct pending *pending, const struct tnr_file_name *name,
 static uint32_t reach_file(struct pending *pending,
 			   const struct tnr_file_name *name)
 {
-	uint32_t id = tnr_remote_find(pending->session, name->id);
+	uint32_t id = tnr_files_find(pending->calls->files, name->id);
 
 	if (!id)
 		send_open(pending, name, AWAIT_BORROW);
@@ -128,7 +138,7 @@ static uint32_t reach_file(struct pending *pending,
 static void send_caller_op(struct pending *pending,
 			   struct tnr_caller_op caller_op)
 {
-	struct tnr_port *port = pending->session->port;
+	struct tnr_port *port = pending->calls->connection->port;
 
 	pending->awaited = AWAIT_CALLER_OP;
 	pending->call->caller_op = caller_op;
@@ -196,31 +206,33 @@ static bool name_fds(struct pending *pending)
 
 static void send_ioctl(struct pending *pending)
 {
-	struct tnr_session *session = pending->session;
+	struct tnr_calls *calls = pending->calls;
 	struct tnr_exchange *exchange = &pending->exchange;
-	const struct tnr_prefetch *prefetch = &exchange->prefetch;
+	const struct tnr_prefetch *prefetch = &pending->prefetch;
 
 	/* The driver may read any shared memory, or wait for queued work. */
-	tnr_send_changes(session);
-	tnr_prefetch_free(&session->answers);
-	if (!pending->refused)
-		tnr_prefetch_choose(session, exchange,
-				    pending->call->file.node);
+	tnr_regions_send(calls->regions);
+	tnr_prefetch_free(&calls->answers);
+	if (!pending->refused && pending->call->file.node == TNR_NODE_CTL)
+		tnr_prefetch_choose(&pending->prefetch,
+				    tnr_rm_objects(calls->rm), &exchange->plan,
+				    exchange->wire.file);
 
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].file);
-	tnr_link_begin(&session->link, TNR_FRAME_IOCTL, &exchange->wire,
-		       sizeof(exchange->wire));
-	tnr_plan_put(&session->link.out, &exchange->plan, pending->loaded);
+	tnr_link_begin(&calls->connection->link, TNR_FRAME_IOCTL,
+		       &exchange->wire, sizeof(exchange->wire));
+	tnr_plan_put(&calls->connection->link.out, &exchange->plan,
+		     pending->loaded);
 	for (unsigned int i = 0; i < prefetch->count; i++)
-		tnr_plan_put(&session->link.out, &prefetch->plans[i],
+		tnr_plan_put(&calls->connection->link.out, &prefetch->plans[i],
 			     prefetch->plans[i].count);
-	tnr_link_end(&session->link);
+	tnr_link_end(&calls->connection->link);
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
 
 	pending->awaited = AWAIT_IOCTL;
-	session->stats.calls++;
+	calls->connection->stats.calls++;
 }
 
 static void register_memory(struct pending *pending,
@@ -232,7 +244,7 @@ static void register_memory(struct pending *pending,
 		.size = (alloc->limit / TNR_PAGE_SIZE + 1) * TNR_PAGE_SIZE,
 		.registration.read_only = alloc->flags &
 					  NV_ALLOC_MEMORY_READ_ONLY,
-		.registration.shareable = IPC_EVENT_FILE,
+		.registration.shareable = TNR_HINT_IPC_EVENT_FILE,
 	};
 
 	pending->is_registered = true;
@@ -247,7 +259,7 @@ static void register_memory(struct pending *pending,
 static void trace(const struct pending *pending, int result)
 {
 	const struct tnr_plan *plan = &pending->exchange.plan;
-	struct tnr_port *port = pending->session->port;
+	struct tnr_port *port = pending->calls->connection->port;
 	bool wanted = port->ops->tracing && port->ops->tracing(port);
 	char name[160], line[256];
 
@@ -272,8 +284,8 @@ static void conclude(struct pending *pending, int result, unsigned int changed)
 	unsigned int count = 0;
 
 	if (!pending->refused)
-		tnr_object_after(pending->session, &pending->exchange,
-				 !result && !status);
+		tnr_rm_after(pending->calls->rm, &pending->exchange,
+			     !result && !status);
 	changed |= status != tnr_plan_status(plan);
 
 	trace(pending, result);
@@ -313,8 +325,9 @@ static void advance(struct pending *pending)
 		return;
 	}
 	if (!pending->refused) {
-		status = tnr_object_before(pending->session, exchange);
-		answered = tnr_prefetch_answer(pending->session, exchange);
+		status = tnr_rm_before(pending->calls->rm, exchange);
+		answered = tnr_prefetch_answer(&pending->calls->answers, plan,
+					       exchange->wire.file);
 	}
 	if (status)
 		finish_with_status(pending, status);
@@ -326,22 +339,22 @@ static void advance(struct pending *pending)
 
 static void finish_open(struct pending *pending, uint32_t id)
 {
-	struct tnr_session *session = pending->session;
+	struct tnr_calls *calls = pending->calls;
 	struct tnr_file_name *name = &pending->call->file;
-	struct tnr_wire_ticket ticket = { .file = tnr_remote_add(session, name,
-								 id) };
+	struct tnr_wire_ticket ticket = { .file = tnr_files_add(calls->files,
+								name, id) };
 
-	memcpy(ticket.cookie, session->welcome.cookie, sizeof(ticket.cookie));
+	memcpy(ticket.cookie, calls->welcome->cookie, sizeof(ticket.cookie));
 	memcpy(&name->ticket, &ticket, sizeof(ticket));
-	tnr_remote_preopen(session, name->node);
+	tnr_files_preopen(calls->files, name->node);
 	finish(pending, 0, NULL, 0);
 }
 
-void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
+void tnr_calls_open(struct tnr_calls *calls, struct tnr_call *call)
 {
-	struct pending *pending = new_pending(session, call);
+	struct pending *pending = new_pending(calls, call);
 	uint32_t preopened =
-		tnr_remote_take_preopened(session, call->file.node);
+		tnr_files_take_preopened(calls->files, call->file.node);
 
 	if (preopened)
 		finish_open(pending, preopened);
@@ -349,16 +362,16 @@ void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
 		send_open(pending, &call->file, AWAIT_OPEN);
 }
 
-void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
+void tnr_calls_ioctl(struct tnr_calls *calls, struct tnr_call *call)
 {
-	struct pending *pending = new_pending(session, call);
+	struct pending *pending = new_pending(calls, call);
 	struct tnr_plan *plan = &pending->exchange.plan;
 
 	pending->exchange.wire.tag = pending->tag;
 	pending->exchange.wire.request = call->request;
 	pending->addresses[0] = call->argument;
-	pending->refused = tnr_plan_start(plan, session->abi, call->file.node,
-					  call->request);
+	pending->refused = tnr_plan_start(plan, calls->connection->abi,
+					  call->file.node, call->request);
 	if (!pending->refused && call->head &&
 	    call->head_size >= plan->pieces[0].size) {
 		memcpy(plan->pieces[0].data, call->head, plan->pieces[0].size);
@@ -394,9 +407,8 @@ static void memory_registered(struct pending *pending, int error)
 	} else if (error == -EFAULT) {
 		status = NV_ERR_INVALID_ADDRESS;
 	} else if (!error) {
-		status = tnr_registration_accept(pending->session,
-						 &pending->exchange,
-						 &caller_op->registration);
+		status = tnr_rm_register(pending->calls->rm, &pending->exchange,
+					 &caller_op->registration);
 	}
 
 	if (status)
@@ -405,12 +417,11 @@ static void memory_registered(struct pending *pending, int error)
 		advance(pending);
 }
 
-void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
-			int error)
+void tnr_calls_resume(struct tnr_calls *calls, struct tnr_call *call, int error)
 {
 	struct pending *pending = call->owner;
 
-	session->active = true;
+	calls->connection->active = true;
 	if (error == -EINTR) {
 		finish(pending, error, NULL, 0);
 	} else if (call->caller_op.kind == TNR_CALLER_OP_NAME_FD) {
@@ -429,8 +440,8 @@ void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
 
 static void borrowed(struct pending *pending)
 {
-	uint32_t id = tnr_remote_add(pending->session, &pending->opening,
-				     pending->opening_id);
+	uint32_t id = tnr_files_add(pending->calls->files, &pending->opening,
+				    pending->opening_id);
 
 	if (pending->fd_count &&
 	    pending->exchange.mapping_file.id == pending->opening.id)
@@ -456,14 +467,14 @@ static int ioctl_done(struct pending *pending, int result,
 	unsigned int changed = 0;
 
 	if (read_pieces(pending, frame, &changed) ||
-	    tnr_prefetch_read(pending->session, &pending->exchange.prefetch,
+	    tnr_prefetch_read(&pending->calls->answers, &pending->prefetch,
 			      frame))
 		return -EPROTO;
 	conclude(pending, result, changed);
 	return 0;
 }
 
-int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
+int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame)
 {
 	const struct tnr_wire_reply *reply =
 		tnr_reader_get(frame, struct tnr_wire_reply);
@@ -472,15 +483,15 @@ int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
 	/* The numbers above it would make the kernel restart the call. */
 	if (!reply || reply->error > EHWPOISON)
 		return -EPROTO;
-	pending = tnr_map_get(&session->calls, reply->tag);
+	pending = tnr_map_get(&calls->pending, reply->tag);
 	if (!pending)
-		return tnr_remote_preopened(session, reply);
+		return tnr_files_preopened(calls->files, reply);
 	if (pending->awaited == AWAIT_CALLER_OP)
 		return -EPROTO;
 
-	session->active = true;
-	session->round_trip =
-		tnr_min(session->round_trip, tnr_now() - pending->started);
+	calls->connection->active = true;
+	calls->connection->round_trip = tnr_min(calls->connection->round_trip,
+						tnr_now() - pending->started);
 	if (pending->awaited == AWAIT_IOCTL)
 		return ioctl_done(pending, -(int)reply->error, frame);
 	if (reply->error)
@@ -492,9 +503,35 @@ int tnr_call_reply(struct tnr_session *session, struct tnr_reader *frame)
 	return 0;
 }
 
-void tnr_call_abort_all(struct tnr_session *session)
+void tnr_calls_release(struct tnr_calls *calls, uint64_t file)
 {
-	for (size_t i = session->calls.count; i--;)
-		finish(session->calls.entries[i].value, -EIO, NULL, 0);
-	tnr_map_free(&session->calls);
+	uint32_t id = tnr_files_find(calls->files, file);
+
+	if (!id)
+		return;
+	tnr_prefetch_free(&calls->answers);
+	tnr_rm_forget_file(calls->rm, id);
+	tnr_files_close(calls->files, file);
+	calls->connection->active = true;
+}
+
+struct tnr_calls *tnr_calls_create(struct tnr_connection *connection,
+				   struct tnr_files *files, struct tnr_rm *rm,
+				   struct tnr_regions *regions,
+				   const struct tnr_wire_welcome *welcome)
+{
+	struct tnr_calls *calls = tnr_zalloc(sizeof(*calls));
+
+	*calls = (struct tnr_calls){ connection, files, rm, regions,
+				     .welcome = welcome };
+	return calls;
+}
+
+void tnr_calls_destroy(struct tnr_calls *calls)
+{
+	while (calls->pending.count)
+		finish(tnr_map_last(&calls->pending), -EIO, NULL, 0);
+	tnr_map_free(&calls->pending);
+	tnr_prefetch_free(&calls->answers);
+	free(calls);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "forwarder/core/rm/object.h"
+/* The core as a port sees it, and its loop. */
+#include "forwarder/core/call.h"
 #include "lib/link/dial.h"
 #include "lib/base/log.h"
 
@@ -10,16 +11,23 @@
 
 #define GOODBYE_TIME (3 * TNR_SECOND)
 
-static bool is_set(const char *variable)
-{
-	const char *value = getenv(variable);
+struct tnr_session {
+	struct tnr_connection connection;
+	struct tnr_loop *loop;
+	struct tnr_machine machine;
+	struct tnr_wire_welcome welcome;
+	bool stopping;
 
-	return value && !strcmp(value, "1");
-}
+	struct tnr_calls *calls;
+	struct tnr_files *files;
+	struct tnr_rm *rm;
+	struct tnr_regions *regions;
+};
 
 static int dial(struct tnr_session *session,
 		const struct tnr_session_options *options)
 {
+	struct tnr_connection *connection = &session->connection;
 	struct tnr_dial_options wanted = {
 		.server = options->server,
 		.key_file = options->key_file,
@@ -27,18 +35,18 @@ static int dial(struct tnr_session *session,
 		.pid = options->pid,
 		.pid_namespace = options->pid_namespace,
 	};
-	int error = tnr_dial(&session->link, session->loop, &wanted,
+	int error = tnr_dial(&connection->link, session->loop, &wanted,
 			     &session->welcome, &session->machine);
 
 	if (error)
 		return error;
-	session->abi = tnr_abi_find(session->machine.driver_version);
-	if (session->abi)
+	connection->abi = tnr_abi_find(session->machine.driver_version);
+	if (connection->abi)
 		return 0;
 
 	tnr_log("the GPU host's driver is %s, and this client knows branches %s; upgrade the client",
 		session->machine.driver_version, tnr_abi_branches());
-	tnr_link_destroy(&session->link);
+	tnr_link_destroy(&connection->link);
 	tnr_machine_clear(&session->machine);
 	return -ENOTSUP;
 }
@@ -48,23 +56,25 @@ int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 		       const struct tnr_session_options *options)
 {
 	struct tnr_session *made = tnr_zalloc(sizeof(*made));
+	struct tnr_connection *connection = &made->connection;
 	int error;
 
 	made->loop = loop;
-	made->port = port;
+	connection->port = port;
 	error = dial(made, options);
 	if (error) {
 		free(made);
 		return error;
 	}
 
-	tnr_link_allow_pump(&made->link);
-	made->audit = is_set("TNR_AUDIT");
-	made->strict_order = is_set("TNR_STRICT_ORDER");
-	made->next_expiry = made->round_trip = TNR_FOREVER;
-	made->now = tnr_now();
-	tnr_watch_set_init(&made->dirty);
-	tnr_pace_init(&made->pace);
+	tnr_link_allow_pump(&connection->link);
+	tnr_pace_init(&connection->pace);
+	connection->round_trip = TNR_FOREVER;
+	connection->now = tnr_now();
+	made->files = tnr_files_create(connection);
+	made->rm = tnr_rm_create(connection, &made->regions);
+	made->calls = tnr_calls_create(connection, made->files, made->rm,
+				       made->regions, &made->welcome);
 	*session = made;
 	return 0;
 }
@@ -76,11 +86,54 @@ const struct tnr_machine *tnr_session_machine(struct tnr_session *session)
 
 struct tnr_stats tnr_session_stats(const struct tnr_session *session)
 {
-	struct tnr_stats stats = session->stats;
+	struct tnr_stats stats = session->connection.stats;
 
-	stats.bytes_sent = session->link.bytes_sent;
-	stats.bytes_received = session->link.bytes_received;
+	stats.bytes_sent = session->connection.link.bytes_sent;
+	stats.bytes_received = session->connection.link.bytes_received;
 	return stats;
+}
+
+void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
+{
+	tnr_calls_open(session->calls, call);
+}
+
+void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
+{
+	tnr_calls_ioctl(session->calls, call);
+}
+
+void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
+			int error)
+{
+	tnr_calls_resume(session->calls, call, error);
+}
+
+void tnr_session_release(struct tnr_session *session, uint64_t file)
+{
+	tnr_calls_release(session->calls, file);
+}
+
+void tnr_session_mapped(struct tnr_session *session,
+			const struct tnr_file_name *file,
+			struct tnr_memory *memory, uint64_t address)
+{
+	session->connection.active = true;
+	tnr_rm_uvm_mapped(session->rm, tnr_files_find(session->files, file->id),
+			  memory, address);
+}
+
+void tnr_session_unmapped(struct tnr_session *session,
+			  struct tnr_memory *memory)
+{
+	session->connection.active = true;
+	tnr_rm_unmapped(memory);
+}
+
+void tnr_session_fault(struct tnr_session *session tnr_unused,
+		       struct tnr_memory *memory, uint64_t page, bool write)
+{
+	tnr_region_fault(memory->owner, page, write);
 }
 
 static int handle_frame(struct tnr_session *session, uint32_t type,
@@ -90,14 +143,14 @@ static int handle_frame(struct tnr_session *session, uint32_t type,
 	case TNR_FRAME_PING:
 		return 0;
 	case TNR_FRAME_REPLY:
-		return tnr_call_reply(session, frame);
+		return tnr_calls_reply(session->calls, frame);
 	case TNR_FRAME_EVENT:
-		return tnr_remote_event(session, frame);
+		return tnr_files_event(session->files, frame);
 	case TNR_FRAME_FAREWELL:
 		tnr_dial_log_farewell(frame);
 		return -ESHUTDOWN;
 	default:
-		return tnr_receive_frame(session, type, frame);
+		return tnr_regions_receive(session->regions, type, frame);
 	}
 }
 
@@ -107,21 +160,22 @@ static int handle_frames(struct tnr_session *session)
 	uint32_t type;
 	int error = 0;
 
-	while (!error && (type = tnr_link_next(&session->link, &frame)))
+	while (!error &&
+	       (type = tnr_link_next(&session->connection.link, &frame)))
 		error = handle_frame(session, type, &frame);
 	return error;
 }
 
 static bool poll_port(struct tnr_session *session)
 {
-	struct tnr_port *port = session->port;
+	struct tnr_port *port = session->connection.port;
 
 	return port->ops->poll && port->ops->poll(port);
 }
 
 static void set_asleep(struct tnr_session *session, bool asleep)
 {
-	struct tnr_port *port = session->port;
+	struct tnr_port *port = session->connection.port;
 
 	if (port->ops->set_asleep)
 		port->ops->set_asleep(port, asleep);
@@ -129,17 +183,19 @@ static void set_asleep(struct tnr_session *session, bool asleep)
 
 static void sleep_for(struct tnr_session *session, uint64_t timeout)
 {
+	struct tnr_connection *connection = &session->connection;
+
 	/* Look again once every source of work is sure to wake us. */
-	if (tnr_pace_at_rest(&session->pace, session->now))
-		tnr_channel_trap_doorbells(session, true);
-	tnr_link_flush(&session->link);
+	if (tnr_pace_at_rest(&connection->pace, connection->now))
+		tnr_regions_trap_doorbells(session->regions, true);
+	tnr_link_flush(&connection->link);
 	set_asleep(session, true);
-	if (!poll_port(session) && !session->stopping && !session->link.error &&
-	    !tnr_link_has_frame(&session->link) &&
-	    (tnr_link_congested(&session->link) ||
-	     !tnr_channel_poll(session))) {
+	if (!poll_port(session) && !session->stopping &&
+	    !connection->link.error && !tnr_link_has_frame(&connection->link) &&
+	    (tnr_link_congested(&connection->link) ||
+	     !tnr_rm_has_work(session->rm))) {
 		tnr_loop_run(session->loop, timeout);
-		session->stats.wakeups++;
+		connection->stats.wakeups++;
 	} else {
 		/* A launch may be waiting for a writer, whose fault comes here. */
 		tnr_loop_run(session->loop, 0);
@@ -149,54 +205,55 @@ static void sleep_for(struct tnr_session *session, uint64_t timeout)
 
 static void run_one_turn(struct tnr_session *session)
 {
-	struct tnr_link *link = &session->link;
+	struct tnr_connection *connection = &session->connection;
+	struct tnr_link *link = &connection->link;
 	uint64_t timeout;
 	bool polling;
 	int error;
 
-	session->now = tnr_now();
-	session->active |= poll_port(session);
+	connection->now = tnr_now();
+	connection->active |= poll_port(session);
 	error = handle_frames(session);
 	if (error)
 		link->error = error;
 	if (link->error)
 		return;
 
-	tnr_fault_serve(session);
-	tnr_send_poll(session);
-	polling = tnr_channel_track_gets(session) ||
-		  tnr_watch_set_count(&session->dirty);
-	tnr_link_beat(link, session->now,
+	polling = tnr_regions_poll(session->regions);
+	polling |= tnr_rm_track_gets(session->rm);
+	tnr_link_beat(link, connection->now,
 		      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
 	tnr_link_push(link);
 
-	if (session->active) {
-		tnr_channel_trap_doorbells(session, false);
-		session->pace.active_at = session->now = tnr_now();
-		session->active = false;
+	if (connection->active) {
+		tnr_regions_trap_doorbells(session->regions, false);
+		connection->pace.active_at = connection->now = tnr_now();
+		connection->active = false;
 	}
 	/* Until the doorbells are trapped, only polling finds a launch. */
-	polling |= session->channels.count &&
-		   !tnr_pace_at_rest(&session->pace, session->now);
-	timeout = tnr_pace_timeout(&session->pace, session->now, polling);
+	polling |= tnr_rm_has_channels(session->rm) &&
+		   !tnr_pace_at_rest(&connection->pace, connection->now);
+	timeout = tnr_pace_timeout(&connection->pace, connection->now, polling);
 	if (timeout)
 		sleep_for(session, timeout);
 	else if (!tnr_loop_run(session->loop, 0) && !tnr_link_poll(link))
-		tnr_pace_relax(&session->pace);
+		tnr_pace_relax(&connection->pace);
 }
 
 int tnr_session_run(struct tnr_session *session)
 {
+	struct tnr_connection *connection = &session->connection;
+
 	prctl(PR_SET_TIMERSLACK, 5 * TNR_US);
-	while (!session->stopping && !session->link.error)
+	while (!session->stopping && !connection->link.error)
 		run_one_turn(session);
 	if (session->stopping)
 		return 0;
 
-	tnr_log("the GPU is lost: %s", tnr_link_failure(&session->link));
-	session->failed = true;
-	session->port->ops->fail(session->port);
-	return session->link.error;
+	tnr_log("the GPU is lost: %s", tnr_link_failure(&connection->link));
+	connection->failed = true;
+	connection->port->ops->fail(connection->port);
+	return connection->link.error;
 }
 
 void tnr_session_stop(struct tnr_session *session)
@@ -221,51 +278,35 @@ static void say_goodbye(struct tnr_link *link)
 
 static void log_stats(const struct tnr_session *session)
 {
-	const struct tnr_stats *stats = &session->stats;
+	const struct tnr_stats *stats = &session->connection.stats;
 
 	tnr_log("stats: round_trips=%lu calls=%lu fetch_waits=%lu bytes_sent=%lu bytes_received=%lu faults=%lu wakeups=%lu batches_out=%lu batches_in=%lu submits=%lu hides=%lu rests=%lu",
 		stats->calls + stats->fetch_waits, stats->calls,
-		stats->fetch_waits, session->link.bytes_sent,
-		session->link.bytes_received, stats->faults, stats->wakeups,
-		stats->batches_out, stats->batches_in, stats->submits,
-		stats->hides, stats->rests);
+		stats->fetch_waits, session->connection.link.bytes_sent,
+		session->connection.link.bytes_received, stats->faults,
+		stats->wakeups, stats->batches_out, stats->batches_in,
+		stats->submits, stats->hides, stats->rests);
 }
 
 void tnr_session_destroy(struct tnr_session *session)
 {
-	bool linked = !session->link.error;
-	struct tnr_region *region;
+	struct tnr_connection *connection = &session->connection;
+	bool linked = !connection->link.error;
 
 	/* Stores that the process made last may matter to another's GPU work. */
 	if (linked)
-		tnr_send_changes(session);
-	session->failed = true;
-	tnr_call_abort_all(session);
-	tnr_prefetch_free(&session->answers);
-	tnr_remote_forget_all(session);
-	tnr_object_forget_file(session, 0);
-	tnr_uvm_forget_all(session);
-	while ((region = tnr_map_last(&session->regions)))
-		tnr_region_destroy(region);
+		tnr_regions_send(session->regions);
+	connection->failed = true;
+	tnr_calls_destroy(session->calls);
+	tnr_rm_destroy(session->rm);
+	tnr_files_destroy(session->files);
 
-	if (linked && session->stats.calls)
-		say_goodbye(&session->link);
-	if (session->stats.calls && is_set("TNR_STATS"))
+	if (linked && connection->stats.calls)
+		say_goodbye(&connection->link);
+	if (connection->stats.calls && tnr_env_is("TNR_STATS", "1"))
 		log_stats(session);
 
-	tnr_link_destroy(&session->link);
+	tnr_link_destroy(&connection->link);
 	tnr_machine_clear(&session->machine);
-	tnr_watch_set_free(&session->dirty);
-	tnr_landing_free(&session->landing);
-	tnr_map_free(&session->objects);
-	tnr_map_free(&session->regions);
-	tnr_map_free(&session->channels);
-	tnr_map_free(&session->usermodes);
-	tnr_map_free(&session->uploads);
-	tnr_buffer_free(&session->unacked);
-	tnr_buffer_free(&session->held_frames);
-	tnr_buffer_free(&session->hidden_runs);
-	tnr_buffer_free(&session->faults);
-	free(session->closing.items);
 	free(session);
 }

@@ -1,25 +1,17 @@
 // SPDX-License-Identifier: MIT
 /*
  * Right after libcuda has made an object, it asks the driver about it: a
- * hundred times for one context. Those questions ride along with the
+ * hundred times for one context. Those queries are sent with the
  * allocation, so that their answers are here when they are asked.
  *
  * The driver itself gives each answer, about what is fixed for the object's
  * life. An answer serves only the very same question, and only until anything
  * else is asked. So a wrong guess costs a little time, and changes no result.
  */
-#include "forwarder/core/rm/object.h"
+#include "forwarder/libcuda/hints.h"
 #include "lib/abi/nvidia.h"
 
 #include <errno.h>
-
-/* A class's low byte tells its kind, in every generation. */
-#define CLASS_KIND(id) ((id)&0xff)
-#define KIND_COMPUTE 0xc0
-#define KIND_COPY 0xb5
-
-/* nvos.h: NVOS33_FLAGS_MAP_FIXED and _RESERVE_ON_UNMAP */
-#define USUAL_MAP_FLAGS 0xc0000
 
 /*
  * The driver reads the first @asked bytes of the parameters, and all of any
@@ -33,7 +25,7 @@ enum {
 	ADDRESS_SPACE,
 	CHANNEL_ID,
 	ENGINE_ID,
-	TOKEN,
+	SUBMIT_TOKEN,
 	CONTEXT_SIZE,
 };
 
@@ -43,12 +35,13 @@ static const struct question questions[] = {
 	[CHANNEL_ID] = { NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST, 24, 4, 0 },
 	[ENGINE_ID] = { NV906F_CTRL_GET_CLASS_ENGINEID, 16, 4, 4 },
 	/* This also notes the token in the channel's notifier, as it would later. */
-	[TOKEN] = { NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, 0, 0 },
+	[SUBMIT_TOKEN] = { NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, 0,
+			   0 },
 	[CONTEXT_SIZE] = { NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, 16, 4, 8 },
 };
 
 /* @words start the parameters. Returns NULL if the tables do not allow it. */
-static struct tnr_plan *ask(struct tnr_session *session,
+static struct tnr_plan *ask(const struct tnr_abi *abi,
 			    struct tnr_prefetch *prefetch, int number,
 			    const struct tnr_object *target,
 			    const uint32_t words[6])
@@ -58,9 +51,8 @@ static struct tnr_plan *ask(struct tnr_session *session,
 
 	if (!target)
 		return NULL;
-	if (!tnr_plan_make_control(plan, session->abi, target->client,
-				   target->handle, question->command, words,
-				   question->size)) {
+	if (!tnr_plan_make_control(plan, abi, target->client, target->handle,
+				   question->command, words, question->size)) {
 		tnr_plan_free(plan);
 		return NULL;
 	}
@@ -69,58 +61,69 @@ static struct tnr_plan *ask(struct tnr_session *session,
 }
 
 #define ASK(number, target, ...) \
-	ask(session, prefetch, number, target, (uint32_t[6]){ __VA_ARGS__ })
+	ask(abi, prefetch, number, target, (uint32_t[6]){ __VA_ARGS__ })
 
 /* The copy object is the last that libcuda gives a channel. */
-static void ask_about_engine(struct tnr_session *session,
+static void ask_about_engine(const struct tnr_abi *abi,
 			     struct tnr_prefetch *prefetch,
 			     const struct nv_rm_alloc *alloc,
-			     struct tnr_object *channel)
+			     const struct tnr_object *channel)
 {
-	uint32_t kind = CLASS_KIND(alloc->class_id);
+	uint32_t kind = alloc->class_id & NV_CLASS_KIND_MASK;
 
-	if (kind == KIND_COMPUTE || kind == KIND_COPY)
+	if (kind == NV_CLASS_KIND_COMPUTE || kind == NV_CLASS_KIND_COPY)
 		ASK(ENGINE_ID, channel, alloc->object);
-	if (kind != KIND_COPY)
+	if (kind != NV_CLASS_KIND_COPY)
 		return;
-	ASK(TOKEN, channel, 0);
-	if (tnr_object_child(channel, KIND_COMPUTE, CLASS_KIND(UINT32_MAX)))
+	ASK(SUBMIT_TOKEN, channel, 0);
+	if (tnr_object_child(channel, NV_CLASS_KIND_COMPUTE,
+			     NV_CLASS_KIND_MASK))
 		ASK(CONTEXT_SIZE,
 		    tnr_object_child(tnr_object_device(channel),
 				     NV20_SUBDEVICE_0, UINT32_MAX),
 		    channel->handle);
 }
 
-void tnr_prefetch_choose(struct tnr_session *session,
-			 struct tnr_exchange *exchange, uint32_t node)
+static bool is_channel(const struct tnr_abi *abi,
+		       const struct tnr_object *object)
+{
+	const struct tnr_row *row =
+		object ? tnr_abi_row(abi, TNR_ABI_CLASS, object->class_id) :
+			 NULL;
+
+	return row && row->flags & TNR_ROW_CHANNEL;
+}
+
+void tnr_prefetch_choose(struct tnr_prefetch *prefetch,
+			 const struct tnr_object_tree *objects,
+			 const struct tnr_plan *plan, uint32_t file)
 {
 	const struct nv_rm_alloc *alloc =
-		tnr_plan_escape(&exchange->plan, NV_ESC_RM_ALLOC);
-	struct tnr_prefetch *prefetch = &exchange->prefetch;
-	struct tnr_object *parent;
+		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
+	const struct tnr_abi *abi = plan->abi;
+	const struct tnr_object *parent;
 	struct tnr_plan *list;
 
 	/* With no handle, the driver picks one that cannot be known here. */
-	if (!alloc || !alloc->object || node != TNR_NODE_CTL)
+	if (!alloc || !alloc->object)
 		return;
-	parent = tnr_object_find(session, alloc->client, alloc->parent);
-	prefetch->file = exchange->wire.file;
+	parent = tnr_object_find(objects, alloc->client, alloc->parent);
+	prefetch->file = file;
 
 	if (alloc->class_id == NV01_MEMORY_SYSTEM) {
-		ASK(ADDRESS_SPACE,
-		    tnr_object_find(session, alloc->client, alloc->client),
-		    alloc->object, USUAL_MAP_FLAGS);
-	} else if (exchange->plan.inner->flags & TNR_ROW_CHANNEL) {
+		ASK(ADDRESS_SPACE, tnr_object_find(objects, alloc->client, 0),
+		    alloc->object, NV_MAP_FIXED | NV_MAP_RESERVE_ON_UNMAP);
+	} else if (plan->inner->flags & TNR_ROW_CHANNEL) {
 		list = ASK(CHANNEL_ID, tnr_object_device(parent), 1, 0,
 			   TNR_SOME_POINTER, 0, TNR_SOME_POINTER, 0);
 		if (list)
 			tnr_put32(list->pieces[2].data, 0, alloc->object);
-	} else if (parent && parent->channel) {
-		ask_about_engine(session, prefetch, alloc, parent);
+	} else if (is_channel(abi, parent)) {
+		ask_about_engine(abi, prefetch, alloc, parent);
 	}
 }
 
-int tnr_prefetch_read(struct tnr_session *session,
+int tnr_prefetch_read(struct tnr_prefetch *answers,
 		      struct tnr_prefetch *prefetch, struct tnr_reader *frame)
 {
 	unsigned int answered = 0, changed = 0;
@@ -134,8 +137,8 @@ int tnr_prefetch_read(struct tnr_session *session,
 	while (prefetch->count > answered)
 		tnr_plan_free(&prefetch->plans[--prefetch->count]);
 
-	tnr_prefetch_free(&session->answers);
-	session->answers = *prefetch;
+	tnr_prefetch_free(answers);
+	*answers = *prefetch;
 	prefetch->count = 0;
 	return 0;
 }
@@ -167,14 +170,12 @@ static bool is_same(const struct question *question,
 	return true;
 }
 
-unsigned int tnr_prefetch_answer(struct tnr_session *session,
-				 struct tnr_exchange *exchange)
+unsigned int tnr_prefetch_answer(const struct tnr_prefetch *answers,
+				 struct tnr_plan *plan, uint32_t file)
 {
-	struct tnr_plan *plan = &exchange->plan;
 	const struct question *question = find_question(plan);
-	const struct tnr_prefetch *answers = &session->answers;
 
-	if (!question || answers->file != exchange->wire.file)
+	if (!question || answers->file != file)
 		return 0;
 	for (unsigned int i = 0; i < answers->count; i++) {
 		unsigned int last = plan->count - 1, changed = 1U << last;

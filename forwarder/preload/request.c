@@ -9,10 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* About one round trip on a local network. */
-#define SPIN_TIME (200 * TNR_US)
-/* With fewer, a spinning caller may be keeping the session thread off a CPU. */
-#define CPUS_TO_SPIN 8
 /* Above what programs expect to be free, inside the first descriptor table. */
 #define LOWEST_BELL 48
 
@@ -114,7 +110,7 @@ int tnr_request_create_bell(void)
 		return -errno;
 
 	few_cpus = !sched_getaffinity(0, sizeof(cpus), &cpus) &&
-		   CPU_COUNT(&cpus) < CPUS_TO_SPIN;
+		   CPU_COUNT(&cpus) < TNR_CALLER_SPIN_CPUS;
 	served_pid = getpid();
 	bell_inode = socket_inode(ends[0]);
 	bell = ends[0];
@@ -158,7 +154,7 @@ static long ring(struct tnr_request *request, int fd)
 
 static long await(struct tnr_request *request)
 {
-	uint64_t deadline = tnr_now() + SPIN_TIME;
+	uint64_t deadline = tnr_now() + TNR_CALLER_SPIN_TIME;
 	uint32_t expected = STATE_SPINNING;
 
 	while (request->state == STATE_SPINNING && tnr_now() < deadline) {

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-/* Calls come in bursts, and waking a thread costs more than most of them. */
-#define SPIN_TIME (300 * TNR_US)
-
 static void woken(struct tnr_op *op, int events tnr_unused)
 {
 	struct tnr_pool *pool = container_of(op, struct tnr_pool, wake_poll);
@@ -39,7 +36,7 @@ int tnr_pool_init(struct tnr_pool *pool, struct tnr_loop *loop)
 /* Called, and returns, with the lock held. */
 static void spin_for_work(struct tnr_pool *pool)
 {
-	uint64_t end = tnr_now() + SPIN_TIME;
+	uint64_t end = tnr_now() + TNR_JOB_SPIN_TIME;
 
 	pool->spinner = true;
 	pthread_mutex_unlock(&pool->lock);

@@ -8,8 +8,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MAX_WAITING_SIZE (128UL << 10)
-
 static int handle_frame(struct tnr_worker *worker, uint32_t type,
 			struct tnr_reader *frame)
 {
@@ -70,7 +68,7 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
  */
 static bool takes_frames(const struct tnr_worker *worker)
 {
-	return worker->link.out.size < MAX_WAITING_SIZE;
+	return worker->link.out.size < TNR_BULK_SIZE;
 }
 
 static bool handle_frames(struct tnr_worker *worker)
@@ -186,7 +184,6 @@ void tnr_worker_serve(struct tnr_worker *worker)
 	tnr_watch_set_init(&worker->watched);
 	tnr_pace_init(&worker->pace);
 	tnr_link_allow_pump(&worker->link);
-	worker->next_expiry = TNR_FOREVER;
 	tnr_worker_heed_listener(worker);
 
 	while (!worker->link.error)

@@ -121,9 +121,7 @@ struct tnr_worker {
 	uint64_t collided_at;
 	unsigned int collisions;
 	struct tnr_watch_set watched;
-	struct tnr_watch_array closing;
 	uint32_t fresh_pages;
-	uint64_t next_expiry;
 
 	/* The client's batches. */
 	struct tnr_landing landing;
@@ -221,11 +219,8 @@ int tnr_receive_peek(struct tnr_worker *worker, struct tnr_reader *frame);
 /* lease.c */
 int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_lease_forget(struct tnr_worker *worker, struct tnr_reader *frame);
-void tnr_lease_close(struct tnr_worker *worker, struct tnr_watch *watch);
 /* Tells the client of the leases that were closed, and drops their watches. */
 void tnr_lease_end_closed(struct tnr_worker *worker);
-void tnr_lease_expire(struct tnr_worker *worker);
-void tnr_lease_charge(struct tnr_worker *worker);
 /* Ends the leases of pages that are better not compared. */
 void tnr_lease_end_costly(struct tnr_worker *worker);
 

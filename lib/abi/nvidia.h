@@ -58,6 +58,12 @@
 #define NV01_DEVICE_0 0x80
 #define RM_USER_SHARED_DATA 0xde
 #define NV20_SUBDEVICE_0 0x2080
+#define GT200_DEBUGGER 0x83de
+
+/* A class's low byte tells its kind, in every generation. */
+#define NV_CLASS_KIND_MASK 0xff
+#define NV_CLASS_KIND_COMPUTE 0xc0
+#define NV_CLASS_KIND_COPY 0xb5
 
 static inline bool nv_is_root_class(uint32_t class_id)
 {
@@ -80,8 +86,11 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0000_CTRL_CMD_GPU_GET_ACTIVE_DEVICE_IDS 0x288
 #define NV0000_CTRL_CMD_GPU_ASYNC_ATTACH_ID 0x289
 #define NV0000_CTRL_CMD_GPU_WAIT_ATTACH_ID 0x290
+#define NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_STATE 0xb02
 #define NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE 0xd01
 #define NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY 0xd04
+#define NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECT_TO_FD 0x3d05
+#define NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECTS_TO_FD 0x3d0b
 #define NV0000_CTRL_GPU_ATTACH_ALL_PROBED_IDS 0xffff
 #define NV0000_CTRL_GPU_INVALID_ID 0xffffffff
 #define NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST 0x80170d
@@ -89,6 +98,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
 #define NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS 0x2080110b
 #define NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE 0x20801218
+#define NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2 0x20802096
 #define NV906F_CTRL_GET_CLASS_ENGINEID 0x906f0101
 #define NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN 0xc36f0108
 
@@ -97,6 +107,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define UVM_MAP_EXTERNAL_ALLOCATION 33
 #define UVM_FREE 34
 #define UVM_REGISTER_GPU 37
+#define UVM_UNMAP_EXTERNAL 66
 #define UVM_ALLOC_SEMAPHORE_POOL 68
 #define UVM_INIT_FLAGS_DISABLE_HMM 0x1
 
@@ -120,7 +131,7 @@ struct nv_rm_control {
 struct nv_disable_channels {
 	uint8_t disable, pad[3];
 	uint32_t count;
-	uint8_t only_scheduling, rewind_put, more_pad[6];
+	uint8_t only_scheduling, rewind_put, pad1[6];
 	uint64_t event;
 	uint32_t clients[64], channels[64];
 };
@@ -156,12 +167,20 @@ struct nv_rm_map_memory {
 
 #define NV_MAP_ACCESS_MASK 0x3
 #define NV_MAP_ACCESS_READ_ONLY 0x1
+#define NV_MAP_FIXED 0x40000
+#define NV_MAP_RESERVE_ON_UNMAP 0x80000
 
 /* nvos.h: NVOS34_PARAMETERS */
 struct nv_rm_unmap_memory {
 	uint32_t client, device, memory, pad0;
 	uint64_t map_id;
 	uint32_t status, flags;
+};
+
+/* nvos.h: NVOS56_PARAMETERS */
+struct nv_rm_update_mapping {
+	uint32_t client, device, memory, pad;
+	uint64_t old_id, new_id;
 };
 
 /* nvos.h: NVOS55_PARAMETERS */
@@ -197,6 +216,7 @@ struct nv_share_policy {
 
 /* nvos.h: NV_MEMORY_ALLOCATION_PARAMS, and NVOS32_ATTR_* */
 #define NV_MEMORY_ATTR_AT 24
+#define NV_MEMORY_ATTR2_AT 28
 #define NV_MEMORY_SIZE_AT 64
 #define NV_ATTR_LOCATION(attr) ((attr) >> 25 & 3)
 #define NV_LOCATION_VIDEO 0
@@ -204,6 +224,75 @@ struct nv_share_policy {
 #define NV_ATTR_COHERENCY_SHIFT 29
 #define NV_COHERENCY_CACHED 1
 #define NV_COHERENCY_WRITE_COMBINE 2
+#define NV_ATTR2_GPU_CACHEABLE 0xc
+#define NV_ATTR2_GPU_CACHEABLE_YES 0x4
+#define NV_ATTR2_32BIT_POINTER 0x40
+#define NV_ATTR2_FIXED_NUMA_NODE 0x80
+
+/* ctrl0000unix.h: where the controls that export objects list them */
+#define NV_EXPORT_OBJECT_AT 12
+#define NV_EXPORT_OBJECTS_AT 76
+#define NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_MAX_OBJECTS 512
+
+/* nv-ioctl.h: nv_ioctl_card_info_t */
+struct nv_card {
+	uint8_t valid, pad0[15];
+	uint32_t id;
+	uint8_t pad1[36];
+	uint32_t minor, pad2[3];
+};
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_ID_INFO_V2_PARAMS */
+struct nv_id_info {
+	uint32_t id, flags, instance, pad[5];
+};
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_UUID_FROM_GPU_ID_PARAMS */
+struct nv_id_to_uuid {
+	uint32_t id, flags;
+	uint8_t uuid[256];
+	uint32_t length;
+};
+
+#define NV_UUID_AS_BYTES 2
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_UUID_INFO_PARAMS */
+struct nv_uuid_to_id {
+	uint8_t uuid[256];
+	uint32_t flags, id, instance, subdevice;
+};
+
+/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_ACTIVE_DEVICE_IDS_PARAMS */
+struct nv_active_device {
+	uint32_t id, partition, instance;
+};
+
+struct nv_active_list {
+	uint32_t count;
+	struct nv_active_device entries[256];
+};
+
+/* ctrl2080gpu.h: NV2080_CTRL_GPU_GET_PIDS_PARAMS */
+struct nv_pid_list {
+	uint32_t id_type, id, count;
+	uint32_t pids[950];
+};
+
+/* ctrl2080gpu.h: NV2080_CTRL_GPU_GET_PID_INFO_PARAMS */
+struct nv_pid_info_list {
+	uint32_t count, pad;
+	struct {
+		uint32_t pid;
+		uint8_t rest[68];
+	} entries[200];
+};
+
+/* ctrl2080perf.h: the samples of utilisation */
+#define NV_SAMPLE_COUNT 72
+#define NV_SAMPLE_FIRST_PID_AT 32
+
+/* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS */
+#define NV_ACCOUNTING_PID_AT 4
 
 /* cl0005.h: NV0005_ALLOC_PARAMETERS */
 #define NV_EVENT_CLASS_AT 8
@@ -222,6 +311,14 @@ struct nv_channel_params {
 #define NV_USERD_GP_GET 0x88
 #define NV_USERD_GP_PUT 0x8c
 
+/* clc86f.h: an entry of a channel's ring */
+#define NV_ENTRY_SIZE 8
+#define NV_ENTRY_ADDRESS(entry) ((entry)&0xfffffffffcULL)
+#define NV_ENTRY_BYTES(entry) (((entry) >> 42 & 0x1fffff) * 4)
+#define NV_ENTRY_OPCODE(entry) ((entry) >> 32 & 0xff)
+#define NV_OPCODE_EXTENDED_BASE 4
+#define NV_ENTRY_EXTENDED_BASE(entry) (((entry) >> 8 & 0x1ffff) << 40)
+
 /* clc361.h: the usermode region */
 #define NV_USERMODE_TIME_LOW 0x80
 #define NV_USERMODE_TIME_HIGH 0x84
@@ -234,6 +331,9 @@ struct nv_notification {
 	uint32_t info32;
 	uint16_t info16, status;
 };
+
+/* nverror.h: the Xid of a GPU that has fallen off the bus */
+#define NV_XID_GPU_LOST 79
 
 /* uvm_ioctl.h: how most commands start; the offset is MAP_EXTERNAL's alone */
 struct nv_uvm_range {

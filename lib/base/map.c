@@ -77,3 +77,10 @@ void tnr_map_free(struct tnr_map *map)
 	free(map->entries);
 	*map = (struct tnr_map){ 0 };
 }
+
+void tnr_map_free_with_values(struct tnr_map *map)
+{
+	for (size_t i = 0; i < map->count; i++)
+		free(map->entries[i].value);
+	tnr_map_free(map);
+}

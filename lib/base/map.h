@@ -23,6 +23,7 @@ void *tnr_map_floor(const struct tnr_map *map, uint64_t key);
 void *tnr_map_put(struct tnr_map *map, uint64_t key, void *value);
 void *tnr_map_remove(struct tnr_map *map, uint64_t key);
 void tnr_map_free(struct tnr_map *map);
+void tnr_map_free_with_values(struct tnr_map *map);
 
 static inline void *tnr_map_last(const struct tnr_map *map)
 {

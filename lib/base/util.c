@@ -36,3 +36,10 @@ char *tnr_format(const char *format, ...)
 	va_end(args);
 	return checked(size < 0 ? NULL : text, strlen(format));
 }
+
+bool tnr_env_is(const char *variable, const char *value)
+{
+	const char *found = getenv(variable);
+
+	return found && !strcmp(found, value);
+}

@@ -84,6 +84,9 @@ void *tnr_realloc(void *old, size_t size) __attribute__((returns_nonnull));
 char *tnr_format(const char *format, ...)
 	__attribute__((format(printf, 1, 2), returns_nonnull));
 
+/* Whether an environment variable has exactly this value. */
+bool tnr_env_is(const char *variable, const char *value);
+
 static inline void tnr_free_text(char **text)
 {
 	free(*text);

@@ -8,7 +8,7 @@
 #ifndef TNR_LOOP_H
 #define TNR_LOOP_H
 
-#include "lib/base/util.h"
+#include "lib/base/tuning.h"
 
 #define TNR_FOREVER UINT64_MAX
 

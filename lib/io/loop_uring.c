@@ -13,8 +13,6 @@
 #include <unistd.h>
 
 #define RING_ENTRIES 64
-/* From this size on a kernel thread sends, while ours prepares more. */
-#define OFFLOADED_SEND_SIZE (128UL << 10)
 
 /* An operation's user_data is its slot; this marks all other requests. */
 #define NO_SLOT UINT32_MAX
@@ -39,7 +37,7 @@ static void uring_start(struct tnr_loop *loop, struct tnr_op *op)
 	else
 		io_uring_prep_send(sqe, op->fd, op->data, op->size,
 				   MSG_NOSIGNAL);
-	if (op->kind == TNR_OP_SEND && op->size >= OFFLOADED_SEND_SIZE)
+	if (op->kind == TNR_OP_SEND && op->size >= TNR_BULK_SIZE)
 		sqe->flags |= IOSQE_ASYNC;
 	io_uring_sqe_set_data64(sqe, op->slot);
 }

@@ -4,24 +4,6 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#define SPIN_TIME (3 * TNR_MS)
-#define CROWDED_SPIN_TIME (200 * TNR_US)
-#define NAP_SHARE 64
-#define SHORTEST_NAP (20 * TNR_US)
-#define LONGEST_NAP (20 * TNR_MS)
-/* Less than any time slice, and more than most threads run after a wake-up. */
-#define LONG_YIELD (500 * TNR_US)
-/* One long yield may be chance, while each new try costs a time slice. */
-#define FIRST_SHARED_TERM TNR_MS
-#define LAST_SHARED_TERM (256 * TNR_MS)
-#define SHARED_TERM_GROWTH 16
-#define SHARED_AGAIN_SOON (10 * TNR_MS)
-/* Each wake-up on a shared CPU is at the other thread's cost. */
-#define SHARED_NAP_SHARE 4
-#define SLOW_POLL_PERIOD (100 * TNR_US)
-/* A microsecond or two. */
-#define PAUSES_PER_YIELD 40
-
 static unsigned int count_cpus(void)
 {
 	cpu_set_t cpus;
@@ -44,7 +26,7 @@ unsigned int tnr_pace_helpers(void)
 
 bool tnr_pace_crowded(void)
 {
-	return count_cpus() <= 4;
+	return count_cpus() <= TNR_CROWDED_CPUS;
 }
 
 void tnr_pace_init(struct tnr_pace *pace)
@@ -63,30 +45,32 @@ uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
 {
 	uint64_t idle = idle_time(pace, now);
 
-	if (now < pace->shared_until && idle < SPIN_TIME)
-		return tnr_max(idle / SHARED_NAP_SHARE, SHORTEST_NAP);
-	if (idle < (pace->crowded ? CROWDED_SPIN_TIME : SPIN_TIME))
+	if (now < pace->shared_until && idle < TNR_SPIN_TIME)
+		return tnr_max(idle / TNR_SHARED_NAP_SHARE, TNR_SHORTEST_NAP);
+	if (idle < (pace->crowded ? TNR_CROWDED_SPIN_TIME : TNR_SPIN_TIME))
 		return 0;
 	if (!polling)
 		return TNR_SECOND;
-	return tnr_min(tnr_max(idle / NAP_SHARE, SHORTEST_NAP), LONGEST_NAP);
+	return tnr_min(tnr_max(idle / TNR_NAP_SHARE, TNR_SHORTEST_NAP),
+		       TNR_LONGEST_NAP);
 }
 
 bool tnr_pace_at_rest(const struct tnr_pace *pace, uint64_t now)
 {
-	return idle_time(pace, now) >= SPIN_TIME;
+	return idle_time(pace, now) >= TNR_SPIN_TIME;
 }
 
 void tnr_pace_yielded(struct tnr_pace *pace, uint64_t start, uint64_t end)
 {
-	if (end - start < LONG_YIELD)
+	if (end - start < TNR_LONG_YIELD)
 		return;
-	if (pace->shared_term && start < pace->shared_until + SHARED_AGAIN_SOON)
+	if (pace->shared_term &&
+	    start < pace->shared_until + TNR_SHARED_AGAIN_SOON)
 		pace->shared_term =
-			tnr_min(SHARED_TERM_GROWTH * pace->shared_term,
-				LAST_SHARED_TERM);
+			tnr_min(TNR_SHARED_TERM_GROWTH * pace->shared_term,
+				TNR_LAST_SHARED_TERM);
 	else
-		pace->shared_term = FIRST_SHARED_TERM;
+		pace->shared_term = TNR_FIRST_SHARED_TERM;
 	pace->shared_until = end + pace->shared_term;
 }
 
@@ -104,7 +88,7 @@ void tnr_pace_relax(struct tnr_pace *pace)
 
 void tnr_pace_yield(void)
 {
-	for (int i = 0; i < PAUSES_PER_YIELD; i++)
+	for (int i = 0; i < TNR_PAUSES_PER_YIELD; i++)
 		__builtin_ia32_pause();
 	sched_yield();
 }
@@ -116,5 +100,5 @@ void tnr_pace_scanned(struct tnr_pace *pace, uint64_t start)
 	uint64_t rest = tnr_min(tnr_max(idle_time(pace, now) / 4, 8 * cost),
 				256 * cost);
 
-	pace->slow_poll_at = now + tnr_max(rest, SLOW_POLL_PERIOD);
+	pace->slow_poll_at = now + tnr_max(rest, TNR_SLOW_POLL_PERIOD);
 }

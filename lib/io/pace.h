@@ -11,7 +11,7 @@
 #ifndef TNR_PACE_H
 #define TNR_PACE_H
 
-#include "lib/base/util.h"
+#include "lib/base/tuning.h"
 
 struct tnr_pace {
 	uint64_t active_at;

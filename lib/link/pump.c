@@ -9,9 +9,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define BULK_SIZE (16UL << 10)
-#define LINGER_TIME TNR_MS
-
 struct stage {
 	struct tnr_pump *pump;
 	size_t (*turn)(void *context);
@@ -67,10 +64,10 @@ static void run(const struct stage *stage)
 {
 	struct tnr_pump *pump = stage->pump;
 
-	while (!pump->ending && tnr_now() < pump->bulk_at + LINGER_TIME) {
+	while (!pump->ending && tnr_now() < pump->bulk_at + TNR_LINGER_TIME) {
 		size_t moved = stage->turn(pump->context);
 
-		if (moved >= BULK_SIZE)
+		if (moved >= TNR_PUMP_BUSY_SIZE)
 			pump->bulk_at = tnr_now();
 		if (moved)
 			wake_loop(pump);

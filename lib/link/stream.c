@@ -5,12 +5,8 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-/* The queue's buffers go round, and must not all grow to a burst's size. */
-#define KEPT_QUEUE_CAPACITY (2UL << 20)
 /* What the cipher may still hold of the last step. */
 #define RECORD_SIZE (16UL << 10)
-/* Each of the pump's stages waits for a whole slice from the one before. */
-#define PUMPED_SLICE (64UL << 10)
 
 /* Replaces what @spent holds by the oldest frames, if there are any. */
 static void take_frames(struct tnr_link *link, struct tnr_buffer *spent)
@@ -19,7 +15,7 @@ static void take_frames(struct tnr_link *link, struct tnr_buffer *spent)
 
 	spent->size = 0;
 	if (tail != link->queue_head) {
-		if (spent->capacity > KEPT_QUEUE_CAPACITY)
+		if (spent->capacity > TNR_KEPT_QUEUE_CAPACITY)
 			tnr_buffer_free(spent);
 		tnr_buffer_refill(spent, &link->queue[tail % TNR_LINK_QUEUE]);
 		link->queued_size -= spent->size;
@@ -40,7 +36,7 @@ static void seal_slice(struct tnr_link *link)
 		link->sealed = 0;
 	}
 	size = tnr_min(link->sealing.size - link->sealed,
-		       link->pumping ? PUMPED_SLICE : TNR_STREAM_STEP);
+		       link->pumping ? TNR_PUMPED_SLICE : TNR_STREAM_STEP);
 	if (!size)
 		return;
 	tnr_link_fail(link,

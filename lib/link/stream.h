@@ -10,8 +10,6 @@
 
 #include <sys/types.h>
 
-/* Small enough to stay in the cache from one step to the next. */
-#define TNR_STREAM_STEP (256UL << 10)
 /* The pump fills all of link->in. Without it, only the start is ever used. */
 #define TNR_STREAM_CAPACITY (3UL * TNR_MAX_FRAME_SIZE)
 

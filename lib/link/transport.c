@@ -15,9 +15,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define CONGESTED_SIZE (8UL << 20)
-#define BULK_SIZE (128UL << 10)
-
 static void start_send(struct tnr_link *link, bool directly)
 {
 	size_t size = link->error ? 0 : tnr_stream_prepare_send(link);
@@ -25,12 +22,12 @@ static void start_send(struct tnr_link *link, bool directly)
 	if (!size)
 		return;
 	/* More than that is for a thread of io_uring's, while we prepare more. */
-	if (directly && size < BULK_SIZE)
+	if (directly && size < TNR_BULK_SIZE)
 		size -= tnr_stream_send(link, size);
 	if (!link->error && (size || (size = tnr_stream_prepare_send(link))))
 		tnr_loop_send(link->loop, &link->send, link->fd,
 			      link->flying.data + link->flown,
-			      tnr_min(size, CONGESTED_SIZE));
+			      tnr_min(size, TNR_CONGESTED_SIZE));
 }
 
 static void sent(struct tnr_op *op, int result)
@@ -44,7 +41,7 @@ static void account_recv(struct tnr_link *link, ssize_t result)
 	if (result > 0) {
 		tnr_stream_received(link, result);
 		tnr_stream_open(link);
-		link->bulk_arrives = tnr_link_next_size(link) >= BULK_SIZE;
+		link->bulk_arrives = tnr_link_next_size(link) >= TNR_BULK_SIZE;
 	} else if (result != -EINTR && result != -EAGAIN) {
 		tnr_link_fail(link, result ? (int)result : -ESHUTDOWN);
 	}
@@ -88,7 +85,7 @@ static void consider_pump(struct tnr_link *link)
 	};
 
 	if (!link->may_pump || link->send.pending ||
-	    (!link->bulk_arrives && backlog(link) < BULK_SIZE))
+	    (!link->bulk_arrives && backlog(link) < TNR_BULK_SIZE))
 		return;
 	if (!link->pump)
 		link->pump = tnr_pump_create(
@@ -259,5 +256,5 @@ void tnr_link_drain(struct tnr_link *link, uint64_t deadline)
 
 bool tnr_link_congested(const struct tnr_link *link)
 {
-	return backlog(link) > CONGESTED_SIZE;
+	return backlog(link) > TNR_CONGESTED_SIZE;
 }

@@ -3,11 +3,6 @@
 
 #include <sched.h>
 
-#define SHARED_FROM 32
-/* So many adjacent pages are in the same stripe. */
-#define BLOCK_PAGES 4
-#define SPIN_TIME TNR_MS
-
 void tnr_helpers_init(struct tnr_helpers *helpers)
 {
 	memset(helpers, 0, sizeof(*helpers));
@@ -23,16 +18,16 @@ static size_t stripe_start(const struct tnr_helpers *helpers,
 	unsigned int stripe_count = helpers->stripe_count;
 
 	return (stripe + stripe_count -
-		helpers->first_page / BLOCK_PAGES % stripe_count) %
+		helpers->first_page / TNR_BLOCK_PAGES % stripe_count) %
 	       stripe_count;
 }
 
 static size_t stripe_blocks(const struct tnr_helpers *helpers,
 			    unsigned int stripe)
 {
-	size_t blocks =
-		DIV_ROUND_UP(helpers->first_page % BLOCK_PAGES + helpers->count,
-			     BLOCK_PAGES);
+	size_t blocks = DIV_ROUND_UP(helpers->first_page % TNR_BLOCK_PAGES +
+					     helpers->count,
+				     TNR_BLOCK_PAGES);
 
 	return (blocks + helpers->stripe_count - 1 -
 		stripe_start(helpers, stripe)) /
@@ -42,9 +37,10 @@ static size_t stripe_blocks(const struct tnr_helpers *helpers,
 /* Returns how many items it holds. */
 static size_t do_block(const struct tnr_helpers *helpers, size_t block)
 {
-	size_t skew = helpers->first_page % BLOCK_PAGES;
-	size_t first = block ? block * BLOCK_PAGES - skew : 0;
-	size_t end = tnr_min((block + 1) * BLOCK_PAGES - skew, helpers->count);
+	size_t skew = helpers->first_page % TNR_BLOCK_PAGES;
+	size_t first = block ? block * TNR_BLOCK_PAGES - skew : 0;
+	size_t end =
+		tnr_min((block + 1) * TNR_BLOCK_PAGES - skew, helpers->count);
 
 	for (size_t index = first; index < end; index++)
 		helpers->task(helpers->context, index);
@@ -90,7 +86,7 @@ static void work(struct tnr_helpers *helpers, unsigned int stripe)
 static void await_work(struct tnr_helpers *helpers,
 		       const atomic_size_t *untaken)
 {
-	uint64_t end = tnr_now() + SPIN_TIME;
+	uint64_t end = tnr_now() + TNR_LINGER_TIME;
 
 	for (unsigned int turn = 1; !*untaken; turn++) {
 		__builtin_ia32_pause();
@@ -148,7 +144,7 @@ static void wake_helpers(struct tnr_helpers *helpers)
 void tnr_helpers_run(struct tnr_helpers *helpers, tnr_task *task, void *context,
 		     size_t count, const void *page)
 {
-	if (count < SHARED_FROM || !helpers->wanted) {
+	if (count < TNR_HELPED_FROM || !helpers->wanted) {
 		for (size_t i = 0; i < count; i++)
 			task(context, i);
 		return;

@@ -7,7 +7,7 @@
 #ifndef TNR_PAGE_H
 #define TNR_PAGE_H
 
-#include "lib/base/util.h"
+#include "lib/base/tuning.h"
 
 #define TNR_LINE_SIZE 64UL
 #define TNR_PAGE_LINES 64

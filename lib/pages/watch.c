@@ -9,8 +9,6 @@
 #define SLAB_WATCHES                                             \
 	(SLAB_SIZE / (TNR_PAGE_SIZE + sizeof(struct tnr_watch) + \
 		      sizeof(struct tnr_changes)))
-/* Idle twins beyond this many give their memory back. */
-#define WARM_TWINS 16384
 
 /* A pass over the watches reads them alone, and in the order of memory. */
 struct slab {
@@ -108,7 +106,7 @@ void tnr_watch_give(struct tnr_watch_pool *pool, struct tnr_watch *watch)
 	/* So that any later use faults. */
 	watch->live = watch->region = NULL;
 	tnr_watch_array_add(&pool->idle, watch);
-	if (pool->idle.count - pool->cold > WARM_TWINS)
+	if (pool->idle.count - pool->cold > TNR_WARM_TWINS)
 		madvise(pool->idle.items[pool->cold++]->twin, TNR_PAGE_SIZE,
 			MADV_DONTNEED);
 }

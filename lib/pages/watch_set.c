@@ -5,26 +5,11 @@
 #include <assert.h>
 #include <stdlib.h>
 
-/* Quick pages that are not lively take turns, this many in each poll. */
-#define POLLED_IN_TURN 2
-/* A lively page with more hot lines than this is always compared whole. */
-#define HOT_LINES 4
-
-#define SNAPSHOT_ROUNDS 4
-/* Pinned pages cannot be stopped, so with few pages it is worth waiting. */
-#define PATIENT_ROUNDS 64
-#define FEW_PAGES 128
-/* So few moved pages are rescanned together. */
-#define RESCANNED_TOGETHER 8
-/* How many page scans may be spent on waiting for a pause, in one round. */
-#define RESCAN_BUDGET 256
-/* From so many changed pages on, comparing overlaps with sending. */
-#define UNREAD_FROM (2 * TNR_MAX_FRAME_PAGES)
-
 void tnr_watch_set_init(struct tnr_watch_set *set)
 {
 	memset(set, 0, sizeof(*set));
 	tnr_helpers_init(&set->helpers);
+	set->next_expiry = TNR_FOREVER;
 	for (int lane = 0; lane < TNR_LANES; lane++)
 		TAILQ_INIT(&set->lanes[lane]);
 }
@@ -38,6 +23,7 @@ void tnr_watch_set_free(struct tnr_watch_set *set)
 	free(set->waiting.items);
 	free(set->moved.items);
 	free(set->restless.items);
+	free(set->closing.items);
 }
 
 struct tnr_watch *tnr_watch_set_add(struct tnr_watch_set *set,
@@ -83,6 +69,7 @@ void tnr_watch_set_fill(struct tnr_watch_set *set)
 void tnr_watch_set_remove(struct tnr_watch_set *set, struct tnr_watch *watch)
 {
 	assert(!watch->moved && !set->unfilled.count);
+	tnr_lease_reopen(set, watch);
 	for (int i = 0; i < TNR_LIVELY_PAGES; i++)
 		if (set->lively[i] == watch)
 			set->lively[i] = NULL;
@@ -152,7 +139,7 @@ static size_t scan(struct tnr_watch_set *set, struct tnr_watch **watches,
 
 static bool may_have_changed(const struct tnr_watch *watch)
 {
-	if (__builtin_popcountll(watch->hot_lines) > HOT_LINES)
+	if (__builtin_popcountll(watch->hot_lines) > TNR_HOT_LINES)
 		return true;
 	tnr_for_each_bit(line, watch->hot_lines)
 		if (!tnr_line_equal(watch->live + line * TNR_LINE_SIZE,
@@ -163,7 +150,7 @@ static bool may_have_changed(const struct tnr_watch *watch)
 
 bool tnr_watch_set_poll(struct tnr_watch_set *set)
 {
-	struct tnr_watch *watches[TNR_LIVELY_PAGES + POLLED_IN_TURN];
+	struct tnr_watch *watches[TNR_LIVELY_PAGES + TNR_POLLED_IN_TURN];
 	size_t count = 0;
 
 	for (int i = 0; i < TNR_LIVELY_PAGES; i++)
@@ -175,7 +162,8 @@ bool tnr_watch_set_poll(struct tnr_watch_set *set)
 	watches[0] = set->lively[set->polls++ % TNR_LIVELY_PAGES];
 	count = watches[0] != NULL;
 	for (size_t i = 0;
-	     i < tnr_min(POLLED_IN_TURN, set->counts[TNR_LANE_QUICK]); i++) {
+	     i < tnr_min(TNR_POLLED_IN_TURN, set->counts[TNR_LANE_QUICK]);
+	     i++) {
 		struct tnr_watch *next =
 			TAILQ_FIRST(&set->lanes[TNR_LANE_QUICK]);
 
@@ -214,12 +202,12 @@ static void make_all_moved_restless(struct tnr_watch_set *set)
 static void rescan(struct tnr_watch_set *set)
 {
 	struct tnr_watch_array *restless = &set->restless;
-	bool together = set->moved.count <= RESCANNED_TOGETHER;
+	bool together = set->moved.count <= TNR_RESCANNED_TOGETHER;
 	size_t budget, moving;
 
 	if (together)
 		make_all_moved_restless(set);
-	budget = RESCAN_BUDGET + 3 * restless->count;
+	budget = TNR_RESCAN_BUDGET + 3 * restless->count;
 
 	do {
 		budget -= restless->count;
@@ -238,7 +226,7 @@ static void rescan(struct tnr_watch_set *set)
 
 static bool is_worth_waiting(const struct tnr_watch_set *set)
 {
-	if (tnr_watch_set_count(set) > FEW_PAGES)
+	if (tnr_watch_set_count(set) > TNR_FEW_PAGES)
 		return false;
 	for (size_t i = 0; i < set->restless.count; i++)
 		if (!set->restless.items[i]->term ||
@@ -273,7 +261,7 @@ bool tnr_watch_set_snapshot(struct tnr_watch_set *set)
 	struct tnr_watch_array *restless = &set->restless;
 
 	make_all_moved_restless(set);
-	for (int round = 1; round <= PATIENT_ROUNDS; round++) {
+	for (int round = 1; round <= TNR_PATIENT_ROUNDS; round++) {
 		size_t changed;
 
 		rescan(set);
@@ -281,7 +269,7 @@ bool tnr_watch_set_snapshot(struct tnr_watch_set *set)
 		for (size_t i = 0; i < changed; i++)
 			tnr_watch_array_add(restless, set->others.items[i]);
 		if (!restless->count ||
-		    (round >= SNAPSHOT_ROUNDS && !is_worth_waiting(set)))
+		    (round >= TNR_SNAPSHOT_ROUNDS && !is_worth_waiting(set)))
 			break;
 	}
 
@@ -329,7 +317,7 @@ void tnr_watch_set_complete(struct tnr_watch_set *set)
 		else
 			items[changed++] = items[i];
 	}
-	if (changed < UNREAD_FROM)
+	if (changed < TNR_UNREAD_FROM)
 		for_each_watch(set, read_one, items, changed);
 	waiting->count = 0;
 }
@@ -378,7 +366,7 @@ void tnr_watch_set_send(struct tnr_watch_set *set, struct tnr_link *link,
 static void note_hot_lines(struct tnr_watch *watch)
 {
 	watch->hot_lines |= watch->changes->lines;
-	if (__builtin_popcountll(watch->hot_lines) > HOT_LINES)
+	if (__builtin_popcountll(watch->hot_lines) > TNR_HOT_LINES)
 		watch->hot_lines = watch->changes->lines;
 }
 

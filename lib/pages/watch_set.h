@@ -11,8 +11,6 @@
 #include "lib/link/link.h"
 #include "lib/pages/watch.h"
 
-#define TNR_LIVELY_PAGES 4
-
 struct tnr_watch_set {
 	struct tnr_helpers helpers;
 	TAILQ_HEAD(, tnr_watch) lanes[TNR_LANES];
@@ -25,6 +23,9 @@ struct tnr_watch_set {
 	struct tnr_watch_array moved;
 	struct tnr_watch_array restless, others, waiting;
 	uint32_t pass;
+	/* The watches whose leases have ended, and when another may. */
+	struct tnr_watch_array closing;
+	uint64_t next_expiry;
 	struct tnr_watch_pool pool;
 };
 
@@ -72,5 +73,18 @@ void tnr_watch_set_send(struct tnr_watch_set *set, struct tnr_link *link,
 			uint32_t region, uint32_t ack);
 /* Forgets the changes, once they are sent. */
 void tnr_watch_set_clear(struct tnr_watch_set *set);
+
+/* lease.c */
+#define for_each_leased(watch, set)                        \
+	for (int lane = 0; lane < TNR_LANE_PINNED; lane++) \
+		TAILQ_FOREACH(watch, &(set)->lanes[lane], entry)
+
+void tnr_lease_renew(struct tnr_watch_set *set, struct tnr_watch *watch,
+		     uint64_t expires);
+void tnr_lease_close(struct tnr_watch_set *set, struct tnr_watch *watch);
+void tnr_lease_reopen(struct tnr_watch_set *set, struct tnr_watch *watch);
+/* These close the leases that are out of time; and, for a batch, of credit. */
+void tnr_lease_expire(struct tnr_watch_set *set, uint64_t now);
+void tnr_lease_charge(struct tnr_watch_set *set);
 
 #endif

@@ -43,6 +43,31 @@ CONSTANTS = {
     "NV_USERMODE_TIME_HIGH": "NVC361_TIME_1",
     "NV_USERMODE_DOORBELL": "NVC361_NOTIFY_CHANNEL_PENDING",
     "NV_USERMODE_ERRORS": "NV_VIRTUAL_FUNCTION_ERR_CONT & 0xffff",
+    "NV_CLASS_KIND_MASK": "0xff",
+    "NV_CLASS_KIND_COMPUTE": "HOPPER_COMPUTE_A & 0xff",
+    "NV_CLASS_KIND_COPY": "HOPPER_DMA_COPY_A & 0xff",
+    "NV_MAP_FIXED": "DRF_DEF(OS33, _FLAGS, _MAP_FIXED, _ENABLE)",
+    "NV_MAP_RESERVE_ON_UNMAP": "DRF_DEF(OS33, _FLAGS, _RESERVE_ON_UNMAP, _ENABLE)",
+    "NV_MEMORY_ATTR2_AT": "offsetof(NV_MEMORY_ALLOCATION_PARAMS, attr2)",
+    "NV_ATTR2_GPU_CACHEABLE": "DRF_SHIFTMASK(NVOS32_ATTR2_GPU_CACHEABLE)",
+    "NV_ATTR2_GPU_CACHEABLE_YES": "DRF_DEF(OS32, _ATTR2, _GPU_CACHEABLE, _YES)",
+    "NV_ATTR2_32BIT_POINTER": "DRF_SHIFTMASK(NVOS32_ATTR2_32BIT_POINTER)",
+    "NV_ATTR2_FIXED_NUMA_NODE": "DRF_SHIFTMASK(NVOS32_ATTR2_FIXED_NUMA_NODE_ID)",
+    "NV_EXPORT_OBJECT_AT": "offsetof(NV0000_CTRL_OS_UNIX_EXPORT_OBJECT_TO_FD_PARAMS, "
+    "object.data.rmObject.hObject)",
+    "NV_EXPORT_OBJECTS_AT": "offsetof(NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_PARAMS, objects)",
+    "NV_UUID_AS_BYTES": "DRF_DEF(0000, _CTRL_CMD_GPU_GET_UUID_FROM_GPU_ID_FLAGS, _FORMAT, _BINARY)",
+    "NV_SAMPLE_COUNT": "NV2080_CTRL_PERF_GPUMON_SAMPLE_COUNT_PERFMON_UTIL",
+    "NV_SAMPLE_FIRST_PID_AT": "offsetof("
+    "NV2080_CTRL_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2_PARAMS, samples[0].fb.procId)",
+    "NV_ACCOUNTING_PID_AT": "offsetof(NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS, pid)",
+    "NV_ENTRY_SIZE": "NVC86F_GP_ENTRY__SIZE",
+    "NV_ENTRY_BYTES(0x5a5a5a5aULL << 32)": "4 * DRF_VAL(C86F, _GP_ENTRY1, _LENGTH, 0x5a5a5a5a)",
+    "NV_ENTRY_OPCODE(0x5a5a5a5aULL << 32)": "DRF_VAL(C86F, _GP_ENTRY1, _OPCODE, 0x5a5a5a5a)",
+    "NV_ENTRY_EXTENDED_BASE(0x5b5a5a5aULL) >> 40": "DRF_VAL(C86F, _GP_ENTRY0, "
+    "_PB_EXTENDED_BASE_OPERAND, 0x5b5a5a5a)",
+    "NV_OPCODE_EXTENDED_BASE": "NVC86F_GP_ENTRY1_OPCODE_SET_PB_SEGMENT_EXTENDED_BASE",
+    "NV_XID_GPU_LOST": "ROBUST_CHANNEL_GPU_HAS_FALLEN_OFF_THE_BUS",
 }
 
 # Our struct, which part of NVIDIA's it is, and their members in our order.
@@ -102,6 +127,62 @@ STRUCTS = (
         "hObjectError hObjectBuffer gpFifoOffset gpFifoEntries flags hContextShare hVASpace "
         "hUserdMemory userdOffset",
     ),
+    (
+        "nv_rm_update_mapping",
+        "start",
+        "NVOS56_PARAMETERS",
+        "hClient hDevice hMemory pOldCpuAddress pNewCpuAddress",
+    ),
+    (
+        "nv_disable_channels",
+        "whole",
+        "NV2080_CTRL_FIFO_DISABLE_CHANNELS_PARAMS",
+        "bDisable numChannels bOnlyDisableScheduling bRewindGpPut pRunlistPreemptEvent "
+        "hClientList hChannelList",
+    ),
+    ("nv_card", "whole", "nv_ioctl_card_info_t", "valid gpu_id minor_number"),
+    (
+        "nv_id_info",
+        "whole",
+        "NV0000_CTRL_GPU_GET_ID_INFO_V2_PARAMS",
+        "gpuId gpuFlags deviceInstance",
+    ),
+    (
+        "nv_id_to_uuid",
+        "whole",
+        "NV0000_CTRL_GPU_GET_UUID_FROM_GPU_ID_PARAMS",
+        "gpuId flags gpuUuid uuidStrLen",
+    ),
+    (
+        "nv_uuid_to_id",
+        "whole",
+        "NV0000_CTRL_GPU_GET_UUID_INFO_PARAMS",
+        "gpuUuid flags gpuId deviceInstance subdeviceInstance",
+    ),
+    (
+        "nv_active_device",
+        "whole",
+        "NV0000_CTRL_GPU_ACTIVE_DEVICE",
+        "gpuId gpuInstanceId computeInstanceId",
+    ),
+    (
+        "nv_active_list",
+        "whole",
+        "NV0000_CTRL_GPU_GET_ACTIVE_DEVICE_IDS_PARAMS",
+        "numDevices",
+    ),
+    (
+        "nv_pid_list",
+        "whole",
+        "NV2080_CTRL_GPU_GET_PIDS_PARAMS",
+        "idType id pidTblCount pidTbl",
+    ),
+    (
+        "nv_pid_info_list",
+        "whole",
+        "NV2080_CTRL_GPU_GET_PID_INFO_PARAMS",
+        "pidInfoListCount",
+    ),
     ("nv_share_policy", "whole", "RS_SHARE_POLICY", "target limbs type action"),
     ("nv_notification", "whole", "NvNotification", "nanoseconds info32 info16 status"),
     (
@@ -123,7 +204,7 @@ def check_constants(tree: Tree, source: str, report: Report) -> None:
     names = {
         name
         for name in macros(COMPILER, source)
-        if name.startswith(("NV", "RM_", "RS_", "UVM_"))
+        if name.startswith(("NV", "RM_", "RS_", "UVM_", "GT200_"))
     }
     pairs = {name: name for name in sorted(names)} | CONSTANTS
     ours = evaluate(COMPILER, source, pairs)
@@ -138,6 +219,9 @@ def check_constants(tree: Tree, source: str, report: Report) -> None:
 def check_structs(tree: Tree, source: str, report: Report) -> None:
     unit = Unit(COMPILER, source)
     for name, part, origin, members in STRUCTS:
+        if origin not in tree.unit.types:
+            report.note(name, "not in this source tree")
+            continue
         size, their_size = unit.size(name), tree.unit.size(origin)
         if part == "whole":
             report.compare(name, "size", size, their_size)

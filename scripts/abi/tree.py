@@ -27,6 +27,7 @@ HEADERS = (
     "nvmisc.h",
     "nvos.h",
     "nvstatus.h",
+    "nverror.h",
     "nv_escape.h",
     "nv-ioctl.h",
     "nv-ioctl-numa.h",

@@ -4,7 +4,7 @@
  * application does. The port here checks all that the core asks of it.
  */
 #include "tests/fuzz/core.h"
-#include "forwarder/core/memory/region.h"
+#include "forwarder/core/memory/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -280,8 +280,7 @@ void fuzz_adjust(uint32_t type, uint8_t *frame, size_t size)
 		return;
 	memory = memory_at(tnr_get32(frame, 0));
 	if (memory)
-		tnr_put32(frame, 0,
-			  ((struct tnr_region *)memory->memory.owner)->id);
+		tnr_put32(frame, 0, tnr_region_id(memory->memory.owner));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,48 +1,30 @@
 // SPDX-License-Identifier: MIT
-/* The rules of the forwarder's core whose races are too narrow to provoke. */
-#include "forwarder/core/rm/object.h"
-#include "lib/link/tls.h"
+/* The loop of the forwarder's core, with this file in place of dialling. */
+#include "forwarder/port.h"
+#include "lib/link/dial.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
 #include <sys/socket.h>
 
-enum kind {
-	COUNTERS,
-	SEMAPHORES,
-	DATA,
-	PINNED,
-	KINDS
-};
+static struct tnr_link *client, gpud;
 
-/* One page, and what the port lets the application do with it. */
-struct page {
-	_Alignas(TNR_PAGE_SIZE) uint8_t bytes[TNR_PAGE_SIZE];
-	struct tnr_memory memory;
-	struct tnr_region *region;
-	enum tnr_access access;
-	unsigned int grants;
-};
-
-static struct page pages[KINDS];
-static struct tnr_session session;
-static struct tnr_link gpud;
-
-static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
-		    uint64_t first tnr_unused, uint64_t count tnr_unused,
-		    enum tnr_access access)
+int tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
+	     const struct tnr_dial_options *options tnr_unused,
+	     struct tnr_wire_welcome *welcome tnr_unused,
+	     struct tnr_machine *machine)
 {
-	struct page *page = container_of(memory, struct page, memory);
+	int pair[2];
 
-	page->access = access;
-	page->grants += access != TNR_ACCESS_NONE;
-	return false;
+	ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	tnr_link_init(link, loop, pair[0]);
+	tnr_link_init(&gpud, loop, pair[1]);
+	strcpy(machine->driver_version, "580.1");
+	client = link;
+	return 0;
 }
 
-static void on_loss(struct tnr_port *port tnr_unused,
-		    struct tnr_memory *memory tnr_unused,
-		    uint64_t offset tnr_unused,
-		    const void *loss_write tnr_unused)
+void tnr_dial_log_farewell(const struct tnr_reader *frame tnr_unused)
 {
 }
 
@@ -50,260 +32,25 @@ static void lose_gpu(struct tnr_port *port tnr_unused)
 {
 }
 
-static void add_region(enum kind kind, uint32_t flags)
-{
-	struct page *page = &pages[kind];
-
-	page->memory = (struct tnr_memory){ .view = page->bytes, .pages = 1 };
-	page->region = tnr_region_new(&session, &page->memory, flags);
-	page->region->live = true;
-	page->region->counters = kind == COUNTERS;
-}
-
-static void start_session(void)
-{
-	static const struct tnr_port_ops ops = { .protect = protect,
-						 .on_loss = on_loss,
-						 .fail = lose_gpu };
-	static struct tnr_port port = { .ops = &ops };
-	int pair[2];
-
-	ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
-	session.port = &port;
-	session.loop = tnr_loop_create();
-	session.now = tnr_now();
-	tnr_link_init(&session.link, session.loop, pair[0]);
-	tnr_link_init(&gpud, session.loop, pair[1]);
-	tnr_watch_set_init(&session.dirty);
-
-	add_region(COUNTERS, TNR_REGION_FLAGS);
-	add_region(SEMAPHORES, TNR_REGION_FLAGS);
-	add_region(DATA, 0);
-	add_region(PINNED, TNR_REGION_PINNED);
-	pages[PINNED].region->states->content = TNR_VALID;
-}
-
-static void receive(uint32_t type, const void *bytes, size_t size)
-{
-	struct tnr_reader frame = { bytes, size };
-
-	ck_assert(!tnr_receive_frame(&session, type, &frame));
-}
-
-static void receive_commit(void)
-{
-	const struct tnr_wire_commit commit = { 0 };
-
-	receive(TNR_FRAME_COMMIT, &commit, sizeof(commit));
-}
-
-static struct tnr_wire_pages run_of(enum kind kind)
-{
-	return (struct tnr_wire_pages){ pages[kind].region->id, 0, 1, 0 };
-}
-
-static void fault_and_answer(enum kind kind, bool write)
-{
-	const struct tnr_wire_content unchanged = { .pages = run_of(kind) };
-
-	tnr_session_fault(&session, &pages[kind].memory, 0, write);
-	tnr_fault_serve(&session);
-	receive(TNR_FRAME_CONTENT, &unchanged, sizeof(unchanged));
-	receive_commit();
-}
-
-/* Sets the first @size bytes of the page to 1. */
-static void receive_patch(enum kind kind, size_t size)
-{
-	_Alignas(TNR_PAGE_SIZE) uint8_t live[TNR_PAGE_SIZE] = { 0 };
-	_Alignas(TNR_PAGE_SIZE) uint8_t twin[TNR_PAGE_SIZE] = { 0 };
-	struct {
-		struct tnr_wire_pages run;
-		_Alignas(8) uint8_t patch[2 * TNR_PAGE_SIZE];
-	} frame = { .run = run_of(kind) };
-	struct tnr_changes changes = { 0 };
-
-	memset(live, 1, size);
-	tnr_page->diff(live, twin, &changes);
-	tnr_patch_encode(frame.patch, &changes, twin);
-	receive(TNR_FRAME_PATCH, &frame,
-		sizeof(frame.run) + tnr_patch_size(&changes));
-}
-
-static void merge_counter_last(uint8_t *live, const uint8_t *line,
-			       uint64_t mask)
-{
-	ASSERT(!pages[COUNTERS].bytes[0]);
-	ASSERT(pages[COUNTERS].access == TNR_ACCESS_READ);
-	tnr_merge_atomic(live, line, mask);
-}
-
-/* Each other kind of memory gets a single store, and then many lines. */
-START_TEST(a_counter_lands_last_and_in_plain_sight)
-{
-	const enum kind other = SEMAPHORES + _i / 2;
-	struct tnr_page_ops spy = *tnr_page;
-
-	for (enum kind kind = 0; kind < PINNED; kind++)
-		fault_and_answer(kind, false);
-	spy.merge = merge_counter_last;
-	tnr_page = &spy;
-
-	receive_patch(COUNTERS, 8);
-	receive_patch(other, _i % 2 ? 1000 : 8);
-	receive_commit();
-	ck_assert(pages[COUNTERS].bytes[0] && pages[other].bytes[0]);
-}
-END_TEST
-
-START_TEST(a_fault_is_served_before_the_next_frame_ends_its_lease)
-{
-	const struct tnr_wire_pages run = run_of(DATA);
-
-	fault_and_answer(DATA, false);
-	receive(TNR_FRAME_STALE, &run, sizeof(run));
-	ck_assert_uint_eq(pages[DATA].grants, 1);
-	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_NONE);
-}
-END_TEST
-
-/* The longest, in pages. */
-#define WINDOW 256
-
-/* The woken thread fills its new window, and then sets a flag. */
-static bool wake_writer(struct tnr_port *port tnr_unused,
-			struct tnr_memory *memory, uint64_t first,
-			uint64_t count tnr_unused, enum tnr_access access)
-{
-	if (first == WINDOW && access == TNR_ACCESS_WRITE) {
-		ASSERT(!session.batches);
-		memory->view[first * TNR_PAGE_SIZE] = 1;
-		pages[DATA].bytes[0] = 1;
-	}
-	return false;
-}
-
-START_TEST(a_window_is_sent_without_what_the_woken_writer_stores)
-{
-	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[2 * WINDOW][TNR_PAGE_SIZE];
-	static struct tnr_memory memory = { bytes[0], ARRAY_SIZE(bytes), NULL };
-	static const struct tnr_port_ops ops = { .protect = wake_writer };
-	struct tnr_region *region = tnr_region_new(&session, &memory, 0);
-
-	fault_and_answer(DATA, true);
-	session.port->ops = &ops;
-	region->live = true;
-	for (size_t page = 0; page < memory.pages; page++)
-		region->states[page].content = TNR_VALID;
-	tnr_dirty_lease(region, 0, WINDOW, true);
-	region->states[WINDOW].window_order = UINT8_MAX;
-	bytes[0][0] = 1;
-
-	tnr_session_fault(&session, &memory, WINDOW, true);
-	tnr_fault_serve(&session);
-	ck_assert(pages[DATA].bytes[0]);
-	ck_assert_uint_eq(region->states[0].sent_in, 1);
-	ck_assert_uint_eq(pages[DATA].region->states->sent_in, 0);
-}
-END_TEST
-
-static bool allow(struct tnr_port *port tnr_unused,
-		  struct tnr_memory *memory tnr_unused,
-		  uint64_t first tnr_unused, uint64_t count tnr_unused,
-		  enum tnr_access access tnr_unused)
-{
-	return false;
-}
-
-static const struct {
-	bool write, secure, gpu_progresses;
-	uint64_t round_trip, since_launch;
-	size_t windows;
-} read_aheads[] = {
-	{ .write = true, .windows = 2 },
-	{ .write = true, .secure = true, .windows = 1 },
-	{ .write = false, .secure = true, .windows = 3 },
-	{ .write = true, .round_trip = TNR_MS, .windows = 3 },
-	{ .write = true, .since_launch = 100 * TNR_MS, .windows = 3 },
-	{ .write = true,
-	  .since_launch = 100 * TNR_MS,
-	  .gpu_progresses = true,
-	  .windows = 2 },
-};
-
-START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
-{
-	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[6 * WINDOW][TNR_PAGE_SIZE];
-	static struct tnr_memory memory = { bytes[0], ARRAY_SIZE(bytes), NULL };
-	static const struct tnr_port_ops ops = { .protect = allow };
-	static const struct tnr_key key;
-	struct tnr_region *region = tnr_region_new(&session, &memory, 0);
-	size_t fetching = 0;
-
-	session.port->ops = &ops;
-	session.round_trip = read_aheads[_i].round_trip;
-	session.gpu_busy_at = session.now - read_aheads[_i].since_launch;
-	if (read_aheads[_i].gpu_progresses)
-		receive_patch(COUNTERS, sizeof(uint32_t));
-	if (read_aheads[_i].secure)
-		session.link.tls = tnr_tls_create(TNR_TLS_CLIENT, &key);
-	region->live = true;
-	region->states[WINDOW - 1].granted = TNR_ACCESS_WRITE;
-	region->states[WINDOW].window_order = UINT8_MAX;
-
-	tnr_session_fault(&session, &memory, WINDOW, read_aheads[_i].write);
-	tnr_fault_serve(&session);
-	for (size_t page = 2UL * WINDOW; page < memory.pages; page++)
-		fetching += region->states[page].content == TNR_FETCHING;
-	ck_assert_uint_eq(fetching, read_aheads[_i].windows * WINDOW);
-}
-END_TEST
-
-START_TEST(a_page_that_is_no_longer_written_is_no_longer_compared)
-{
-	fault_and_answer(DATA, true);
-	tnr_send_poll(&session);
-	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_WRITE);
-
-	session.now += TNR_SECOND;
-	tnr_send_poll(&session);
-	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_READ);
-	ck_assert_uint_eq(tnr_watch_set_count(&session.dirty), 0);
-}
-END_TEST
-
-/* However long a woken thread waits for a CPU, some lease outlasts that. */
-START_TEST(leases_grow_while_a_page_is_wanted_again_at_once)
-{
-	struct tnr_backoff backoff = { 0 };
-	uint64_t now = TNR_SECOND, term = 0;
-
-	while (term < TNR_SECOND) {
-		uint64_t last = term;
-
-		term = tnr_backoff_lease(&backoff, false, now).term;
-		ck_assert_uint_gt(term, last);
-		now += term;
-		tnr_backoff_end(&backoff, now);
-		now += 100 * TNR_MS;
-	}
-}
-END_TEST
-
 /* A worker stops reading while it cannot send, so the client never may. */
 START_TEST(a_session_that_cannot_send_still_reads)
 {
 	static const uint8_t filler[TNR_MAX_FRAME_SIZE];
+	static const struct tnr_port_ops ops = { .fail = lose_gpu };
+	static const struct tnr_session_options options;
+	static struct tnr_port port = { &ops };
+	static struct tnr_session *session;
 
-	while (!tnr_link_congested(&session.link))
-		tnr_link_send(&session.link, TNR_FRAME_PING, filler,
-			      sizeof(filler));
-	tnr_link_send(&session.link, TNR_FRAME_PING, filler, sizeof(filler));
-
+	ck_assert(!tnr_session_create(&session, tnr_loop_create(), &port,
+				      &options));
+	while (!tnr_link_congested(client))
+		tnr_link_send(client, TNR_FRAME_PING, filler, sizeof(filler));
+	tnr_link_send(client, TNR_FRAME_PING, filler, sizeof(filler));
 	/* Reading it is the only way to find that it is too short. */
 	tnr_link_send(&gpud, TNR_FRAME_COMMIT, filler, 0);
 	tnr_link_drain(&gpud, TNR_FOREVER);
-	ck_assert_int_eq(tnr_session_run(&session), -EPROTO);
+
+	ck_assert_int_eq(tnr_session_run(session), -EPROTO);
 }
 END_TEST
 
@@ -311,19 +58,6 @@ int main(void)
 {
 	TCase *tests = tcase_create("session");
 
-	tcase_add_checked_fixture(tests, start_session, NULL);
-	tcase_add_loop_test(tests, a_counter_lands_last_and_in_plain_sight, 0,
-			    2 * (KINDS - SEMAPHORES));
-	tcase_add_test(tests,
-		       a_fault_is_served_before_the_next_frame_ends_its_lease);
-	tcase_add_test(tests,
-		       a_page_that_is_no_longer_written_is_no_longer_compared);
-	tcase_add_test(tests,
-		       a_window_is_sent_without_what_the_woken_writer_stores);
-	tcase_add_loop_test(tests,
-			    launches_on_a_short_link_wait_behind_fewer_windows,
-			    0, ARRAY_SIZE(read_aheads));
-	tcase_add_test(tests, leases_grow_while_a_page_is_wanted_again_at_once);
 	tcase_add_test(tests, a_session_that_cannot_send_still_reads);
 	return unit_run("session", tests);
 }

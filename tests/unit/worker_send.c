@@ -34,7 +34,6 @@ static void start_worker(void)
 	tnr_link_init(&client, worker.loop, pair[1]);
 	tnr_watch_set_init(&worker.watched);
 	tnr_map_put(&worker.regions, region.id, &region);
-	worker.next_expiry = TNR_FOREVER;
 }
 
 static void fetch_all(void)
@@ -60,7 +59,7 @@ static void note_frame(struct batch *batch, uint32_t type,
 	}
 }
 
-static struct batch publish(void)
+static struct batch send_batch(void)
 {
 	struct batch batch = { 0 };
 	struct tnr_reader frame;
@@ -83,7 +82,7 @@ static struct batch publish(void)
 static void lend_all(void)
 {
 	fetch_all();
-	ck_assert_uint_eq(publish().pages[DATA], TNR_FRAME_CONTENT);
+	ck_assert_uint_eq(send_batch().pages[DATA], TNR_FRAME_CONTENT);
 }
 
 START_TEST(a_page_that_has_come_to_rest_is_patched)
@@ -92,7 +91,7 @@ START_TEST(a_page_that_has_come_to_rest_is_patched)
 
 	lend_all();
 	memory[DATA][0]++;
-	batch = publish();
+	batch = send_batch();
 	ck_assert_uint_eq(batch.pages[DATA], TNR_FRAME_PATCH);
 	ck_assert_uint_eq(batch.pages[FLAG], 0);
 }
@@ -117,7 +116,7 @@ START_TEST(a_page_that_never_rests_goes_stale)
 	tnr_page = &spy;
 
 	memory[FLAG][0]++;
-	batch = publish();
+	batch = send_batch();
 	ck_assert_uint_eq(batch.pages[DATA], TNR_FRAME_STALE);
 	ck_assert_uint_eq(batch.pages[FLAG], TNR_FRAME_PATCH);
 }
@@ -125,8 +124,8 @@ END_TEST
 
 static void expire_at(uint64_t now)
 {
-	worker.now = now;
-	tnr_lease_expire(&worker);
+	tnr_lease_expire(&worker.watched, now);
+	tnr_lease_end_closed(&worker);
 }
 
 START_TEST(a_lease_ends_when_its_term_is_over)
@@ -135,9 +134,9 @@ START_TEST(a_lease_ends_when_its_term_is_over)
 
 	lend_all();
 	expire_at(start + LEASE - 1);
-	ck_assert_uint_eq(publish().pages[DATA], 0);
+	ck_assert_uint_eq(send_batch().pages[DATA], 0);
 	expire_at(tnr_now() + LEASE);
-	ck_assert_uint_eq(publish().pages[DATA], TNR_FRAME_STALE);
+	ck_assert_uint_eq(send_batch().pages[DATA], TNR_FRAME_STALE);
 }
 END_TEST
 
@@ -147,18 +146,18 @@ START_TEST(no_lease_ends_before_its_page_is_delivered)
 	lend_all();
 	fetch_all();
 	expire_at(tnr_now() + LEASE);
-	ck_assert_uint_eq(publish().pages[DATA], TNR_FRAME_CONTENT);
+	ck_assert_uint_eq(send_batch().pages[DATA], TNR_FRAME_CONTENT);
 }
 END_TEST
 
 int main(void)
 {
-	TCase *tests = tcase_create("publish");
+	TCase *tests = tcase_create("worker_send");
 
 	tcase_add_checked_fixture(tests, start_worker, NULL);
 	tcase_add_test(tests, a_page_that_has_come_to_rest_is_patched);
 	tcase_add_test(tests, a_page_that_never_rests_goes_stale);
 	tcase_add_test(tests, a_lease_ends_when_its_term_is_over);
 	tcase_add_test(tests, no_lease_ends_before_its_page_is_delivered);
-	return unit_run("publish", tests);
+	return unit_run("worker_send", tests);
 }

@@ -4,27 +4,16 @@
  * larger than the last, and the window after that is fetched in advance. That
  * one stays inaccessible, so that the fault on its first page drives the run.
  */
-#include "forwarder/core/rm/object.h"
+#include "forwarder/core/memory/private.h"
 #include "lib/base/log.h"
 
 #include <sched.h>
 
-#define LONGEST_WINDOW 256
-
-static const uint32_t window_pages[] = { 1, 4, 16, 64, 128, LONGEST_WINDOW };
+static const uint32_t window_pages[] = { 1, 4, 16, 64, 128, TNR_LONGEST_WINDOW };
 
 #define LAST_ORDER (ARRAY_SIZE(window_pages) - 1)
 /* Video memory reads at a few MB/s. */
 #define LAST_DEVICE_ORDER 1
-/* Copy loops work on a few pages at once, so leave these behind a run. */
-#define TRAILING_PAGES 8
-/* So that gpud prepares one window while others are on the wire. */
-#define WINDOWS_AHEAD 3
-#define SHORT_ROUND_TRIP (200 * TNR_US)
-#define GPU_BUSY_TIME (5 * TNR_MS)
-#define PUSHBUFFER_STEP_PAGES 64
-#define LONG_RUN_TERM (100 * TNR_MS)
-#define FIRST_GRACE (25 * TNR_US)
 
 struct tnr_fault {
 	uint32_t region, page;
@@ -67,7 +56,7 @@ static bool wants_hashes(const struct tnr_region *region, struct window window,
 {
 	/* A download changes every page. Now and then, see if that is still so. */
 	return write || window.order < LAST_ORDER - 1 || region->hashes_pay ||
-	       window.first / LONGEST_WINDOW % 16 == 0;
+	       window.first / TNR_LONGEST_WINDOW % 16 == 0;
 }
 
 struct hashing {
@@ -89,30 +78,32 @@ static void hash_page(void *context, size_t index)
 static void put_hashes(struct tnr_region *region, uint32_t first,
 		       uint32_t count)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 	size_t size = count * sizeof(struct tnr_hash);
 	struct hashing hashing = {
-		region, first, tnr_buffer_reserve(&session->link.out, size)
+		region, first, tnr_buffer_reserve(&regions->link->out, size)
 	};
 
-	tnr_helpers_run(&session->dirty.helpers, hash_page, &hashing, count,
+	tnr_helpers_run(&regions->dirty.helpers, hash_page, &hashing, count,
 			tnr_region_page(region, first));
-	session->link.out.size += size;
+	regions->link->out.size += size;
 }
 
 /* No longer than the run needs, since its last windows are left to run out. */
 static uint64_t long_run_term(const struct tnr_region *region)
 {
-	return tnr_min(4 * WINDOWS_AHEAD * region->window_time, LONG_RUN_TERM);
+	return tnr_min(4 * TNR_WINDOWS_AHEAD * region->window_time,
+		       TNR_LONG_RUN_TERM);
 }
 
 static void send_fetch(struct tnr_region *region, uint32_t first,
 		       uint32_t count, struct window window, bool write)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 	struct tnr_page_state *states = region->states + first;
-	struct tnr_lease lease = tnr_backoff_lease(
-		&states->read_backoff, is_bulk(window), session->now);
+	struct tnr_lease lease = tnr_backoff_lease(&states->read_backoff,
+						   is_bulk(window),
+						   regions->connection->now);
 	struct tnr_wire_fetch fetch = { .region = region->id,
 					.first = first,
 					.count = count,
@@ -127,20 +118,20 @@ static void send_fetch(struct tnr_region *region, uint32_t first,
 	if (region->flags & TNR_REGION_FLAGS ? region->writable : lease.hot)
 		fetch.flags |= TNR_FETCH_PUSH;
 	/* Every copy changes these, and their credit ends the lease afterwards. */
-	if (region->staging) {
+	if (tnr_region_is_flagless(region)) {
 		fetch.flags |= TNR_FETCH_FLAGLESS | TNR_FETCH_PUSH;
 		fetch.lease_us =
-			tnr_max(fetch.lease_us, LONG_RUN_TERM / TNR_US);
+			tnr_max(fetch.lease_us, TNR_LONG_RUN_TERM / TNR_US);
 	}
 	if (lease.quick)
 		fetch.flags |= TNR_FETCH_QUICK;
 	if (wants_hashes(region, window, write))
 		fetch.flags |= TNR_FETCH_HASHES;
 
-	tnr_link_begin(&session->link, TNR_FRAME_FETCH, &fetch, sizeof(fetch));
+	tnr_link_begin(regions->link, TNR_FRAME_FETCH, &fetch, sizeof(fetch));
 	if (fetch.flags & TNR_FETCH_HASHES)
 		put_hashes(region, first, count);
-	tnr_link_end(&session->link);
+	tnr_link_end(regions->link);
 
 	for (uint32_t i = 0; i < count; i++) {
 		states[i].content = TNR_FETCHING;
@@ -166,7 +157,7 @@ static void fetch_window(struct tnr_region *region, struct window window,
 	uint32_t end = window.first + window.count, next;
 
 	/* Our copy is the only one that changes. An audit checks that. */
-	if (region->upload && !region->session->audit) {
+	if (region->kind == TNR_KIND_UPLOAD && !region->regions->audit) {
 		assume_valid(region, window);
 		return;
 	}
@@ -177,8 +168,8 @@ static void fetch_window(struct tnr_region *region, struct window window,
 		while (next < end && needs_fetch(&region->states[next]))
 			next++;
 		/* The answer must include the page's own last writes. */
-		if (region->session->closing.count)
-			tnr_send_changes(region->session);
+		if (region->regions->dirty.closing.count)
+			tnr_regions_send(region->regions);
 		send_fetch(region, page, next - page, window, write);
 	}
 }
@@ -186,11 +177,11 @@ static void fetch_window(struct tnr_region *region, struct window window,
 /* A long run will not come back soon, so nobody need watch what it passed. */
 static void drop_behind(struct tnr_region *region, struct window window)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 	struct tnr_wire_pages run = { .region = region->id };
-	uint32_t end = window.first - tnr_min(window.first, TRAILING_PAGES);
+	uint32_t end = window.first - tnr_min(window.first, TNR_TRAILING_PAGES);
 
-	run.first = end - tnr_min(end, 2 * LONGEST_WINDOW);
+	run.first = end - tnr_min(end, 2 * TNR_LONGEST_WINDOW);
 	run.count = end - run.first;
 	for (uint32_t page = run.first; page < end; page++) {
 		struct tnr_page_state *state = &region->states[page];
@@ -199,11 +190,11 @@ static void drop_behind(struct tnr_region *region, struct window window)
 		if (state->content == TNR_VALID)
 			state->granted = TNR_ACCESS_NONE;
 		if (state->watch)
-			tnr_dirty_close(session, state->watch);
+			tnr_lease_close(&regions->dirty, state->watch);
 	}
 	tnr_region_enforce(region, run.first, run.count);
 	/* Ahead of their last bytes, which then need go into no twin. */
-	tnr_link_send(&session->link, TNR_FRAME_FORGET, &run, sizeof(run));
+	tnr_link_send(regions->link, TNR_FRAME_FORGET, &run, sizeof(run));
 }
 
 /*
@@ -211,15 +202,15 @@ static void drop_behind(struct tnr_region *region, struct window window)
  * writer. Launches wait in that queue too, and a short link needs less of it.
  * A cipher is slower than we are, so under TLS that queue is always full.
  */
-static int windows_ahead(const struct tnr_session *session,
+static int windows_ahead(const struct tnr_regions *regions,
 			 struct window window, bool write)
 {
 	if (window.order < LAST_ORDER)
 		return 1;
-	if (write && session->round_trip < SHORT_ROUND_TRIP &&
-	    session->now < session->gpu_busy_at + GPU_BUSY_TIME)
-		return session->link.tls ? 1 : WINDOWS_AHEAD - 1;
-	return WINDOWS_AHEAD;
+	if (write && regions->connection->round_trip < TNR_SHORT_ROUND_TRIP &&
+	    regions->connection->now < regions->gpu_busy_at + TNR_GPU_BUSY_TIME)
+		return regions->link->tls ? 1 : TNR_WINDOWS_AHEAD - 1;
+	return TNR_WINDOWS_AHEAD;
 }
 
 static void fetch_ahead(struct tnr_region *region, struct window window,
@@ -227,8 +218,8 @@ static void fetch_ahead(struct tnr_region *region, struct window window,
 {
 	if (!is_bulk(window))
 		return;
-	tnr_link_push(&region->session->link);
-	for (int ahead = windows_ahead(region->session, window, write);
+	tnr_link_push(region->regions->link);
+	for (int ahead = windows_ahead(region->regions, window, write);
 	     ahead--;) {
 		window = window_at(region, window.first + window.count,
 				   window.order + 1);
@@ -257,13 +248,13 @@ static void grant(struct tnr_region *region, struct window window, bool write)
 
 static void start_grace(struct tnr_region *region, uint32_t page)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 
-	session->grace = (struct tnr_grace){
+	regions->grace = (struct tnr_grace){
 		.region = region->id,
 		.page = page,
 		.until = tnr_now() +
-			 (FIRST_GRACE
+			 (TNR_FIRST_GRACE
 			  << region->states[page].read_backoff.level),
 	};
 }
@@ -271,7 +262,7 @@ static void start_grace(struct tnr_region *region, uint32_t page)
 void tnr_fault_await_grace(struct tnr_region *region, uint32_t first,
 			   uint32_t count)
 {
-	const struct tnr_grace *grace = &region->session->grace;
+	const struct tnr_grace *grace = &region->regions->grace;
 
 	if (grace->region != region->id || grace->page - first >= count)
 		return;
@@ -279,9 +270,15 @@ void tnr_fault_await_grace(struct tnr_region *region, uint32_t first,
 		sched_yield();
 }
 
+void tnr_regions_end_grace(struct tnr_regions *regions)
+{
+	regions->grace.until = 0;
+}
+
 static void open_pushbuffer(struct tnr_region *region, uint32_t first)
 {
-	uint32_t count = tnr_min(PUSHBUFFER_STEP_PAGES, region->pages - first);
+	uint32_t count =
+		tnr_min(TNR_PUSHBUFFER_STEP_PAGES, region->pages - first);
 
 	for (uint32_t i = 0; i < count; i++)
 		region->states[first + i].granted = TNR_ACCESS_WRITE;
@@ -302,21 +299,23 @@ static bool is_ready_and_clean(const struct tnr_region *region,
 }
 
 /*
- * Returns true if it leaves a release begun, so that the application can fill
+ * Returns true if it leaves a send begun, so that the application can fill
  * this window while the last one is compared and sent.
  */
 static bool enter(struct tnr_region *region, struct window window, bool write)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 
 	/* libcuda comes round to all of a copy buffer again. */
-	if (window.count == LONGEST_WINDOW && !region->staging) {
-		region->window_time = session->now - region->entered_at;
-		region->entered_at = session->now;
+	if (window.count == TNR_LONGEST_WINDOW &&
+	    !tnr_region_is_flagless(region)) {
+		region->window_time =
+			regions->connection->now - region->entered_at;
+		region->entered_at = regions->connection->now;
 		drop_behind(region, window);
-		if (session->closing.count &&
+		if (regions->dirty.closing.count &&
 		    is_ready_and_clean(region, window)) {
-			tnr_send_begin(session);
+			tnr_send_begin(regions);
 			return true;
 		}
 	}
@@ -327,80 +326,77 @@ static bool enter(struct tnr_region *region, struct window window, bool write)
 /* Returns whether the thread has been woken. */
 static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 	struct tnr_page_state *state = &region->states[fault->page];
 	struct window window;
-	bool entering, releasing, valid;
+	bool entering, sending, valid;
 
 	if (region->flags & TNR_REGION_USERMODE)
-		tnr_channel_trap_doorbells(session, false);
+		tnr_regions_trap_doorbells(regions, false);
 	if (state->access >=
 	    (fault->write ? TNR_ACCESS_WRITE : TNR_ACCESS_READ)) {
 		tnr_region_reenforce(region, fault->page, 1);
 		return true;
 	}
-	if (region->one_way) {
+	if (region->kind == TNR_KIND_PUSHBUFFER) {
 		open_pushbuffer(region, fault->page);
 		return true;
 	}
-	if (state->hidden || !region->live ||
-	    tnr_link_congested(&session->link))
+	if (state->hidden || !region->live || tnr_link_congested(regions->link))
 		return false;
 
 	window = fault_window(region, fault);
 	/* The run has just reached this window, or has lost it again. */
 	entering = !fault->waited || state->content == TNR_STALE;
-	releasing = entering && enter(region, window, fault->write);
+	sending = entering && enter(region, window, fault->write);
 
 	valid = state->content == TNR_VALID;
 	if (valid) {
 		grant(region, window, fault->write);
 		start_grace(region, fault->page);
 	} else if (!fault->waited) {
-		tnr_debug("fetch of page %#x of region %u, object %#x",
-			  fault->page, region->id,
-			  region->object ? region->object->handle : 0);
-		session->stats.fetch_waits++;
+		tnr_debug("fetch of page %#x of region %u", fault->page,
+			  region->id);
+		regions->connection->stats.fetch_waits++;
 		fault->waited = true;
 	}
-	session->window_at = releasing && fault->write ? tnr_now() : 0;
-	if (releasing)
-		tnr_send_end(session);
+	regions->window_at = sending && fault->write ? tnr_now() : 0;
+	if (sending)
+		tnr_send_end(regions);
 	if (entering)
 		fetch_ahead(region, window, fault->write);
 	return valid;
 }
 
-void tnr_fault_serve(struct tnr_session *session)
+void tnr_fault_serve(struct tnr_regions *regions)
 {
-	struct tnr_fault *faults = (struct tnr_fault *)session->faults.data;
-	size_t count = session->faults.size / sizeof(*faults), kept = 0;
+	struct tnr_fault *faults = (struct tnr_fault *)regions->faults.data;
+	size_t count = regions->faults.size / sizeof(*faults), kept = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		struct tnr_region *region =
-			tnr_map_get(&session->regions, faults[i].region);
+			tnr_map_get(&regions->all, faults[i].region);
 
 		if (region && !serve(region, &faults[i]))
 			faults[kept++] = faults[i];
 	}
-	session->faults.size = kept * sizeof(*faults);
-	session->active |= kept < count;
+	regions->faults.size = kept * sizeof(*faults);
+	regions->connection->active |= kept < count;
 }
 
-void tnr_session_fault(struct tnr_session *session, struct tnr_memory *memory,
-		       uint64_t page, bool write)
+void tnr_region_fault(struct tnr_region *region, uint64_t page, bool write)
 {
-	struct tnr_fault *faults = (struct tnr_fault *)session->faults.data;
-	const struct tnr_region *region = memory->owner;
+	struct tnr_regions *regions = region->regions;
+	struct tnr_fault *faults = (struct tnr_fault *)regions->faults.data;
 	struct tnr_fault fault = { region->id, page, write, false };
 
 	if (page >= region->pages)
 		return;
-	session->stats.faults++;
-	session->active = true;
-	for (size_t i = 0; i < session->faults.size / sizeof(fault); i++)
+	regions->connection->stats.faults++;
+	regions->connection->active = true;
+	for (size_t i = 0; i < regions->faults.size / sizeof(fault); i++)
 		if (faults[i].region == fault.region &&
 		    faults[i].page == fault.page && faults[i].write == write)
 			return;
-	tnr_buffer_put(&session->faults, &fault, sizeof(fault));
+	tnr_buffer_put(&regions->faults, &fault, sizeof(fault));
 }

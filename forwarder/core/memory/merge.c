@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
  * Puts the GPU's bytes into pages, around those that the CPU has written
- * meanwhile. acquire.c decides when.
+ * meanwhile. receive.c decides when.
  */
-#include "forwarder/core/memory/region.h"
+#include "forwarder/core/memory/private.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
@@ -26,13 +26,13 @@ static void aim(struct tnr_region *region, uint32_t page, uint32_t ack,
 
 static void audit_upload(const struct tnr_region *region)
 {
-	if (region->upload && region->session->audit)
+	if (region->kind == TNR_KIND_UPLOAD && region->regions->audit)
 		tnr_log("audit: FAILED: the GPU has written to libcuda's upload buffer");
 }
 
 static int apply_patches(struct tnr_run run, struct tnr_reader *frame)
 {
-	struct tnr_session *session = run.region->session;
+	struct tnr_regions *regions = run.region->regions;
 	struct tnr_patch patches[TNR_MAX_FRAME_PAGES];
 	uint32_t count = run.wire->count;
 
@@ -48,11 +48,12 @@ static int apply_patches(struct tnr_run run, struct tnr_reader *frame)
 			aim(run.region, page, run.wire->ack, &patches[i]);
 	}
 
-	if (tnr_region_is_pinned(run.region) || run.region->counters)
-		tnr_landing_add(&session->landing, &session->dirty.helpers,
+	if (tnr_region_is_pinned(run.region) ||
+	    run.region->kind == TNR_KIND_COUNTERS)
+		tnr_landing_add(&regions->landing, &regions->dirty.helpers,
 				patches, count, run.region->id, false);
 	else
-		tnr_patches_apply(&session->dirty.helpers, patches, count);
+		tnr_patches_apply(&regions->dirty.helpers, patches, count);
 	return 0;
 }
 
@@ -70,7 +71,7 @@ static void merge_content(struct tnr_region *region, uint32_t page,
 	patch.changes.lines = patch.changes.partial = UINT64_MAX;
 	tnr_page->diff(theirs, base, &patch.changes);
 	aim(region, page, ack, &patch);
-	tnr_patches_apply(&region->session->dirty.helpers, &patch, 1);
+	tnr_patches_apply(&region->regions->dirty.helpers, &patch, 1);
 }
 
 static int apply_content(struct tnr_run run, struct tnr_reader *frame)
@@ -108,7 +109,7 @@ static int apply_content(struct tnr_run run, struct tnr_reader *frame)
 				tnr_region_page(region, page), data
 			};
 	}
-	tnr_helpers_copy(&region->session->dirty.helpers, copies, copy_count,
+	tnr_helpers_copy(&region->regions->dirty.helpers, copies, copy_count,
 			 tnr_region_page(region, run.wire->first));
 	return 0;
 }

@@ -10,7 +10,7 @@
  * them, and one that lags for the few stores between can only make finished
  * work look unfinished.
  */
-#include "forwarder/core/rm/object.h"
+#include "forwarder/core/memory/private.h"
 
 #include <errno.h>
 
@@ -20,13 +20,13 @@ struct held_frame {
 };
 
 /* Sets @run->region to NULL if the frame crossed that region's end. */
-static int peek_run(struct tnr_session *session, struct tnr_reader frame,
+static int peek_run(struct tnr_regions *regions, struct tnr_reader frame,
 		    struct tnr_run *run)
 {
 	run->wire = tnr_reader_get(&frame, struct tnr_wire_pages);
 	if (!run->wire)
 		return -EPROTO;
-	run->region = tnr_map_get(&session->regions, run->wire->region);
+	run->region = tnr_map_get(&regions->all, run->wire->region);
 	if (run->region &&
 	    !tnr_fits(run->wire->first, run->wire->count, run->region->pages))
 		return -EPROTO;
@@ -36,7 +36,7 @@ static int peek_run(struct tnr_session *session, struct tnr_reader frame,
 static void hide(struct tnr_run run)
 {
 	struct tnr_page_state *states = run.region->states + run.wire->first;
-	struct tnr_session *session = run.region->session;
+	struct tnr_regions *regions = run.region->regions;
 	bool visible = false;
 
 	for (uint32_t i = 0; i < run.wire->count; i++) {
@@ -44,18 +44,18 @@ static void hide(struct tnr_run run)
 		visible |= states[i].access != TNR_ACCESS_NONE;
 	}
 	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
-	tnr_buffer_put(&session->hidden_runs, run.wire, sizeof(*run.wire));
-	session->stats.hides += visible;
+	tnr_buffer_put(&regions->hidden_runs, run.wire, sizeof(*run.wire));
+	regions->connection->stats.hides += visible;
 }
 
-static void reveal_all(struct tnr_session *session)
+static void reveal_all(struct tnr_regions *regions)
 {
-	const struct tnr_wire_pages *runs = (void *)session->hidden_runs.data;
-	size_t count = session->hidden_runs.size / sizeof(*runs);
+	const struct tnr_wire_pages *runs = (void *)regions->hidden_runs.data;
+	size_t count = regions->hidden_runs.size / sizeof(*runs);
 
 	for (size_t i = 0; i < count; i++) {
 		struct tnr_region *region =
-			tnr_map_get(&session->regions, runs[i].region);
+			tnr_map_get(&regions->all, runs[i].region);
 		uint32_t first = runs[i].first, end = first + runs[i].count;
 
 		/* Frames are small. The port does better with whole ranges. */
@@ -68,7 +68,7 @@ static void reveal_all(struct tnr_session *session)
 			region->states[page].hidden = false;
 		tnr_region_enforce(region, first, end - first);
 	}
-	session->hidden_runs.size = 0;
+	regions->hidden_runs.size = 0;
 }
 
 static bool is_single_store(uint32_t type, struct tnr_reader frame)
@@ -85,28 +85,28 @@ static bool is_single_store(uint32_t type, struct tnr_reader frame)
 static int take_change(struct tnr_run run, uint32_t type,
 		       struct tnr_reader *frame)
 {
-	struct tnr_session *session = run.region->session;
+	struct tnr_regions *regions = run.region->regions;
 	struct held_frame held = { type, frame->left };
 
 	if (run.wire->count > TNR_MAX_FRAME_PAGES)
 		return -EPROTO;
-	session->active = true;
-	if (run.region->counters)
-		session->gpu_busy_at = session->now;
+	regions->connection->active = true;
+	if (run.region->kind == TNR_KIND_COUNTERS)
+		regions->gpu_busy_at = regions->connection->now;
 	/* Nobody reads a copy buffer before its semaphore has moved. */
-	if (run.region->staging && type == TNR_FRAME_PATCH)
+	if (tnr_region_is_flagless(run.region) && type == TNR_FRAME_PATCH)
 		return tnr_merge_frame(run, type, frame);
 	/*
 	 * Semaphores stay readable if the link is lost, so they must never hold
-	 * a part of a batch. Pinned pages cannot be hidden, and a release must
+	 * a part of a batch. Pinned pages cannot be hidden, and a send must
 	 * not find them and their twins apart.
 	 */
 	if (run.region->flags & (TNR_REGION_FLAGS | TNR_REGION_PINNED) ||
 	    is_single_store(type, *frame)) {
 		if (frame->left % 8)
 			return -EPROTO;
-		tnr_buffer_put(&session->held_frames, &held, sizeof(held));
-		tnr_buffer_put(&session->held_frames, frame->next, frame->left);
+		tnr_buffer_put(&regions->held_frames, &held, sizeof(held));
+		tnr_buffer_put(&regions->held_frames, frame->next, frame->left);
 		return 0;
 	}
 	hide(run);
@@ -119,7 +119,7 @@ struct held {
 	struct tnr_run run;
 };
 
-static bool next_held(struct tnr_session *session, struct tnr_reader *all,
+static bool next_held(struct tnr_regions *regions, struct tnr_reader *all,
 		      struct held *held)
 {
 	const struct held_frame *header;
@@ -128,17 +128,17 @@ static bool next_held(struct tnr_session *session, struct tnr_reader *all,
 		held->type = header->type;
 		held->frame.left = header->size;
 		held->frame.next = tnr_reader_take(all, header->size);
-		if (!peek_run(session, held->frame, &held->run) &&
+		if (!peek_run(regions, held->frame, &held->run) &&
 		    held->run.region)
 			return true;
 	}
 	return false;
 }
 
-#define for_each_held(held, session)                                  \
-	for (struct tnr_reader all = { (session)->held_frames.data,   \
-				       (session)->held_frames.size }; \
-	     next_held(session, &all, &(held));)
+#define for_each_held(held, regions)                                  \
+	for (struct tnr_reader all = { (regions)->held_frames.data,   \
+				       (regions)->held_frames.size }; \
+	     next_held(regions, &all, &(held));)
 
 /* The order in which the held frames land. */
 enum stage {
@@ -149,18 +149,18 @@ enum stage {
 };
 
 /* The held frame that may land in plain sight, after those that may not. */
-static const uint8_t *choose_single(struct tnr_session *session)
+static const uint8_t *choose_single(struct tnr_regions *regions)
 {
 	bool any_pinned = false, is_flag = false;
 	const uint8_t *single = NULL;
 	struct held held;
 
-	for_each_held(held, session) {
+	for_each_held(held, regions) {
 		const struct tnr_region *region = held.run.region;
 
 		if (tnr_region_is_pinned(region)) {
 			any_pinned = true;
-		} else if (!region->counters &&
+		} else if (region->kind != TNR_KIND_COUNTERS &&
 			   is_single_store(held.type, held.frame) &&
 			   region->states[held.run.wire->first].access) {
 			single = held.frame.next;
@@ -175,51 +175,52 @@ static enum stage stage_of(const struct held *held, const uint8_t *single)
 {
 	if (tnr_region_is_pinned(held->run.region))
 		return STAGE_PINNED;
-	if (held->run.region->counters && held->type == TNR_FRAME_PATCH)
+	if (held->run.region->kind == TNR_KIND_COUNTERS &&
+	    held->type == TNR_FRAME_PATCH)
 		return STAGE_COUNTERS;
 	return held->frame.next == single ? STAGE_SINGLE : STAGE_HIDDEN;
 }
 
-static int apply_held(struct tnr_session *session)
+static int apply_held(struct tnr_regions *regions)
 {
-	const uint8_t *single = choose_single(session);
+	const uint8_t *single = choose_single(regions);
 	struct held held;
 	int error = 0;
 
-	for_each_held(held, session)
+	for_each_held(held, regions)
 		if (stage_of(&held, single) == STAGE_HIDDEN)
 			hide(held.run);
 
 	for (enum stage stage = 0; stage <= STAGE_COUNTERS; stage++) {
-		for_each_held(held, session)
+		for_each_held(held, regions)
 			if (stage_of(&held, single) == stage)
 				error |= tnr_merge_frame(held.run, held.type,
 							 &held.frame);
-		tnr_landing_finish(&session->landing);
+		tnr_landing_finish(&regions->landing);
 	}
-	tnr_buffer_reset(&session->held_frames);
+	tnr_buffer_reset(&regions->held_frames);
 	return error;
 }
 
-static int commit(struct tnr_session *session, struct tnr_reader *frame)
+static int commit(struct tnr_regions *regions, struct tnr_reader *frame)
 {
 	const struct tnr_wire_commit *wire =
 		tnr_reader_get(frame, struct tnr_wire_commit);
 
-	if (!wire || apply_held(session))
+	if (!wire || apply_held(regions))
 		return -EPROTO;
-	reveal_all(session);
-	tnr_unacked_trim(session, wire->ack);
-	session->stats.batches_in++;
+	reveal_all(regions);
+	tnr_unacked_trim(regions, wire->ack);
+	regions->connection->stats.batches_in++;
 	/* Before a later frame can take the pages away again. */
-	tnr_fault_serve(session);
+	tnr_fault_serve(regions);
 	return 0;
 }
 
 static void withdraw(struct tnr_run run, enum tnr_content content)
 {
 	struct tnr_page_state *states = run.region->states + run.wire->first;
-	struct tnr_session *session = run.region->session;
+	struct tnr_regions *regions = run.region->regions;
 
 	tnr_fault_await_grace(run.region, run.wire->first, run.wire->count);
 	for (struct tnr_page_state *state = states;
@@ -231,14 +232,14 @@ static void withdraw(struct tnr_run run, enum tnr_content content)
 		state->granted = content == TNR_LOST ? TNR_ACCESS_LOST :
 						       TNR_ACCESS_NONE;
 		state->window_order = 0;
-		tnr_backoff_end(&state->read_backoff, session->now);
+		tnr_backoff_end(&state->read_backoff, regions->connection->now);
 		if (state->watch)
-			tnr_dirty_close(session, state->watch);
+			tnr_lease_close(&regions->dirty, state->watch);
 	}
 	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
 }
 
-static int store_word(struct tnr_session *session, struct tnr_reader *frame)
+static int store_word(struct tnr_regions *regions, struct tnr_reader *frame)
 {
 	const struct tnr_wire_word *word =
 		tnr_reader_get(frame, struct tnr_wire_word);
@@ -246,7 +247,7 @@ static int store_word(struct tnr_session *session, struct tnr_reader *frame)
 
 	if (!word)
 		return -EPROTO;
-	region = tnr_map_get(&session->regions, word->region);
+	region = tnr_map_get(&regions->all, word->region);
 	if (!region)
 		return 0;
 	if (word->offset % sizeof(word->value) ||
@@ -256,20 +257,20 @@ static int store_word(struct tnr_session *session, struct tnr_reader *frame)
 	if (region->states[word->offset / TNR_PAGE_SIZE].direct)
 		*(volatile uint32_t *)(region->memory->view + word->offset) =
 			word->value;
-	tnr_channel_got_word(region, word->offset);
+	regions->ops->got_word(regions->context, region->owner, word->offset);
 	return 0;
 }
 
-int tnr_receive_frame(struct tnr_session *session, uint32_t type,
-		      struct tnr_reader *frame)
+int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
+			struct tnr_reader *frame)
 {
 	struct tnr_run run;
 
 	if (type == TNR_FRAME_COMMIT)
-		return commit(session, frame);
+		return commit(regions, frame);
 	if (type == TNR_FRAME_WORD)
-		return store_word(session, frame);
-	if (peek_run(session, *frame, &run))
+		return store_word(regions, frame);
+	if (peek_run(regions, *frame, &run))
 		return -EPROTO;
 
 	switch (type) {

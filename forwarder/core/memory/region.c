@@ -1,175 +1,200 @@
 // SPDX-License-Identifier: MIT
-#include "forwarder/core/rm/object.h"
+/* The life of a region, and of the set of them. */
+#include "forwarder/core/memory/private.h"
 
-#include <stdlib.h>
-
-struct tnr_region *tnr_region_new(struct tnr_session *session,
-				  struct tnr_memory *memory, uint32_t flags)
+struct tnr_regions *tnr_regions_create(struct tnr_connection *connection,
+				       const struct tnr_regions_ops *ops,
+				       void *context)
 {
+	struct tnr_regions *regions = tnr_zalloc(sizeof(*regions));
+
+	regions->connection = connection;
+	regions->link = &connection->link;
+	regions->ops = ops;
+	regions->context = context;
+	regions->audit = tnr_env_is("TNR_AUDIT", "1");
+	regions->strict_order = tnr_env_is("TNR_STRICT_ORDER", "1");
+	tnr_watch_set_init(&regions->dirty);
+	return regions;
+}
+
+void tnr_regions_destroy(struct tnr_regions *regions)
+{
+	tnr_watch_set_free(&regions->dirty);
+	tnr_landing_free(&regions->landing);
+	tnr_map_free(&regions->all);
+	tnr_map_free(&regions->doorbells);
+	tnr_map_free(&regions->uploads);
+	tnr_buffer_free(&regions->unacked);
+	tnr_buffer_free(&regions->held_frames);
+	tnr_buffer_free(&regions->hidden_runs);
+	tnr_buffer_free(&regions->faults);
+	free(regions);
+}
+
+bool tnr_regions_poll(struct tnr_regions *regions)
+{
+	tnr_fault_serve(regions);
+	tnr_send_poll(regions);
+	return tnr_watch_set_count(&regions->dirty);
+}
+
+void tnr_regions_note_submit(struct tnr_regions *regions)
+{
+	regions->gpu_busy_at = regions->connection->now;
+	tnr_regions_end_grace(regions);
+}
+
+static const uint32_t wire_flags[] = {
+	[TNR_KIND_PINNED] = TNR_REGION_PINNED,
+	[TNR_KIND_DOORBELL] = TNR_REGION_USERMODE,
+	[TNR_KIND_SEMAPHORES] = TNR_REGION_FLAGS,
+	[TNR_KIND_COUNTERS] = TNR_REGION_FLAGS,
+};
+
+struct tnr_region *tnr_region_new(struct tnr_regions *regions,
+				  struct tnr_memory *memory,
+				  const struct tnr_region_spec *spec)
+{
+	struct tnr_port *port = regions->connection->port;
 	struct tnr_page_state *states = NULL;
 	struct tnr_region *region;
 
 	if (memory->pages <= TNR_MAX_REGION_PAGES &&
-	    session->regions.count < TNR_MAX_REGIONS)
+	    regions->all.count < TNR_MAX_REGIONS)
 		states = calloc(memory->pages, sizeof(*states));
 	if (!states) {
-		session->port->ops->memory_destroy(session->port, memory);
+		port->ops->memory_destroy(port, memory);
 		return NULL;
 	}
 
 	region = tnr_zalloc(sizeof(*region));
-	region->session = session;
-	region->id = tnr_session_new_id(session);
-	region->flags = flags;
-	region->memory = memory;
-	region->pages = memory->pages;
-	region->states = states;
-	region->writable = true;
+	*region = (struct tnr_region){ .regions = regions,
+				       .owner = spec->owner,
+				       .id = tnr_new_id(regions->connection),
+				       .pages = memory->pages,
+				       .memory = memory,
+				       .states = states,
+				       .kind = spec->kind,
+				       .flags = wire_flags[spec->kind],
+				       .writable = !spec->read_only,
+				       .device = spec->device };
 	memory->owner = region;
-	tnr_map_put(&session->regions, region->id, region);
-	if (flags & (TNR_REGION_FLAGS | TNR_REGION_USERMODE))
+	tnr_map_put(&regions->all, region->id, region);
+	if (region->flags & (TNR_REGION_FLAGS | TNR_REGION_USERMODE))
 		tnr_region_keep_on_loss(region);
+	if (region->kind == TNR_KIND_DOORBELL)
+		tnr_region_make_direct(region, 0, region->pages);
 	return region;
 }
 
-void tnr_region_keep_on_loss(struct tnr_region *region)
+uint32_t tnr_region_id(const struct tnr_region *region)
 {
-	struct tnr_port *port = region->session->port;
-
-	port->ops->on_loss(port, region->memory, 0, NULL);
+	return region->id;
 }
 
-void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file)
+uint32_t tnr_region_flags(const struct tnr_region *region)
+{
+	return region->flags;
+}
+
+void *tnr_region_owner(const struct tnr_region *region)
+{
+	return region->owner;
+}
+
+void tnr_region_mapped(struct tnr_region *region)
+{
+	region->live = true;
+	if (region->kind != TNR_KIND_DOORBELL)
+		return;
+	tnr_regions_trap_doorbells(region->regions, false);
+	tnr_map_put(&region->regions->doorbells, region->id, region);
+}
+
+/* Nothing can fault on these pages, so both hosts watch them all the time. */
+static void watch_pinned(struct tnr_region *region)
+{
+	for (uint32_t page = 0; page < region->pages; page++) {
+		tnr_dirty_add(region, page, tnr_pinned_lane(region->pages),
+			      true);
+		region->states[page].content = TNR_VALID;
+	}
+}
+
+void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
+			 uint64_t address)
 {
 	struct tnr_wire_region wire = { region->id, region->flags,
-					region->pages, uvm_file,
-					region->address };
+					region->pages, uvm_file, address };
 
-	tnr_link_send(&region->session->link, TNR_FRAME_REGION, &wire,
+	tnr_link_send(region->regions->link, TNR_FRAME_REGION, &wire,
 		      sizeof(wire));
 	region->live = true;
+	if (tnr_region_is_pinned(region))
+		watch_pinned(region);
+}
+
+/* gpud's copy starts as zeros. The pages here stay stale, but are right. */
+void tnr_region_upload(struct tnr_region *region)
+{
+	struct tnr_watch_set *dirty = &region->regions->dirty;
+
+	for (uint32_t page = 0; page < region->pages; page++) {
+		struct tnr_watch *watch =
+			tnr_dirty_add(region, page, TNR_LANE_BULK, true);
+
+		watch->term = 1;
+		tnr_lease_close(dirty, watch);
+		if (dirty->closing.count >= TNR_UPLOAD_STEP_PAGES)
+			tnr_regions_send(region->regions);
+	}
+}
+
+void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind)
+{
+	if (region->kind != TNR_KIND_DATA)
+		return;
+	region->kind = kind;
+	if (kind == TNR_KIND_PUSHBUFFER)
+		tnr_pushbuffer_begin(region);
+	if (kind != TNR_KIND_UPLOAD)
+		return;
+	tnr_map_put(&region->regions->uploads, region->id, region);
+	/* The CPU only writes it, and the next wait reports the loss. */
+	tnr_region_keep_on_loss(region);
 }
 
 static void forget_dirty_pages(struct tnr_region *region)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 	struct tnr_watch *watch, *next;
 
 	for (int lane = 0; lane < TNR_LANES; lane++) {
-		for (watch = TAILQ_FIRST(&session->dirty.lanes[lane]); watch;
+		for (watch = TAILQ_FIRST(&regions->dirty.lanes[lane]); watch;
 		     watch = next) {
 			next = TAILQ_NEXT(watch, entry);
 			if (watch->region == region)
-				tnr_dirty_remove(session, watch);
+				tnr_dirty_remove(regions, watch);
 		}
 	}
 }
 
 void tnr_region_destroy(struct tnr_region *region)
 {
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
+	struct tnr_port *port = regions->connection->port;
 	struct tnr_wire_id end = { .id = region->id };
 
-	/* The GPU may go on using memory that the CPU has unmapped. */
-	if (region->live && !session->failed) {
-		tnr_send_changes(session);
-		tnr_link_send(&session->link, TNR_FRAME_REGION_END, &end,
+	if (region->live && !regions->connection->failed)
+		tnr_link_send(regions->link, TNR_FRAME_REGION_END, &end,
 			      sizeof(end));
-	}
-	region->live = false;
-
-	tnr_channel_forget_region(region);
 	tnr_pushbuffer_end(region);
 	forget_dirty_pages(region);
-	if (region->object)
-		LIST_REMOVE(region, object_entry);
-	tnr_map_remove(&session->usermodes, region->id);
-	tnr_map_remove(&session->uploads, region->id);
-	tnr_map_remove(&session->regions, region->id);
-	session->port->ops->memory_destroy(session->port, region->memory);
+	tnr_map_remove(&regions->doorbells, region->id);
+	tnr_map_remove(&regions->uploads, region->id);
+	tnr_map_remove(&regions->all, region->id);
+	port->ops->memory_destroy(port, region->memory);
 	free(region->states);
 	free(region);
-}
-
-static enum tnr_access due_access(const struct tnr_page_state *state)
-{
-	return state->hidden ? TNR_ACCESS_NONE : state->granted;
-}
-
-static bool enforce(struct tnr_region *region, uint32_t first, uint32_t count,
-		    bool always)
-{
-	struct tnr_page_state *states = region->states;
-	struct tnr_port *port = region->session->port;
-	uint32_t end = first + count, next;
-	bool busy = false;
-
-	if (region->session->failed)
-		return false;
-	for (; first < end; first = next) {
-		enum tnr_access access = due_access(&states[first]);
-		bool needed = always;
-
-		for (next = first;
-		     next < end && due_access(&states[next]) == access;
-		     next++) {
-			needed |= states[next].access != access;
-			states[next].access = access;
-		}
-		if (needed)
-			busy |= port->ops->protect(port, region->memory, first,
-						   next - first, access);
-	}
-	return busy;
-}
-
-void tnr_region_enforce(struct tnr_region *region, uint32_t first,
-			uint32_t count)
-{
-	enforce(region, first, count, false);
-}
-
-bool tnr_region_reenforce(struct tnr_region *region, uint32_t first,
-			  uint32_t count)
-{
-	return enforce(region, first, count, true);
-}
-
-void tnr_region_make_direct(struct tnr_region *region, uint32_t first,
-			    uint32_t count)
-{
-	for (uint32_t page = first; page < first + count; page++) {
-		struct tnr_page_state *state = &region->states[page];
-
-		if (state->watch)
-			tnr_dirty_remove(region->session, state->watch);
-		state->direct++;
-		/* gpud's lease runs out by itself; what it sends is ignored. */
-		state->content = TNR_STALE;
-		state->hidden = false;
-		/* Most of a pushbuffer is never used. Its first faults map it. */
-		if (!region->one_way)
-			state->granted = TNR_ACCESS_WRITE;
-	}
-	tnr_region_enforce(region, first, count);
-}
-
-void tnr_region_end_direct(struct tnr_region *region, uint32_t first,
-			   uint32_t count)
-{
-	for (uint32_t page = first; page < first + count; page++)
-		if (!--region->states[page].direct)
-			region->states[page].granted = TNR_ACCESS_NONE;
-	tnr_region_enforce(region, first, count);
-}
-
-void tnr_session_unmapped(struct tnr_session *session,
-			  struct tnr_memory *memory)
-{
-	struct tnr_region *region = memory->owner;
-
-	session->active = true;
-	region->unmapped = true;
-	if (!region->registrations)
-		tnr_region_destroy(region);
 }

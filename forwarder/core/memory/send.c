@@ -4,166 +4,205 @@
  * are read first, so every write that came before a launch is found by the scan
  * that follows, and arrives before that launch's doorbell.
  */
-#include "forwarder/core/rm/object.h"
+#include "forwarder/core/memory/private.h"
 
-/* How long a launch may wait for a writer to reach the end of its window. */
-#define WINDOW_PATIENCE TNR_MS
-
-static void close_restless(struct tnr_session *session)
+static void close_restless(struct tnr_regions *regions)
 {
-	const struct tnr_watch_array *restless = &session->dirty.restless;
+	const struct tnr_watch_array *restless = &regions->dirty.restless;
 
 	for (size_t i = 0; i < restless->count; i++)
-		tnr_dirty_close(session, restless->items[i]);
+		tnr_lease_close(&regions->dirty, restless->items[i]);
 }
 
-static void close_all(struct tnr_session *session)
+static void close_all(struct tnr_regions *regions)
 {
 	struct tnr_watch *watch;
 
-	for (int lane = 0; lane < TNR_LANE_PINNED; lane++)
-		TAILQ_FOREACH(watch, &session->dirty.lanes[lane], entry)
-			tnr_dirty_close(session, watch);
+	for_each_leased(watch, &regions->dirty)
+		tnr_lease_close(&regions->dirty, watch);
 }
 
-static bool try_snapshot(struct tnr_session *session)
+static bool try_snapshot(struct tnr_regions *regions)
 {
-	tnr_dirty_protect_closing(session);
-	return tnr_watch_set_snapshot(&session->dirty);
+	tnr_dirty_protect_closing(regions);
+	return tnr_watch_set_snapshot(&regions->dirty);
 }
 
 /*
  * A thread that writes a long run pauses by itself, at its window's end. To stop
  * it sooner would send it back to the smallest window, at every launch.
  */
-static bool will_pause_soon(const struct tnr_session *session)
+static bool will_pause_soon(const struct tnr_regions *regions)
 {
-	const struct tnr_watch_array *restless = &session->dirty.restless;
+	const struct tnr_watch_array *restless = &regions->dirty.restless;
 	uint64_t now = tnr_now();
 
 	for (size_t i = 0; i < restless->count; i++) {
 		const struct tnr_region *region = restless->items[i]->region;
 
-		if (now > region->granted_at + WINDOW_PATIENCE)
+		if (now > region->granted_at + TNR_WINDOW_PATIENCE)
 			return false;
 	}
 	return true;
 }
 
 /* Writers that give no pause for a consistent snapshot are made to pause. */
-static void take_snapshot(struct tnr_session *session)
+static void take_snapshot(struct tnr_regions *regions)
 {
-	if (try_snapshot(session))
+	if (try_snapshot(regions))
 		return;
-	while (will_pause_soon(session)) {
-		session->writer_runs = true;
-		if (try_snapshot(session))
+	while (will_pause_soon(regions)) {
+		regions->writer_runs = true;
+		if (try_snapshot(regions))
 			return;
 	}
-	close_restless(session);
-	if (try_snapshot(session))
+	close_restless(regions);
+	if (try_snapshot(regions))
 		return;
-	close_all(session);
-	try_snapshot(session);
+	close_all(regions);
+	try_snapshot(regions);
 }
 
-static void send_batch(struct tnr_session *session)
+static bool is_one_store(const struct tnr_watch *watch)
 {
-	struct tnr_watch_array *moved = &session->dirty.moved;
+	return !watch->unread && tnr_changes_are_one_store(watch->changes);
+}
+
+/* A running kernel would see the stores of a batch land one by one. */
+static bool needs_pause(const struct tnr_regions *regions)
+{
+	const struct tnr_watch_array *moved = &regions->dirty.moved;
+	unsigned int stores = 0;
+
+	if (!regions->strict_order)
+		return false;
+	for (size_t i = 0; i < moved->count && stores < 2; i++)
+		if (!moved->items[i]->flagless)
+			stores += is_one_store(moved->items[i]) ? 1 : 2;
+	return stores >= 2;
+}
+
+static void send_batch(struct tnr_regions *regions)
+{
+	struct tnr_watch_array *moved = &regions->dirty.moved;
 	struct tnr_wire_commit commit = { 0 };
-	const bool pause = tnr_pause_is_needed(session);
+	const bool pause = needs_pause(regions);
 
 	if (pause)
-		tnr_pause_channels(session, true);
-	session->batches++;
+		regions->ops->pause(regions->context, true);
+	regions->batches++;
 	tnr_watch_array_sort(moved);
 	for (size_t first = 0, end; first < moved->count; first = end) {
 		const struct tnr_region *region = moved->items[first]->region;
 
 		end = tnr_watch_run_end(moved, first, TNR_MAX_FRAME_PAGES);
-		tnr_watch_set_send(&session->dirty, &session->link,
+		tnr_watch_set_send(&regions->dirty, regions->link,
 				   moved->items + first, end - first,
 				   region->id, 0);
 		for (size_t i = first; i < end; i++)
-			tnr_unacked_add(session, moved->items[i]);
+			tnr_unacked_add(regions, moved->items[i]);
 	}
-	tnr_link_send(&session->link, TNR_FRAME_COMMIT, &commit,
-		      sizeof(commit));
+	tnr_link_send(regions->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
 	if (pause)
-		tnr_pause_channels(session, false);
+		regions->ops->pause(regions->context, false);
 
-	tnr_dirty_renew_moved(session);
-	tnr_watch_set_clear(&session->dirty);
-	session->stats.batches_out++;
-	session->active = true;
+	tnr_dirty_renew_moved(regions);
+	tnr_watch_set_clear(&regions->dirty);
+	regions->connection->stats.batches_out++;
+	regions->connection->active = true;
 }
 
-bool tnr_send_begin(struct tnr_session *session)
+bool tnr_send_begin(struct tnr_regions *regions)
 {
 	uint64_t start = tnr_now();
-	bool launched = tnr_channel_send_commands(session);
+	bool launched = regions->ops->prepare_work(regions->context);
 
-	take_snapshot(session);
-	tnr_pace_scanned(&session->pace, start);
-	return launched || session->dirty.moved.count || session->closing.count;
+	take_snapshot(regions);
+	tnr_pace_scanned(&regions->connection->pace, start);
+	return launched || regions->dirty.moved.count ||
+	       regions->dirty.closing.count;
 }
 
-void tnr_send_end(struct tnr_session *session)
+void tnr_send_end(struct tnr_regions *regions)
 {
-	struct tnr_watch_array *closing = &session->closing;
+	struct tnr_watch_array *closing = &regions->dirty.closing;
 
-	tnr_watch_set_complete(&session->dirty);
-	if (session->dirty.moved.count)
-		send_batch(session);
+	tnr_watch_set_complete(&regions->dirty);
+	if (regions->dirty.moved.count)
+		send_batch(regions);
 	while (closing->count)
-		tnr_dirty_remove(session, closing->items[closing->count - 1]);
-	tnr_channel_submit(session);
+		tnr_dirty_remove(regions, closing->items[closing->count - 1]);
+	regions->ops->start_work(regions->context);
 }
 
-void tnr_send_changes(struct tnr_session *session)
+void tnr_regions_send(struct tnr_regions *regions)
 {
-	tnr_send_begin(session);
-	tnr_send_end(session);
+	tnr_send_begin(regions);
+	tnr_send_end(regions);
 }
 
-void tnr_send_flagless(struct tnr_session *session)
+/* Its fault then sends launches and window, while it fills the next. */
+static bool awaits_writer(struct tnr_regions *regions)
 {
-	send_batch(session);
-}
-
-/* Its fault then releases launches and window, while it fills the next. */
-static bool awaits_writer(struct tnr_session *session)
-{
-	if (!session->writer_runs || !session->window_at)
+	if (!regions->writer_runs || !regions->window_at)
 		return false;
-	session->writer_runs = session->now <
-			       session->window_at + WINDOW_PATIENCE;
-	return session->writer_runs;
+	regions->writer_runs = regions->connection->now <
+			       regions->window_at + TNR_WINDOW_PATIENCE;
+	return regions->writer_runs;
 }
 
-static void send_if_due(struct tnr_session *session)
+static void send_if_due(struct tnr_regions *regions)
 {
-	struct tnr_watch_set *dirty = &session->dirty;
-	bool launched = tnr_channel_poll(session);
+	struct tnr_watch_set *dirty = &regions->dirty;
+	bool launched = regions->ops->has_work(regions->context);
 
-	if (!launched && !session->closing.count &&
+	if (!launched && !regions->dirty.closing.count &&
 	    !tnr_watch_set_poll(dirty) &&
-	    (session->now < session->pace.slow_poll_at ||
+	    (regions->connection->now <
+		     regions->connection->pace.slow_poll_at ||
 	     tnr_watch_set_is_all_quick(dirty)))
 		return;
 
 	/* Flagless pages wait for whatever announces them. */
-	if (tnr_send_begin(session))
-		tnr_send_end(session);
+	if (tnr_send_begin(regions))
+		tnr_send_end(regions);
 	if (launched)
-		tnr_dirty_charge(session);
+		tnr_lease_charge(dirty);
 }
 
-void tnr_send_poll(struct tnr_session *session)
+/* An upload buffer fills from its start, so a run is whole once its end changes. */
+static bool is_filled(const struct tnr_page_state *run)
 {
-	if (tnr_link_congested(&session->link) || awaits_writer(session))
+	const struct tnr_watch *last = run[TNR_MAX_FRAME_PAGES - 1].watch;
+	const size_t at = TNR_PAGE_SIZE - TNR_LINE_SIZE;
+
+	return last && !tnr_line_equal(last->live + at, last->twin + at);
+}
+
+/* Sends what has been put into it, while the rest is put in. */
+static void follow_upload(struct tnr_region *region)
+{
+	struct tnr_regions *regions = region->regions;
+
+	for (const struct tnr_page_state *run = region->states;
+	     run + TNR_MAX_FRAME_PAGES <= region->states + region->pages;
+	     run += TNR_MAX_FRAME_PAGES) {
+		if (!is_filled(run))
+			continue;
+		for (int i = 0; i < TNR_MAX_FRAME_PAGES; i++)
+			if (run[i].watch)
+				tnr_watch_set_suspect(&regions->dirty,
+						      run[i].watch);
+		send_batch(regions);
+	}
+}
+
+void tnr_send_poll(struct tnr_regions *regions)
+{
+	if (tnr_link_congested(regions->link) || awaits_writer(regions))
 		return;
-	tnr_staging_follow_uploads(session);
-	tnr_dirty_expire(session);
-	send_if_due(session);
+	for (size_t i = 0; i < regions->uploads.count; i++)
+		follow_upload(regions->uploads.entries[i].value);
+	tnr_lease_expire(&regions->dirty, regions->connection->now);
+	send_if_due(regions);
 }

@@ -4,7 +4,7 @@
  * so ours is the value that stays there. For both hosts to agree, we must pass
  * over the GPU's value of exactly those bytes.
  */
-#include "forwarder/core/memory/region.h"
+#include "forwarder/core/memory/private.h"
 
 /* The encoded changes follow. */
 struct record {
@@ -16,23 +16,23 @@ static bool is_after(uint32_t batch, uint32_t ack)
 	return (int32_t)(batch - ack) > 0;
 }
 
-void tnr_unacked_add(struct tnr_session *session, const struct tnr_watch *watch)
+void tnr_unacked_add(struct tnr_regions *regions, const struct tnr_watch *watch)
 {
 	struct tnr_region *region = watch->region;
-	struct record record = { 0, session->batches, region->id, watch->page };
-	struct tnr_buffer *log = &session->unacked;
+	struct record record = { 0, regions->batches, region->id, watch->page };
+	struct tnr_buffer *log = &regions->unacked;
 	size_t start = log->size;
 
 	tnr_buffer_put(log, &record, sizeof(record));
 	tnr_changes_encode(log, watch->changes);
 	tnr_put32(log->data, start, log->size - start);
-	region->states[watch->page].sent_in = session->batches;
+	region->states[watch->page].sent_in = regions->batches;
 }
 
-void tnr_unacked_trim(struct tnr_session *session, uint32_t ack)
+void tnr_unacked_trim(struct tnr_regions *regions, uint32_t ack)
 {
-	struct tnr_buffer *log = &session->unacked;
-	size_t start = session->unacked_start;
+	struct tnr_buffer *log = &regions->unacked;
+	size_t start = regions->unacked_start;
 
 	while (start < log->size) {
 		const struct record *record = (void *)(log->data + start);
@@ -46,19 +46,19 @@ void tnr_unacked_trim(struct tnr_session *session, uint32_t ack)
 		memmove(log->data, log->data + start, log->size);
 		start = 0;
 	}
-	session->unacked_start = start;
+	regions->unacked_start = start;
 }
 
 void tnr_unacked_filter(struct tnr_region *region, uint32_t page, uint32_t ack,
 			struct tnr_changes *changes)
 {
-	const struct tnr_buffer *log = &region->session->unacked;
+	const struct tnr_buffer *log = &region->regions->unacked;
 	const struct record *record;
 
 	if (!is_after(region->states[page].sent_in, ack))
 		return;
 
-	for (size_t at = region->session->unacked_start; at < log->size;
+	for (size_t at = region->regions->unacked_start; at < log->size;
 	     at += record->size) {
 		struct tnr_changes ours;
 		struct tnr_reader in;

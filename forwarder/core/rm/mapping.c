@@ -1,214 +1,242 @@
 // SPDX-License-Identifier: MIT
-/* Regions that the driver's objects back: RM_MAP_MEMORY and its undoing. */
-#include "forwarder/core/rm/object.h"
-#include "lib/abi/nvidia.h"
+/* The owners of regions, and those that RM_MAP_MEMORY makes. */
+#include "forwarder/core/rm/private.h"
 #include "lib/base/log.h"
 
-/* nvos.h: NVOS56_PARAMETERS */
-struct nv_rm_update_mapping {
-	uint32_t client, device, memory, pad;
-	uint64_t old_id, new_id;
-};
-
-struct tnr_region *tnr_mapping_locate(struct tnr_object *object,
-				      uint64_t *offset, uint64_t size)
+struct tnr_rm_mapping *tnr_rm_mapping_new(struct tnr_rm *rm,
+					  struct tnr_memory *memory,
+					  struct tnr_region_spec spec)
 {
-	struct tnr_region *region;
+	struct tnr_rm_mapping *mapping = tnr_zalloc(sizeof(*mapping));
+
+	spec.owner = mapping;
+	*mapping = (struct tnr_rm_mapping){ .rm = rm,
+					    .memory = memory,
+					    .spec = spec };
+	mapping->region = tnr_region_new(rm->regions, memory, &spec);
+	if (!mapping->region) {
+		free(mapping);
+		return NULL;
+	}
+	mapping->id = tnr_region_id(mapping->region);
+	tnr_map_put(&rm->mappings, mapping->id, mapping);
+	return mapping;
+}
+
+void tnr_rm_mapping_destroy(struct tnr_rm_mapping *mapping)
+{
+	struct tnr_rm *rm = mapping->rm;
+
+	/* The GPU may go on using memory that the CPU has unmapped. */
+	if (!rm->connection->failed)
+		tnr_regions_send(rm->regions);
+	rm->mapping_ends(mapping);
+	tnr_region_destroy(mapping->region);
+	if (mapping->object)
+		LIST_REMOVE(mapping, object_entry);
+	tnr_map_remove(&rm->usermodes, mapping->id);
+	tnr_map_remove(&rm->mappings, mapping->id);
+	free(mapping);
+}
+
+void tnr_rm_unmapped(struct tnr_memory *memory)
+{
+	struct tnr_rm_mapping *mapping = tnr_region_owner(memory->owner);
+
+	mapping->unmapped = true;
+	if (!mapping->registrations)
+		tnr_rm_mapping_destroy(mapping);
+}
+
+struct tnr_rm_mapping *tnr_rm_mapping_locate(struct tnr_rm_object *object,
+					     uint64_t *offset, uint64_t size)
+{
+	struct tnr_rm_mapping *mapping;
 
 	if (!object)
 		return NULL;
-	LIST_FOREACH(region, &object->mappings, object_entry) {
-		uint64_t inside = *offset - region->first_page * TNR_PAGE_SIZE;
+	LIST_FOREACH(mapping, &object->mappings, object_entry) {
+		uint64_t inside = *offset - mapping->first_page * TNR_PAGE_SIZE;
 
-		if (tnr_fits(inside, size, region->pages * TNR_PAGE_SIZE)) {
+		if (tnr_fits(inside, size,
+			     mapping->memory->pages * TNR_PAGE_SIZE)) {
 			*offset = inside;
-			return region;
+			return mapping;
 		}
 	}
 	return NULL;
 }
 
-static struct tnr_region *find_map_id(struct tnr_session *session,
-				      uint32_t client, uint32_t memory,
-				      uint64_t map_id)
+static struct tnr_rm_mapping *find_map_id(struct tnr_rm *rm, uint32_t client,
+					  uint32_t memory, uint64_t map_id)
 {
-	struct tnr_object *object = tnr_object_find(session, client, memory);
-	struct tnr_region *region;
+	struct tnr_rm_object *object = tnr_rm_find(rm, client, memory);
+	struct tnr_rm_mapping *mapping;
 
 	if (!object)
 		return NULL;
-	LIST_FOREACH(region, &object->mappings, object_entry)
-		if (region->map_id == map_id)
+	LIST_FOREACH(mapping, &object->mappings, object_entry)
+		if (mapping->map_id == map_id)
 			break;
-	return region;
-}
-
-static bool lies_under(const struct tnr_object *object,
-		       const struct tnr_object *top)
-{
-	while (object && object != top)
-		object = object->parent;
-	return object;
+	return mapping;
 }
 
 /* gpud must let go of a BAR before the driver gives that window to another. */
-void tnr_mapping_end_devices(struct tnr_session *session,
-			     struct tnr_object *object)
+void tnr_rm_mapping_end_devices(struct tnr_rm *rm, struct tnr_rm_object *object)
 {
-	for (size_t i = session->regions.count; i--;) {
-		struct tnr_region *region = session->regions.entries[i].value;
+	for (size_t i = rm->mappings.count; i--;) {
+		struct tnr_rm_mapping *mapping = rm->mappings.entries[i].value;
 
-		if (region->device && lies_under(region->object, object))
-			tnr_region_destroy(region);
+		if (mapping->spec.device && mapping->object &&
+		    tnr_object_lies_under(&mapping->object->node,
+					  &object->node))
+			tnr_rm_mapping_destroy(mapping);
 	}
 }
 
-static struct tnr_region *overlapping(struct tnr_object *object,
-				      const struct tnr_plan_mapping *mapping)
+static struct tnr_rm_mapping *overlapping(struct tnr_rm_object *object,
+					  const struct tnr_plan_mapping *wanted)
 {
-	struct tnr_region *region;
+	struct tnr_rm_mapping *mapping;
 
-	LIST_FOREACH(region, &object->mappings, object_entry)
-		if (mapping->first_page < region->first_page + region->pages &&
-		    region->first_page < mapping->first_page + mapping->pages)
+	LIST_FOREACH(mapping, &object->mappings, object_entry)
+		if (wanted->first_page <
+			    mapping->first_page + mapping->memory->pages &&
+		    mapping->first_page < wanted->first_page + wanted->pages)
 			break;
-	return region;
+	return mapping;
 }
 
-static uint32_t create(struct tnr_session *session,
-		       struct tnr_exchange *exchange, uint32_t flags)
+static uint32_t create(struct tnr_rm *rm, struct tnr_exchange *exchange,
+		       const struct tnr_rm_object *object)
 {
-	struct tnr_port *port = session->port;
-	struct tnr_region *region = NULL;
+	const struct tnr_region_spec spec = {
+		.kind = object ? object->kind : TNR_KIND_DATA,
+		.read_only = !exchange->mapping.writable,
+		.device = exchange->mapping_file.node != TNR_NODE_CTL,
+	};
+	struct tnr_port *port = rm->connection->port;
+	struct tnr_rm_mapping *mapping = NULL;
 	struct tnr_memory *memory = NULL;
 
 	if (exchange->mapping.pages <= TNR_MAX_REGION_PAGES)
 		memory =
 			port->ops->memory_create(port, exchange->mapping.pages);
 	if (memory)
-		region = tnr_region_new(session, memory, flags);
-	if (!region)
+		mapping = tnr_rm_mapping_new(rm, memory, spec);
+	if (!mapping)
 		return NV_ERR_NO_MEMORY;
 
-	region->writable = exchange->mapping.writable;
-	region->device = exchange->mapping_file.node != TNR_NODE_CTL;
-	region->first_page = exchange->mapping.first_page;
-	if (flags & TNR_REGION_USERMODE)
-		tnr_region_make_direct(region, 0, region->pages);
-	exchange->region = exchange->wire.region = region->id;
-	exchange->wire.region_flags = flags;
+	mapping->first_page = exchange->mapping.first_page;
+	exchange->region = exchange->wire.region = mapping->id;
+	exchange->wire.region_flags = tnr_region_flags(mapping->region) |
+				      (object ? object->region_flags : 0);
 	return NV_OK;
 }
 
 /* One piece of memory has one copy on this host, however often it is mapped. */
-static uint32_t prepare(struct tnr_session *session,
-			struct tnr_exchange *exchange)
+static uint32_t prepare(struct tnr_rm *rm, struct tnr_exchange *exchange)
 {
-	const struct tnr_plan_mapping *mapping = &exchange->mapping;
-	struct tnr_object *object;
-	struct tnr_region *old;
+	const struct tnr_plan_mapping *wanted = &exchange->mapping;
+	struct tnr_rm_object *object;
+	struct tnr_rm_mapping *old;
 
-	if (!mapping->pages || !exchange->mapping_file.id)
+	if (!wanted->pages || !exchange->mapping_file.id)
 		return NV_OK;
 	if (tnr_plan_escape(&exchange->plan, NV_ESC_RM_ALLOC_MEMORY))
-		return create(session, exchange, 0);
+		return create(rm, exchange, NULL);
 
-	object = tnr_object_find(session, mapping->client, mapping->memory);
+	object = tnr_rm_find(rm, wanted->client, wanted->memory);
 	if (!object || object->registered) {
 		tnr_log("cannot map object %#x for the CPU: this process did not allocate it",
-			mapping->memory);
+			wanted->memory);
 		return NV_ERR_NOT_SUPPORTED;
 	}
-	old = overlapping(object, mapping);
+	old = overlapping(object, wanted);
 	if (!old)
-		return create(session, exchange, object->region_flags);
+		return create(rm, exchange, object);
 
-	if (!tnr_fits(mapping->first_page - old->first_page, mapping->pages,
-		      old->pages) ||
-	    mapping->writable > old->writable) {
+	if (!tnr_fits(wanted->first_page - old->first_page, wanted->pages,
+		      old->memory->pages) ||
+	    (wanted->writable && old->spec.read_only)) {
 		tnr_log("cannot map object %#x again, unless inside its first mapping",
-			mapping->memory);
+			wanted->memory);
 		return NV_ERR_NOT_SUPPORTED;
 	}
 	exchange->region = old->id;
 	return NV_OK;
 }
 
-uint32_t tnr_mapping_before(struct tnr_session *session,
-			    struct tnr_exchange *exchange)
+uint32_t tnr_rm_mapping_before(struct tnr_rm *rm, struct tnr_exchange *exchange)
 {
 	const struct nv_rm_unmap_memory *unmap =
 		tnr_plan_escape(&exchange->plan, NV_ESC_RM_UNMAP_MEMORY);
-	struct tnr_region *region;
+	struct tnr_rm_mapping *mapping;
 
 	if (tnr_plan_maps(&exchange->plan, &exchange->mapping))
-		return prepare(session, exchange);
+		return prepare(rm, exchange);
 	if (unmap) {
-		region = find_map_id(session, unmap->client, unmap->memory,
-				     unmap->map_id);
-		if (region && region->device)
-			tnr_region_destroy(region);
+		mapping = find_map_id(rm, unmap->client, unmap->memory,
+				      unmap->map_id);
+		if (mapping && mapping->spec.device)
+			tnr_rm_mapping_destroy(mapping);
 	}
 	return NV_OK;
 }
 
-static void attach(struct tnr_session *session, struct tnr_region *region,
+static void attach(struct tnr_rm *rm, struct tnr_rm_mapping *mapping,
 		   const struct tnr_exchange *exchange)
 {
 	const struct nv_rm_map_memory *map =
 		tnr_plan_escape(&exchange->plan, NV_ESC_RM_MAP_MEMORY);
 
-	region->live = true;
-	region->map_id = map ? map->map_id : 0;
-	region->object = tnr_object_find(session, exchange->mapping.client,
-					 exchange->mapping.memory);
-	if (region->object) {
-		LIST_INSERT_HEAD(&region->object->mappings, region,
+	tnr_region_mapped(mapping->region);
+	mapping->map_id = map ? map->map_id : 0;
+	mapping->object = tnr_rm_find(rm, exchange->mapping.client,
+				      exchange->mapping.memory);
+	if (mapping->object)
+		LIST_INSERT_HEAD(&mapping->object->mappings, mapping,
 				 object_entry);
-		region->counters = region->object->counters;
-	}
-	if (region->flags & TNR_REGION_USERMODE) {
-		tnr_channel_trap_doorbells(session, false);
-		tnr_map_put(&session->usermodes, region->id, region);
-	}
+	if (mapping->spec.kind == TNR_KIND_DOORBELL)
+		tnr_map_put(&rm->usermodes, mapping->id, mapping);
 }
 
-static void finish(struct tnr_session *session, struct tnr_exchange *exchange,
+static void finish(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		   bool succeeded)
 {
-	const struct tnr_plan_mapping *mapping = &exchange->mapping;
-	struct tnr_region *region =
-		tnr_map_get(&session->regions, exchange->region);
-	bool is_new = region && exchange->wire.region;
+	const struct tnr_plan_mapping *wanted = &exchange->mapping;
+	struct tnr_rm_mapping *mapping =
+		tnr_map_get(&rm->mappings, exchange->region);
+	bool is_new = mapping && exchange->wire.region;
 
 	if (succeeded && is_new)
-		attach(session, region, exchange);
-	if (succeeded && region &&
-	    !session->port->ops->arm(session->port, exchange->mapping_file.id,
-				     region->memory,
-				     mapping->first_page - region->first_page,
-				     mapping->pages, mapping->writable))
+		attach(rm, mapping, exchange);
+	if (succeeded && mapping &&
+	    !rm->connection->port->ops->arm(
+		    rm->connection->port, exchange->mapping_file.id,
+		    mapping->memory, wanted->first_page - mapping->first_page,
+		    wanted->pages, wanted->writable))
 		return;
 
 	if (succeeded)
 		tnr_plan_set_status(&exchange->plan, NV_ERR_NO_MEMORY);
 	if (is_new)
-		tnr_region_destroy(region);
+		tnr_rm_mapping_destroy(mapping);
 }
 
-void tnr_mapping_after(struct tnr_session *session,
-		       struct tnr_exchange *exchange, bool succeeded)
+void tnr_rm_mapping_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
+			  bool succeeded)
 {
 	const struct nv_rm_update_mapping *update = tnr_plan_escape(
 		&exchange->plan, NV_ESC_RM_UPDATE_DEVICE_MAPPING_INFO);
-	struct tnr_region *region;
+	struct tnr_rm_mapping *mapping;
 
 	if (exchange->region) {
-		finish(session, exchange, succeeded);
+		finish(rm, exchange, succeeded);
 	} else if (update && succeeded) {
-		region = find_map_id(session, update->client, update->memory,
-				     update->old_id);
-		if (region)
-			region->map_id = update->new_id;
+		mapping = find_map_id(rm, update->client, update->memory,
+				      update->old_id);
+		if (mapping)
+			mapping->map_id = update->new_id;
 	}
 }

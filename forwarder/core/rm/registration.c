@@ -3,75 +3,47 @@
  * Regions that the application's own memory backs: cudaMallocHost() and
  * cudaHostRegister(). gpud has the driver pin a copy in its place.
  */
-#include "forwarder/core/rm/object.h"
-#include "lib/abi/nvidia.h"
+#include "forwarder/core/rm/private.h"
 #include "lib/base/log.h"
 
-#define UPLOAD_STEP_PAGES 4096
-
-/* Nothing can fault on these pages, so both hosts watch them all the time. */
-static void watch_pinned(struct tnr_region *region)
-{
-	for (uint32_t page = 0; page < region->pages; page++) {
-		tnr_dirty_add(region, page, tnr_pinned_lane(region->pages),
-			      true);
-		region->states[page].content = TNR_VALID;
-	}
-}
-
-/* gpud's copy starts as zeros. The pages here stay stale, but are right. */
-static void upload_remapped(struct tnr_region *region)
-{
-	struct tnr_session *session = region->session;
-
-	for (uint32_t page = 0; page < region->pages; page++) {
-		struct tnr_watch *watch =
-			tnr_dirty_add(region, page, TNR_LANE_BULK, true);
-
-		watch->term = 1;
-		tnr_dirty_close(session, watch);
-		if (session->closing.count >= UPLOAD_STEP_PAGES)
-			tnr_send_changes(session);
-	}
-}
-
-static struct tnr_region *create(struct tnr_session *session,
-				 const struct tnr_registration *registration)
+static struct tnr_rm_mapping *
+create(struct tnr_rm *rm, const struct tnr_registration *registration)
 {
 	bool pinned = registration->kind == TNR_REGISTRATION_PINNED;
-	struct tnr_region *region = tnr_region_new(
-		session, registration->memory, pinned ? TNR_REGION_PINNED : 0);
+	const struct tnr_region_spec spec = {
+		.kind = pinned ? TNR_KIND_PINNED : TNR_KIND_DATA,
+		.read_only = pinned && registration->read_only,
+	};
+	struct tnr_rm_mapping *mapping =
+		tnr_rm_mapping_new(rm, registration->memory, spec);
 
-	if (!region)
+	if (!mapping)
 		return NULL;
-	region->is_registered = true;
-	region->writable = !(pinned && registration->read_only);
-	tnr_region_announce(region, 0);
-	if (pinned)
-		watch_pinned(region);
-	else if (registration->has_content)
-		upload_remapped(region);
-	return region;
+	mapping->is_registered = true;
+	tnr_region_announce(mapping->region, 0, 0);
+	if (!pinned && registration->has_content)
+		tnr_region_upload(mapping->region);
+	return mapping;
 }
 
-uint32_t tnr_registration_accept(struct tnr_session *session,
-				 struct tnr_exchange *exchange,
-				 const struct tnr_registration *registration)
+uint32_t tnr_rm_register(struct tnr_rm *rm, struct tnr_exchange *exchange,
+			 const struct tnr_registration *registration)
 {
 	bool known = registration->kind == TNR_REGISTRATION_KNOWN;
-	struct tnr_region *region = known ? registration->memory->owner :
-					    create(session, registration);
+	struct tnr_rm_mapping *mapping =
+		known ? tnr_region_owner(registration->memory->owner) :
+			create(rm, registration);
 
-	if (!region)
+	if (!mapping)
 		return NV_ERR_NO_MEMORY;
-	if (!region->is_registered) {
+	if (!mapping->is_registered) {
 		tnr_log("cannot register memory that the driver itself has mapped");
 		return NV_ERR_NOT_SUPPORTED;
 	}
 
-	region->registrations++;
-	exchange->registered = region;
-	exchange->wire.region = region->id;
+	mapping->registrations++;
+	exchange->registered = mapping;
+	exchange->wire.region = mapping->id;
 	exchange->wire.first_page = known ? registration->first_page : 0;
 	return NV_OK;
 }
@@ -80,9 +52,15 @@ uint32_t tnr_registration_accept(struct tnr_session *session,
  * Remapped memory stays a region until it is unmapped, which libcuda does next.
  * Fetching it all first, to hand it back, would make that free very slow.
  */
-void tnr_registration_put(struct tnr_region *region)
+void tnr_registration_put(struct tnr_rm_mapping *mapping)
 {
-	if (!--region->registrations &&
-	    (region->unmapped || tnr_region_is_pinned(region)))
-		tnr_region_destroy(region);
+	if (!--mapping->registrations &&
+	    (mapping->unmapped || mapping->spec.kind == TNR_KIND_PINNED))
+		tnr_rm_mapping_destroy(mapping);
+}
+
+void tnr_rm_end(struct tnr_exchange *exchange)
+{
+	if (exchange->registered)
+		tnr_registration_put(exchange->registered);
 }

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* UVM's address space: managed memory, and the GPU's addresses for objects. */
-#include "forwarder/core/rm/object.h"
-#include "lib/abi/nvidia.h"
+#include "forwarder/core/rm/private.h"
 
 #include <stdlib.h>
-
-#define UVM_UNMAP_EXTERNAL 66
 
 /* No file has this id, so gpud cannot map it, and the pages are lost. */
 #define NO_FILE UINT32_MAX
@@ -43,26 +40,26 @@ static struct nv_uvm_range freed_range(const struct tnr_plan *plan)
 							1 };
 }
 
-void tnr_uvm_before(struct tnr_session *session, const struct tnr_plan *plan)
+void tnr_uvm_before(struct tnr_rm *rm, const struct tnr_plan *plan)
 {
 	uint64_t base;
 
 	if (!tnr_plan_uvm(plan, UVM_FREE))
 		return;
 	base = freed_range(plan).base;
-	if (!tnr_map_get(&session->semaphore_pools, base))
+	if (!base || !tnr_map_get(&rm->semaphore_pools, base))
 		return;
 
 	/* A look at a pool that has been freed would kill the worker. */
-	for (size_t i = session->regions.count; i--;) {
-		struct tnr_region *region = session->regions.entries[i].value;
+	for (size_t i = rm->mappings.count; i--;) {
+		struct tnr_rm_mapping *mapping = rm->mappings.entries[i].value;
 
-		if (region->of_uvm && region->address == base)
-			tnr_region_destroy(region);
+		if (mapping->uvm_address == base)
+			tnr_rm_mapping_destroy(mapping);
 	}
 }
 
-void tnr_uvm_after(struct tnr_session *session, const struct tnr_plan *plan)
+void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_plan *plan)
 {
 	const struct tnr_piece *piece = &plan->pieces[0];
 	const struct nv_uvm_range *range = (void *)piece->data;
@@ -72,71 +69,54 @@ void tnr_uvm_after(struct tnr_session *session, const struct tnr_plan *plan)
 	switch (plan->row->id) {
 	case UVM_MAP_EXTERNAL_ALLOCATION:
 		tail = (void *)(piece->data + piece->size - sizeof(*tail));
-		add_range(&session->gpu_ranges,
+		add_range(&rm->gpu_ranges,
 			  (struct gpu_range){ *range, tail->client,
 					      tail->memory });
 		break;
 	case UVM_ALLOC_SEMAPHORE_POOL:
-		add_range(&session->semaphore_pools,
+		add_range(&rm->semaphore_pools,
 			  (struct gpu_range){ .range = *range });
 		break;
 	case UVM_UNMAP_EXTERNAL:
-		forget_ranges(&session->gpu_ranges, range->base, range->length);
+		forget_ranges(&rm->gpu_ranges, range->base, range->length);
 		break;
 	case UVM_FREE:
 		freed = freed_range(plan);
-		forget_ranges(&session->gpu_ranges, freed.base, freed.length);
-		forget_ranges(&session->semaphore_pools, freed.base,
-			      freed.length);
+		forget_ranges(&rm->gpu_ranges, freed.base, freed.length);
+		forget_ranges(&rm->semaphore_pools, freed.base, freed.length);
 		break;
 	default:
 		break;
 	}
 }
 
-void tnr_uvm_forget_all(struct tnr_session *session)
+struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint64_t address,
+				       uint64_t size, uint64_t *offset)
 {
-	struct tnr_map *maps[] = { &session->gpu_ranges,
-				   &session->semaphore_pools };
-
-	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
-		for (size_t entry = 0; entry < maps[i]->count; entry++)
-			free(maps[i]->entries[entry].value);
-		tnr_map_free(maps[i]);
-	}
-}
-
-struct tnr_region *tnr_uvm_resolve(struct tnr_session *session,
-				   uint64_t address, uint64_t size,
-				   uint64_t *offset)
-{
-	const struct gpu_range *found =
-		tnr_map_floor(&session->gpu_ranges, address);
+	const struct gpu_range *found = tnr_map_floor(&rm->gpu_ranges, address);
 
 	if (!found ||
 	    !tnr_fits(address - found->range.base, size, found->range.length))
 		return NULL;
 	*offset = address - found->range.base + found->range.offset;
-	return tnr_mapping_locate(tnr_object_find(session, found->client,
-						  found->memory),
-				  offset, size);
+	return tnr_rm_mapping_locate(
+		tnr_rm_find(rm, found->client, found->memory), offset, size);
 }
 
-void tnr_session_mapped(struct tnr_session *session,
-			const struct tnr_file_name *file,
-			struct tnr_memory *memory, uint64_t address)
+void tnr_rm_uvm_mapped(struct tnr_rm *rm, uint32_t file,
+		       struct tnr_memory *memory, uint64_t address)
 {
-	bool is_pool = tnr_map_get(&session->semaphore_pools, address);
-	struct tnr_region *region =
-		tnr_region_new(session, memory, is_pool ? TNR_REGION_FLAGS : 0);
+	const struct tnr_region_spec spec = {
+		.kind = tnr_map_get(&rm->semaphore_pools, address) ?
+				TNR_KIND_SEMAPHORES :
+				TNR_KIND_DATA
+	};
+	struct tnr_rm_mapping *mapping = tnr_rm_mapping_new(rm, memory, spec);
 
-	session->active = true;
-	if (!region)
+	if (!mapping)
 		return;
-	region->of_uvm = true;
-	region->address = address;
+	mapping->uvm_address = address;
 	/* Writes to whatever was at this address must arrive before it goes. */
-	tnr_send_changes(session);
-	tnr_region_announce(region,
-			    tnr_remote_find(session, file->id) ?: NO_FILE);
+	tnr_regions_send(rm->regions);
+	tnr_region_announce(mapping->region, file ?: NO_FILE, address);
 }

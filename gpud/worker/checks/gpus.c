@@ -15,42 +15,6 @@
 #define ID_LIST_SIZE (TNR_MAX_GPUS * ID_SIZE)
 #define UUID_SIZE 16
 
-/* nv-ioctl.h: nv_ioctl_card_info_t */
-struct card {
-	uint8_t valid, location[15];
-	uint32_t id;
-	uint8_t resources[36];
-	uint32_t minor, pad[3];
-};
-
-/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_ID_INFO_V2_PARAMS */
-struct id_info {
-	uint32_t id, flags, instance, rest[5];
-};
-
-/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_UUID_FROM_GPU_ID_PARAMS */
-struct id_to_uuid {
-	uint32_t id, flags;
-	uint8_t uuid[256];
-	uint32_t length;
-};
-
-#define UUID_AS_BYTES 2
-
-/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_UUID_INFO_PARAMS */
-struct uuid_to_id {
-	uint8_t uuid[256];
-	uint32_t flags, id, instance, subdevice;
-};
-
-/* ctrl0000gpu.h: NV0000_CTRL_GPU_GET_ACTIVE_DEVICE_IDS_PARAMS */
-struct active_list {
-	uint32_t count;
-	struct active {
-		uint32_t id, partition[2];
-	} entries[256];
-};
-
 /* The parameters of each start with a GPU's id. */
 static const uint32_t controls_by_id[] = {
 	NV0000_CTRL_CMD_GPU_GET_ID_INFO,
@@ -78,7 +42,7 @@ struct survey {
 };
 
 static bool allows_card(const struct tnr_worker *worker,
-			const struct card *card)
+			const struct nv_card *card)
 {
 	return card->valid &&
 	       tnr_machine_has_node(&worker->machine, card->minor) &&
@@ -97,7 +61,7 @@ static int escape(const struct survey *survey, uint32_t number, void *argument,
 static void start(struct survey *survey)
 {
 	struct nv_rm_alloc root = { .class_id = NV01_ROOT_CLIENT };
-	struct card cards[TNR_MAX_GPUS] = { 0 };
+	struct nv_card cards[TNR_MAX_GPUS] = { 0 };
 
 	if (survey->started)
 		return;
@@ -148,7 +112,7 @@ static uint32_t allowed_instances(struct survey *survey)
 
 	start(survey);
 	for (unsigned int i = 0; i < survey->count; i++) {
-		struct id_info info = { .id = survey->ids[i] };
+		struct nv_id_info info = { .id = survey->ids[i] };
 
 		if (ask(survey, NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, &info,
 			sizeof(info)) &&
@@ -162,8 +126,8 @@ static bool allows_uuid(struct survey *survey, const void *uuid)
 {
 	start(survey);
 	for (unsigned int i = 0; i < survey->count; i++) {
-		struct id_to_uuid query = { .id = survey->ids[i],
-					    .flags = UUID_AS_BYTES };
+		struct nv_id_to_uuid query = { .id = survey->ids[i],
+					       .flags = NV_UUID_AS_BYTES };
 
 		if (ask(survey, NV0000_CTRL_CMD_GPU_GET_UUID_FROM_GPU_ID,
 			&query, sizeof(query)) &&
@@ -229,7 +193,7 @@ bool tnr_gpus_admit(struct tnr_request *request)
 				"it names a GPU that the key may not use");
 }
 
-static void filter_cards(const struct tnr_worker *worker, struct card *cards,
+static void filter_cards(const struct tnr_worker *worker, struct nv_card *cards,
 			 size_t count)
 {
 	size_t kept = 0;
@@ -272,14 +236,14 @@ static void filter_probed(struct survey *survey, const struct tnr_plan *plan)
 	filter_ids(survey, ids + TNR_MAX_GPUS, NULL);
 }
 
-static void filter_active(struct survey *survey, struct active_list *list)
+static void filter_active(struct survey *survey, struct nv_active_list *list)
 {
 	uint32_t kept = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(list->entries); i++) {
-		struct active entry = list->entries[i];
+		struct nv_active_device entry = list->entries[i];
 
-		list->entries[i] = (struct active){ 0 };
+		list->entries[i] = (struct nv_active_device){ 0 };
 		if (i < list->count && allows_id(survey, entry.id))
 			list->entries[kept++] = entry;
 	}
@@ -290,15 +254,15 @@ void tnr_gpus_filter(struct tnr_request *request)
 {
 	struct survey survey = { .worker = request->worker };
 	struct tnr_plan *plan = &request->plan;
-	struct card *cards = tnr_plan_escape(plan, NV_ESC_CARD_INFO);
+	struct nv_card *cards = tnr_plan_escape(plan, NV_ESC_CARD_INFO);
 	uint32_t *attached = tnr_plan_control(
 		plan, NV0000_CTRL_CMD_GPU_GET_ATTACHED_IDS, ID_LIST_SIZE);
 	uint32_t *instances = tnr_plan_control(
 		plan, NV0000_CTRL_CMD_GPU_GET_DEVICE_IDS, ID_SIZE);
-	struct active_list *active = tnr_plan_control(
+	struct nv_active_list *active = tnr_plan_control(
 		plan, NV0000_CTRL_CMD_GPU_GET_ACTIVE_DEVICE_IDS,
 		sizeof(*active));
-	struct uuid_to_id *found = tnr_plan_control(
+	struct nv_uuid_to_id *found = tnr_plan_control(
 		plan, NV0000_CTRL_CMD_GPU_GET_UUID_INFO, sizeof(*found));
 
 	if (!request->worker->policy.denied_count)

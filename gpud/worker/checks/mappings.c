@@ -16,12 +16,6 @@
 
 #define FIRST_ALIAS (1ULL << 44)
 
-/* nvos.h: NVOS56_PARAMETERS */
-struct renaming {
-	uint32_t client, device, memory, pad;
-	uint64_t old_id, new_id;
-};
-
 struct tnr_cpu_mapping {
 	LIST_ENTRY(tnr_cpu_mapping) entry;
 	uint32_t client, device, memory;
@@ -57,16 +51,24 @@ static bool ends_with(const struct tnr_objects *objects,
 		      const struct tnr_cpu_mapping *mapping, uint32_t client,
 		      uint32_t top)
 {
+	const struct tnr_object_tree *tree = &objects->tree;
+	const struct tnr_object *freed = tnr_object_find(tree, client, top);
+
 	return mapping->client == client &&
-	       (tnr_objects_lies_under(objects, client, mapping->memory, top) ||
-		tnr_objects_lies_under(objects, client, mapping->device, top));
+	       (tnr_object_lies_under(tnr_object_find(tree, client,
+						      mapping->memory),
+				      freed) ||
+		tnr_object_lies_under(
+			tnr_object_find(tree, client, mapping->device), freed));
 }
 
 static bool has_objects(const struct tnr_objects *objects,
 			const struct tnr_cpu_mapping *mapping)
 {
-	return tnr_objects_has(objects, mapping->client, mapping->memory) &&
-	       tnr_objects_has(objects, mapping->client, mapping->device);
+	return tnr_object_find(&objects->tree, mapping->client,
+			       mapping->memory) &&
+	       tnr_object_find(&objects->tree, mapping->client,
+			       mapping->device);
 }
 
 static bool is_open_window(const struct tnr_worker *worker,
@@ -172,7 +174,7 @@ static bool admit_unmap(struct tnr_request *request,
 }
 
 static bool answer_renaming(struct tnr_request *request,
-			    const struct renaming *call)
+			    const struct nv_rm_update_mapping *call)
 {
 	struct tnr_cpu_mapping *mapping = find(&request->worker->objects,
 					       call->client, call->memory,

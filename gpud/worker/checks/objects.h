@@ -8,9 +8,7 @@
 #define TNR_OBJECTS_H
 
 #include "gpud/broker.h"
-#include "lib/base/map.h"
-
-#include <sys/queue.h>
+#include "lib/abi/object.h"
 
 #define TNR_MAX_OBJECTS 262144
 #define TNR_MAX_MAPPINGS 65536
@@ -22,7 +20,9 @@ struct tnr_worker;
 
 /* Starts zeroed. */
 struct tnr_objects {
-	struct tnr_map objects;
+	struct tnr_object_tree tree;
+	/* What the objects that are being forgotten had cost. */
+	struct tnr_cost refund;
 	unsigned int root_count;
 	/* The RM_FREE requests that are under way. */
 	LIST_HEAD(, tnr_request) frees;
@@ -42,11 +42,6 @@ bool tnr_objects_admit(struct tnr_request *request);
 void tnr_objects_finish(struct tnr_request *request);
 /* Returns false, and forgets nothing, if @file must stay open. */
 bool tnr_objects_forget_file(struct tnr_device_file *file);
-bool tnr_objects_has(const struct tnr_objects *objects, uint32_t client,
-		     uint32_t handle);
-/* Whether freeing @top would free @handle. */
-bool tnr_objects_lies_under(const struct tnr_objects *objects, uint32_t client,
-			    uint32_t handle, uint32_t top);
 
 /* mappings.c */
 bool tnr_mappings_admit(struct tnr_request *request);

@@ -10,26 +10,6 @@
 /* Above the kernel's largest pid. */
 #define NO_PID 0x7fffffff
 
-/* ctrl2080gpu.h: NV2080_CTRL_GPU_GET_PIDS_PARAMS */
-struct pid_list {
-	uint32_t id_type, id, count;
-	uint32_t pids[950];
-};
-
-/* ctrl2080gpu.h: NV2080_CTRL_GPU_GET_PID_INFO_PARAMS */
-struct pid_info_list {
-	uint32_t count, pad;
-	struct {
-		uint32_t pid;
-		uint8_t rest[68];
-	} entries[200];
-};
-
-/* ctrl2080perf.h: NV2080_CTRL_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2_PARAMS */
-#define CONTROL_GET_UTIL_SAMPLES 0x20802096
-#define SAMPLE_COUNT 72
-#define SAMPLE_FIRST_PID_AT 32
-
 static const struct sample_layout {
 	unsigned int first_branch;
 	uint32_t stride, engines, engine_stride;
@@ -40,10 +20,6 @@ static const struct sample_layout {
 	{ 550, 704, 6, 116, 104 },
 	{ 0, 472, 4, 116, 104 },
 };
-
-/* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS */
-#define CONTROL_GET_ACCOUNTING_STATE 0xb02
-#define ACCOUNTING_PID_AT 4
 
 struct pid_table {
 	struct tnr_pid_pair pairs[TNR_MAX_WORKERS];
@@ -84,7 +60,7 @@ static void call(struct tnr_request *request)
 }
 
 static void run_list(struct tnr_request *request, const struct pid_table *table,
-		     struct pid_list *list)
+		     struct nv_pid_list *list)
 {
 	uint32_t kept = 0;
 
@@ -100,7 +76,7 @@ static void run_list(struct tnr_request *request, const struct pid_table *table,
 }
 
 static void run_info(struct tnr_request *request, const struct pid_table *table,
-		     struct pid_info_list *list)
+		     struct nv_pid_info_list *list)
 {
 	uint32_t asked[ARRAY_SIZE(list->entries)];
 
@@ -118,8 +94,8 @@ static void run_samples(struct tnr_request *request,
 			const struct sample_layout *layout, uint8_t *params)
 {
 	call(request);
-	for (uint32_t i = 0; i < SAMPLE_COUNT * layout->engines; i++) {
-		size_t at = SAMPLE_FIRST_PID_AT +
+	for (uint32_t i = 0; i < NV_SAMPLE_COUNT * layout->engines; i++) {
+		size_t at = NV_SAMPLE_FIRST_PID_AT +
 			    i / layout->engines * layout->stride +
 			    i % layout->engines * layout->engine_stride;
 
@@ -139,17 +115,19 @@ bool tnr_pids_run(struct tnr_request *request)
 	while (tnr_abi_branch(plan->abi) < layout->first_branch)
 		layout++;
 	list = tnr_plan_control(plan, NV2080_CTRL_CMD_GPU_GET_PIDS,
-				sizeof(struct pid_list));
+				sizeof(struct nv_pid_list));
 	info = tnr_plan_control(plan, NV2080_CTRL_CMD_GPU_GET_PID_INFO,
-				sizeof(struct pid_info_list));
-	samples = tnr_plan_control(plan, CONTROL_GET_UTIL_SAMPLES,
-				   16 + SAMPLE_COUNT * layout->stride);
-	accounting = tnr_plan_control(plan, CONTROL_GET_ACCOUNTING_STATE,
-				      ACCOUNTING_PID_AT + 4);
+				sizeof(struct nv_pid_info_list));
+	samples = tnr_plan_control(
+		plan, NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2,
+		16 + NV_SAMPLE_COUNT * layout->stride);
+	accounting = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_STATE,
+		NV_ACCOUNTING_PID_AT + 4);
 
 	/* A pid there asks about a virtual machine of the GPU host. */
 	if (accounting)
-		tnr_put32(accounting, ACCOUNTING_PID_AT, 0);
+		tnr_put32(accounting, NV_ACCOUNTING_PID_AT, 0);
 	if (!list && !info && !samples)
 		return false;
 

@@ -8,31 +8,9 @@
 
 #include <errno.h>
 
-#define MAX_QUICK_PAGES 512
-#define MAX_BULK_PAGES 8192
-#define EXPIRY_PERIOD (500 * TNR_US)
-
-static const enum tnr_lane leased_lanes[] = { TNR_LANE_QUICK, TNR_LANE_BULK,
-					      TNR_LANE_MANAGED,
-					      TNR_LANE_DEVICE };
-
-/* Pinned pages have no term, and a fresh one has not yet been delivered. */
-static bool can_close(const struct tnr_watch *watch)
-{
-	return watch->term && !watch->fresh && !watch->closed;
-}
-
-void tnr_lease_close(struct tnr_worker *worker, struct tnr_watch *watch)
-{
-	if (!can_close(watch))
-		return;
-	watch->closed = true;
-	tnr_watch_array_add(&worker->closing, watch);
-}
-
 void tnr_lease_end_closed(struct tnr_worker *worker)
 {
-	struct tnr_watch_array *closing = &worker->closing;
+	struct tnr_watch_array *closing = &worker->watched.closing;
 	struct tnr_watch **items = closing->items;
 
 	tnr_watch_array_sort(closing);
@@ -46,25 +24,24 @@ void tnr_lease_end_closed(struct tnr_worker *worker)
 		tnr_link_send(&worker->link, TNR_FRAME_STALE, &run,
 			      sizeof(run));
 	}
-	for (size_t i = 0; i < closing->count; i++)
-		tnr_real_region_unwatch(worker, items[i]);
-	closing->count = 0;
+	while (closing->count)
+		tnr_real_region_unwatch(worker, items[closing->count - 1]);
 }
 
 /* Ends the oldest leases of @lane, to make room for @count more. */
 static void make_room(struct tnr_worker *worker, enum tnr_lane lane,
 		      size_t count)
 {
-	size_t limit = lane == TNR_LANE_QUICK ? MAX_QUICK_PAGES :
-						MAX_BULK_PAGES;
+	size_t limit = lane == TNR_LANE_QUICK ? TNR_MAX_QUICK_LENT :
+						TNR_MAX_BULK_LENT;
 	struct tnr_watch *watch;
 
 	if (worker->watched.counts[lane] + count <= limit)
 		return;
 	TAILQ_FOREACH(watch, &worker->watched.lanes[lane], entry) {
-		if (worker->closing.count == count)
+		if (worker->watched.closing.count == count)
 			break;
-		tnr_lease_close(worker, watch);
+		tnr_lease_close(&worker->watched, watch);
 	}
 	tnr_lease_end_closed(worker);
 }
@@ -138,7 +115,7 @@ int tnr_lease_forget(struct tnr_worker *worker, struct tnr_reader *frame)
 		tnr_reader_get(frame, struct tnr_wire_pages);
 	struct tnr_real_region *region;
 
-	if (!run || run->count > MAX_BULK_PAGES)
+	if (!run || run->count > TNR_MAX_BULK_LENT)
 		return -EPROTO;
 	region = tnr_real_region_find(worker, run->region, run->first,
 				      run->count);
@@ -146,46 +123,10 @@ int tnr_lease_forget(struct tnr_worker *worker, struct tnr_reader *frame)
 		return -EPROTO;
 	for (uint32_t i = 0; i < run->count; i++)
 		if (region->watches[run->first + i])
-			tnr_lease_close(worker,
+			tnr_lease_close(&worker->watched,
 					region->watches[run->first + i]);
 	tnr_lease_end_closed(worker);
 	return 0;
-}
-
-void tnr_lease_expire(struct tnr_worker *worker)
-{
-	uint64_t next = TNR_FOREVER;
-	struct tnr_watch *watch;
-
-	if (worker->now < worker->next_expiry)
-		return;
-	for (size_t i = 0; i < ARRAY_SIZE(leased_lanes); i++) {
-		TAILQ_FOREACH(watch, &worker->watched.lanes[leased_lanes[i]],
-			      entry) {
-			if (watch->expires <= worker->now)
-				tnr_lease_close(worker, watch);
-			else
-				next = tnr_min(next, watch->expires);
-		}
-	}
-	tnr_lease_end_closed(worker);
-	worker->next_expiry = tnr_max(next, worker->now + EXPIRY_PERIOD);
-}
-
-void tnr_lease_charge(struct tnr_worker *worker)
-{
-	struct tnr_watch *watch;
-
-	for (size_t i = 0; i < ARRAY_SIZE(leased_lanes); i++) {
-		TAILQ_FOREACH(watch, &worker->watched.lanes[leased_lanes[i]],
-			      entry) {
-			if (watch->moved)
-				watch->quiet_batches = 0;
-			else if (watch->credit &&
-				 ++watch->quiet_batches >= watch->credit)
-				tnr_lease_close(worker, watch);
-		}
-	}
 }
 
 /* Comparing a managed page that the GPU has taken would pull it back. */
@@ -208,7 +149,7 @@ static void close_departed(struct tnr_worker *worker)
 		tnr_driver_resident(run[0]->live, count, resident);
 		for (size_t i = 0; i < count; i++)
 			if (!resident[i])
-				tnr_lease_close(worker, run[i]);
+				tnr_lease_close(&worker->watched, run[i]);
 	}
 }
 
@@ -220,6 +161,6 @@ void tnr_lease_end_costly(struct tnr_worker *worker)
 	/* Comparing video memory takes longer than fetching it again. */
 	TAILQ_FOREACH(watch, &worker->watched.lanes[TNR_LANE_DEVICE], entry)
 		if (!watch->push)
-			tnr_lease_close(worker, watch);
+			tnr_lease_close(&worker->watched, watch);
 	tnr_lease_end_closed(worker);
 }

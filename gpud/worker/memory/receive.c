@@ -5,9 +5,6 @@
 
 #include <errno.h>
 
-/* The client keeps a record of each patch until it hears an ack. */
-#define ACK_PAGES 256
-
 static void aim(struct tnr_worker *worker, struct tnr_real_region *region,
 		uint32_t page, struct tnr_patch *patch)
 {
@@ -60,7 +57,7 @@ int tnr_receive_commit(struct tnr_worker *worker, struct tnr_reader *frame)
 	tnr_landing_finish(&worker->landing);
 	worker->batch_open = false;
 
-	if (worker->unacked_pages >= ACK_PAGES) {
+	if (worker->unacked_pages >= TNR_ACK_PAGES) {
 		tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &ack,
 			      sizeof(ack));
 		worker->unacked_pages = 0;

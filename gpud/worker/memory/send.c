@@ -122,9 +122,7 @@ static void start_leases(struct tnr_worker *worker)
 		if (!watch->fresh)
 			continue;
 		watch->fresh = false;
-		watch->expires = now + watch->term;
-		worker->next_expiry =
-			tnr_min(worker->next_expiry, watch->expires);
+		tnr_lease_renew(&worker->watched, watch, now + watch->term);
 	}
 	worker->fresh_pages = 0;
 }
@@ -148,12 +146,12 @@ static bool send_snapshot(struct tnr_worker *worker)
 		struct tnr_watch *watch = set->moved.items[i];
 
 		if (watch->restless || !watch->push)
-			tnr_lease_close(worker, watch);
+			tnr_lease_close(set, watch);
 		any_sent |= !watch->closed;
 	}
 	/* Pages that are being read ahead must not use up each other's credit. */
 	if (!worker->fresh_pages)
-		tnr_lease_charge(worker);
+		tnr_lease_charge(set);
 
 	send_moved(worker);
 	if (worker->fresh_pages)
@@ -179,7 +177,8 @@ bool tnr_send_back_poll(struct tnr_worker *worker)
 {
 	struct tnr_watch_set *set = &worker->watched;
 
-	tnr_lease_expire(worker);
+	tnr_lease_expire(set, worker->now);
+	tnr_lease_end_closed(worker);
 	if (tnr_link_congested(&worker->link))
 		return false;
 	if (!tnr_watch_set_poll(set) &&

@@ -1,21 +1,48 @@
 // SPDX-License-Identifier: MIT
 /*
- * A pushbuffer is never compared with a twin: the ring entries name all the
- * bytes of it that the GPU reads. With TNR_AUDIT=1 that claim is checked.
+ * Pages that are never compared with a twin: what the GPU reads of them is sent
+ * by name. For a pushbuffer, TNR_AUDIT=1 checks that no other byte changes.
  */
-#include "forwarder/core/rm/object.h"
+#include "forwarder/core/memory/private.h"
 #include "lib/base/log.h"
 
 #include <stdlib.h>
 
 #define MAX_WRITE_SIZE (1UL << 20)
-/* Less is no launch, and would only spoil the copy of the last. */
-#define MIN_REWRITE_SIZE 256
 #define MAX_AUDITED_GAP (64UL << 10)
 
-void tnr_send_direct(struct tnr_region *region, uint64_t offset, uint64_t size)
+void tnr_region_make_direct(struct tnr_region *region, uint32_t first,
+			    uint32_t count)
 {
-	struct tnr_link *link = &region->session->link;
+	for (uint32_t page = first; page < first + count; page++) {
+		struct tnr_page_state *state = &region->states[page];
+
+		if (state->watch)
+			tnr_dirty_remove(region->regions, state->watch);
+		state->direct++;
+		/* gpud's lease runs out by itself; what it sends is ignored. */
+		state->content = TNR_STALE;
+		state->hidden = false;
+		/* Most of a pushbuffer is never used. Its first faults map it. */
+		if (region->kind != TNR_KIND_PUSHBUFFER)
+			state->granted = TNR_ACCESS_WRITE;
+	}
+	tnr_region_enforce(region, first, count);
+}
+
+void tnr_region_end_direct(struct tnr_region *region, uint32_t first,
+			   uint32_t count)
+{
+	for (uint32_t page = first; page < first + count; page++)
+		if (!--region->states[page].direct)
+			region->states[page].granted = TNR_ACCESS_NONE;
+	tnr_region_enforce(region, first, count);
+}
+
+void tnr_region_send_direct(struct tnr_region *region, uint64_t offset,
+			    uint64_t size)
+{
+	struct tnr_link *link = region->regions->link;
 
 	while (size) {
 		struct tnr_wire_write write = { region->id,
@@ -35,26 +62,24 @@ static void send_commands(struct tnr_region *region, uint64_t offset,
 			  uint64_t size)
 {
 	struct tnr_wire_write write = { region->id, size, offset };
-	struct tnr_session *session = region->session;
+	struct tnr_regions *regions = region->regions;
 
-	if (size < MIN_REWRITE_SIZE || size > TNR_MAX_REWRITE_SIZE) {
-		tnr_send_direct(region, offset, size);
+	if (size < TNR_MIN_REWRITE_SIZE || size > TNR_MAX_REWRITE_SIZE) {
+		tnr_region_send_direct(region, offset, size);
 		return;
 	}
-	tnr_link_begin(&session->link, TNR_FRAME_REWRITE, &write,
-		       sizeof(write));
-	tnr_delta_encode(&session->last_commands, &session->link.out,
+	tnr_link_begin(regions->link, TNR_FRAME_REWRITE, &write, sizeof(write));
+	tnr_delta_encode(&regions->last_commands, &regions->link->out,
 			 (const uint32_t *)(region->memory->view + offset),
 			 size / sizeof(uint32_t));
-	tnr_link_end(&session->link);
+	tnr_link_end(regions->link);
 }
 
-void tnr_pushbuffer_classify(struct tnr_region *region)
+void tnr_pushbuffer_begin(struct tnr_region *region)
 {
 	size_t size = region->pages * TNR_PAGE_SIZE;
 
-	region->one_way = true;
-	if (region->session->audit)
+	if (region->regions->audit)
 		region->sent_copy =
 			memcpy(tnr_zalloc(size), region->memory->view, size);
 	tnr_region_make_direct(region, 0, region->pages);
@@ -76,9 +101,11 @@ static size_t audit(struct tnr_region *region, uint64_t start, uint64_t end)
 	return unsent;
 }
 
-void tnr_pushbuffer_send(struct tnr_region *region, uint64_t offset,
-			 uint64_t size, uint64_t resume)
+void tnr_region_send_commands(struct tnr_region *region, uint64_t offset,
+			      uint64_t size, uint64_t resume)
 {
+	if (region->kind != TNR_KIND_PUSHBUFFER)
+		return;
 	send_commands(region, offset, size);
 	if (!region->sent_copy)
 		return;

@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The client's half of coherence. A region is memory with a copy on each host.
+ * Between the files of this folder.
  *
  * The application may read a page only while gpud watches it for the GPU's
  * writes (it is valid), and write it only while we watch it for the CPU's (it
  * is dirty). Both are leases, which a fault takes out and disuse ends.
  */
-#ifndef TNR_REGION_H
-#define TNR_REGION_H
+#ifndef TNR_MEMORY_PRIVATE_H
+#define TNR_MEMORY_PRIVATE_H
 
-#include "forwarder/core/session.h"
+#include "forwarder/core/memory/memory.h"
+#include "lib/base/map.h"
+#include "lib/pages/delta.h"
+#include "lib/pages/patch.h"
+#include "lib/pages/watch_set.h"
 
 enum tnr_content {
 	TNR_STALE, /* keeps its bytes, which gpud may find still right */
@@ -45,49 +49,66 @@ struct tnr_page_state {
 	uint8_t hidden : 1;
 };
 
-struct tnr_object;
+/* The page last granted, until its thread is known to have run. */
+struct tnr_grace {
+	uint32_t region, page;
+	uint64_t until;
+};
+
+struct tnr_regions {
+	struct tnr_connection *connection;
+	struct tnr_link *link;
+	const struct tnr_regions_ops *ops;
+	void *context;
+	bool audit, strict_order, doorbells_trapped;
+	/* All by id; and those of two kinds. */
+	struct tnr_map all, doorbells, uploads;
+	/* When the GPU last got work, or finished some. */
+	uint64_t gpu_busy_at;
+
+	/* From the CPU to the GPU: the pages that may be written. */
+	struct tnr_watch_set dirty;
+	uint32_t batches;
+	/* What those batches wrote that gpud has not acknowledged. */
+	struct tnr_buffer unacked;
+	size_t unacked_start;
+	struct tnr_delta last_commands;
+	/*
+	 * A thread has been found writing a long run while others launch. And when
+	 * the last send gave a writer a window, or 0 if it has faulted since.
+	 */
+	bool writer_runs;
+	uint64_t window_at;
+
+	/* From the GPU to the CPU: the batch that is arriving. */
+	struct tnr_buffer held_frames, hidden_runs;
+	struct tnr_landing landing;
+
+	/* struct tnr_fault, for each thread that waits for a page. */
+	struct tnr_buffer faults;
+	struct tnr_grace grace;
+};
 
 struct tnr_region {
-	struct tnr_session *session;
-	uint32_t id;
+	struct tnr_regions *regions;
+	void *owner;
+	uint32_t id, pages;
+	struct tnr_memory *memory;
+	struct tnr_page_state *states;
+	enum tnr_region_kind kind;
 	/* TNR_REGION_* of the wire. */
 	uint32_t flags;
-	struct tnr_memory *memory;
-	uint32_t pages;
-	struct tnr_page_state *states;
-	/* gpud has it. Until then, and afterwards, no frame may name it. */
+	/* gpud has it. Until then no frame may name it. */
 	bool live;
-	bool writable;
-	/* A PCI BAR on the GPU host: slow to read, and gone with its object. */
-	bool device;
-	/* Holds nothing but the counters by which libcuda tracks its own work. */
-	bool counters;
-	/* One of libcuda's copy buffers: nothing in it is a flag. */
-	bool staging;
-	/* The one for uploads, which the GPU only reads. */
-	bool upload;
+	bool writable, device;
 	/* The last fetch with hashes found a page that had not changed. */
 	bool hashes_pay;
 	/* When a long run last entered a window, and how long the one before took. */
 	uint64_t entered_at, window_time;
 	/* When a writer was last given a window of many pages. */
 	uint64_t granted_at;
-
-	/* A mapping of an RM object: from which page, and the driver's name. */
-	struct tnr_object *object;
-	LIST_ENTRY(tnr_region) object_entry;
-	uint64_t first_page, map_id;
-	/* A pushbuffer; and in an audit, the bytes of it that were sent. */
-	bool one_way;
+	/* In an audit, the bytes of a pushbuffer that were sent. */
 	uint8_t *sent_copy;
-
-	/* A mapping of the UVM file, and where. */
-	bool of_uvm;
-	uint64_t address;
-
-	/* The application's own memory: how many RM objects describe it. */
-	bool is_registered, unmapped;
-	unsigned int registrations;
 };
 
 static inline uint8_t *tnr_region_page(const struct tnr_region *region,
@@ -98,29 +119,25 @@ static inline uint8_t *tnr_region_page(const struct tnr_region *region,
 
 static inline bool tnr_region_is_pinned(const struct tnr_region *region)
 {
-	return region->flags & TNR_REGION_PINNED;
+	return region->kind == TNR_KIND_PINNED;
 }
 
-/* region.c */
-/* Takes @memory over. Returns NULL if it is too large. */
-struct tnr_region *tnr_region_new(struct tnr_session *session,
-				  struct tnr_memory *memory, uint32_t flags);
-/* Has gpud create its copy: zeros, or what UVM maps at region->address. */
-void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file);
-/* Ends gpud's copy, after the last writes have gone to it, and frees all. */
-void tnr_region_destroy(struct tnr_region *region);
-/* Makes the port enforce what the pages' states say. */
+static inline bool tnr_region_is_flagless(const struct tnr_region *region)
+{
+	return region->kind == TNR_KIND_UPLOAD ||
+	       region->kind == TNR_KIND_DOWNLOAD;
+}
+
+/* access.c: makes the port enforce what the pages' states say. */
 void tnr_region_enforce(struct tnr_region *region, uint32_t first,
 			uint32_t count);
 /* The same, also where nothing changed. Returns whether I/O may still write. */
 bool tnr_region_reenforce(struct tnr_region *region, uint32_t first,
 			  uint32_t count);
-void tnr_region_make_direct(struct tnr_region *region, uint32_t first,
-			    uint32_t count);
-void tnr_region_end_direct(struct tnr_region *region, uint32_t first,
-			   uint32_t count);
-/* libcuda must be able to touch it after a failure, to report an error. */
-void tnr_region_keep_on_loss(struct tnr_region *region);
+
+/* direct.c */
+void tnr_pushbuffer_begin(struct tnr_region *region);
+void tnr_pushbuffer_end(struct tnr_region *region);
 
 /* backoff.c */
 struct tnr_lease {
@@ -135,7 +152,7 @@ struct tnr_lease tnr_backoff_lease(struct tnr_backoff *backoff, bool bulk,
 void tnr_backoff_end(struct tnr_backoff *backoff, uint64_t now);
 
 /* fault.c: serves the faults that can be served. */
-void tnr_fault_serve(struct tnr_session *session);
+void tnr_fault_serve(struct tnr_regions *regions);
 /*
  * A page that the GPU never leaves alone goes stale as soon as it has arrived.
  * Before that, the thread that was woken for it gets a moment to use it.
@@ -148,31 +165,23 @@ struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 				enum tnr_lane lane, bool zero);
 void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 		     bool bulk);
-void tnr_dirty_remove(struct tnr_session *session, struct tnr_watch *watch);
-/* The next release takes write access away, and sends the page's last bytes. */
-void tnr_dirty_close(struct tnr_session *session, struct tnr_watch *watch);
-void tnr_dirty_protect_closing(struct tnr_session *session);
-void tnr_dirty_expire(struct tnr_session *session);
-void tnr_dirty_renew_moved(struct tnr_session *session);
-/* Closes the bulk pages that have slowed too many launches for nothing. */
-void tnr_dirty_charge(struct tnr_session *session);
+void tnr_dirty_remove(struct tnr_regions *regions, struct tnr_watch *watch);
+void tnr_dirty_protect_closing(struct tnr_regions *regions);
+void tnr_dirty_renew_moved(struct tnr_regions *regions);
 
-/* release.c: sends all that the CPU has written, and then the work it queued. */
-void tnr_send_changes(struct tnr_session *session);
 /*
- * Its two halves. Between them, pages that are not dirty may be made so. If the
- * first returns false, only flagless pages are left for the second to send.
+ * send.c: the two halves of tnr_regions_send(). Between them, pages that are not
+ * dirty may be made so. If the first returns false, only flagless pages are left
+ * for the second to send.
  */
-bool tnr_send_begin(struct tnr_session *session);
-void tnr_send_end(struct tnr_session *session);
-/* Sends the flagless pages that the caller has touched, and nothing else. */
-void tnr_send_flagless(struct tnr_session *session);
-void tnr_send_poll(struct tnr_session *session);
+bool tnr_send_begin(struct tnr_regions *regions);
+void tnr_send_end(struct tnr_regions *regions);
+void tnr_send_poll(struct tnr_regions *regions);
 
 /* unacked.c */
-void tnr_unacked_add(struct tnr_session *session,
+void tnr_unacked_add(struct tnr_regions *regions,
 		     const struct tnr_watch *watch);
-void tnr_unacked_trim(struct tnr_session *session, uint32_t ack);
+void tnr_unacked_trim(struct tnr_regions *regions, uint32_t ack);
 /* Takes out of @changes the bytes that our batches after @ack wrote. */
 void tnr_unacked_filter(struct tnr_region *region, uint32_t page, uint32_t ack,
 			struct tnr_changes *changes);
@@ -186,9 +195,5 @@ struct tnr_run {
 /* Takes a PATCH or a CONTENT that is about @run. Returns 0, or -EPROTO. */
 int tnr_merge_frame(struct tnr_run run, uint32_t type,
 		    struct tnr_reader *frame);
-
-/* acquire.c: takes a frame about memory. Returns 0, or -EPROTO. */
-int tnr_receive_frame(struct tnr_session *session, uint32_t type,
-		      struct tnr_reader *frame);
 
 #endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* The opens and ioctls that are under way. */
+#ifndef TNR_CORE_CALL_H
+#define TNR_CORE_CALL_H
+
+#include "forwarder/core/file.h"
+#include "forwarder/core/rm/rm.h"
+
+struct tnr_calls;
+
+struct tnr_calls *tnr_calls_create(struct tnr_connection *connection,
+				   struct tnr_files *files, struct tnr_rm *rm,
+				   struct tnr_regions *regions,
+				   const struct tnr_wire_welcome *welcome);
+/* Finishes each call with -EIO. */
+void tnr_calls_destroy(struct tnr_calls *calls);
+
+/* As the tnr_session_ functions of these names. */
+void tnr_calls_open(struct tnr_calls *calls, struct tnr_call *call);
+void tnr_calls_ioctl(struct tnr_calls *calls, struct tnr_call *call);
+void tnr_calls_resume(struct tnr_calls *calls, struct tnr_call *call,
+		      int error);
+void tnr_calls_release(struct tnr_calls *calls, uint64_t file);
+
+/* Returns 0, or -EPROTO. */
+int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame);
+
+#endif

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: MIT */
+/* Between the files of this folder. */
+#ifndef TNR_RM_PRIVATE_H
+#define TNR_RM_PRIVATE_H
+
+#include "forwarder/core/rm/rm.h"
+#include "forwarder/libcuda/hints.h"
+#include "lib/abi/nvidia.h"
+
+struct tnr_rm {
+	struct tnr_connection *connection;
+	struct tnr_regions *regions;
+	struct tnr_object_tree objects;
+	/* By their region's id: all, and the doorbells. */
+	struct tnr_map mappings, usermodes;
+	/* Hears of each mapping that is about to end. */
+	void (*mapping_ends)(struct tnr_rm_mapping *mapping);
+	/* By address: the GPU's for objects, and UVM's pools. */
+	struct tnr_map gpu_ranges, semaphore_pools;
+	struct tnr_map channels;
+	struct tnr_copy_buffer_search copy_buffers;
+};
+
+struct tnr_rm_object {
+	struct tnr_object node;
+	/* A root client dies with the file that it was made on. */
+	uint32_t file;
+	/* Calls to free it that are under way. */
+	unsigned int frees;
+
+	/* For its mappings: their kind, and more TNR_REGION_* for gpud. */
+	enum tnr_region_kind kind;
+	uint32_t region_flags;
+	enum tnr_memory_use use;
+	LIST_HEAD(, tnr_rm_mapping) mappings;
+	/* An OS descriptor: the application's memory that it pins. */
+	struct tnr_rm_mapping *registered;
+	struct tnr_channel *channel;
+};
+
+/* The owner of a region. */
+struct tnr_rm_mapping {
+	struct tnr_rm *rm;
+	struct tnr_region *region;
+	struct tnr_memory *memory;
+	uint32_t id;
+	struct tnr_region_spec spec;
+
+	/* Of an RM object: from which page, and the driver's name for it. */
+	struct tnr_rm_object *object;
+	LIST_ENTRY(tnr_rm_mapping) object_entry;
+	uint64_t first_page, map_id;
+	/* Of the UVM file: where. */
+	uint64_t uvm_address;
+	/* Of the application's own memory: how many RM objects describe it. */
+	bool is_registered, unmapped;
+	unsigned int registrations;
+};
+
+static inline struct tnr_rm_object *tnr_rm_object(const struct tnr_object *node)
+{
+	return node ? container_of(node, struct tnr_rm_object, node) : NULL;
+}
+
+static inline struct tnr_rm_object *
+tnr_rm_find(const struct tnr_rm *rm, uint32_t client, uint32_t handle)
+{
+	return handle ? tnr_rm_object(
+				tnr_object_find(&rm->objects, client, handle)) :
+			NULL;
+}
+
+/* mapping.c. The first takes @memory over, and may return NULL. */
+struct tnr_rm_mapping *tnr_rm_mapping_new(struct tnr_rm *rm,
+					  struct tnr_memory *memory,
+					  struct tnr_region_spec spec);
+void tnr_rm_mapping_destroy(struct tnr_rm_mapping *mapping);
+uint32_t tnr_rm_mapping_before(struct tnr_rm *rm,
+			       struct tnr_exchange *exchange);
+void tnr_rm_mapping_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
+			  bool succeeded);
+/* Ends the mappings that must not outlive @object or its descendants. */
+void tnr_rm_mapping_end_devices(struct tnr_rm *rm,
+				struct tnr_rm_object *object);
+/* The mapping that has these bytes of @object, and where; or NULL. */
+struct tnr_rm_mapping *tnr_rm_mapping_locate(struct tnr_rm_object *object,
+					     uint64_t *offset, uint64_t size);
+
+/* registration.c */
+void tnr_registration_put(struct tnr_rm_mapping *mapping);
+
+/* uvm.c */
+void tnr_uvm_before(struct tnr_rm *rm, const struct tnr_plan *plan);
+void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_plan *plan);
+/* The mapping that has these bytes of GPU address space, and where; or NULL. */
+struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint64_t address,
+				       uint64_t size, uint64_t *offset);
+
+/* channel.c */
+void tnr_channel_create(struct tnr_rm *rm, struct tnr_rm_object *object,
+			const void *params);
+void tnr_channel_destroy(struct tnr_rm *rm, struct tnr_channel *channel);
+void tnr_channel_set_token(struct tnr_channel *channel, uint32_t submit_token);
+/* Its object once it has been rung; until then NULL. */
+struct tnr_object *tnr_channel_if_used(const struct tnr_channel *channel);
+/* Starts to watch each channel whose memory is now known. */
+void tnr_channel_bind_all(struct tnr_rm *rm);
+void tnr_channel_forget_mapping(struct tnr_rm_mapping *mapping);
+/* These, and the next file's, are the regions' ops. */
+bool tnr_channel_has_work(void *context);
+bool tnr_channel_send_commands(void *context);
+void tnr_channel_submit(void *context);
+void tnr_channel_got_word(void *context, void *owner, uint64_t offset);
+
+/* pause.c */
+void tnr_pause_channels(void *context, bool paused);
+
+#endif

@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: MIT
+/* Follows the RM objects, and hands each ioctl to the files that it concerns. */
+#include "forwarder/core/rm/private.h"
+#include "lib/base/log.h"
+
+#define MAX_EXPORTED NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_MAX_OBJECTS
+
+static void forgotten(struct tnr_object_tree *tree, struct tnr_object *node)
+{
+	struct tnr_rm *rm = container_of(tree, struct tnr_rm, objects);
+	struct tnr_rm_object *object = tnr_rm_object(node);
+	struct tnr_rm_mapping *mapping;
+
+	if (object->channel)
+		tnr_channel_destroy(rm, object->channel);
+	/* System memory stays for as long as it is mapped. */
+	while ((mapping = LIST_FIRST(&object->mappings))) {
+		LIST_REMOVE(mapping, object_entry);
+		mapping->object = NULL;
+	}
+	if (object->registered)
+		tnr_registration_put(object->registered);
+	free(object);
+}
+
+/* With 0, all root clients. */
+void tnr_rm_forget_file(struct tnr_rm *rm, uint32_t file)
+{
+	const struct tnr_map *all = &rm->objects.map;
+
+	for (size_t i = all->count; i--;) {
+		struct tnr_rm_object *object =
+			tnr_rm_object(all->entries[i].value);
+
+		if (object->node.parent || (file && object->file != file))
+			continue;
+		tnr_rm_mapping_end_devices(rm, object);
+		tnr_object_forget(&rm->objects, &object->node);
+		i = all->count;
+	}
+}
+
+struct tnr_rm *tnr_rm_create(struct tnr_connection *connection,
+			     struct tnr_regions **regions)
+{
+	static const struct tnr_regions_ops ops = {
+		.has_work = tnr_channel_has_work,
+		.prepare_work = tnr_channel_send_commands,
+		.start_work = tnr_channel_submit,
+		.pause = tnr_pause_channels,
+		.got_word = tnr_channel_got_word,
+	};
+	struct tnr_rm *rm = tnr_zalloc(sizeof(*rm));
+
+	rm->connection = connection;
+	rm->regions = *regions = tnr_regions_create(connection, &ops, rm);
+	rm->objects.forgotten = forgotten;
+	rm->mapping_ends = tnr_channel_forget_mapping;
+	return rm;
+}
+
+void tnr_rm_destroy(struct tnr_rm *rm)
+{
+	struct tnr_rm_mapping *mapping;
+
+	tnr_rm_forget_file(rm, 0);
+	while ((mapping = tnr_map_last(&rm->mappings)))
+		tnr_rm_mapping_destroy(mapping);
+	tnr_regions_destroy(rm->regions);
+	tnr_map_free(&rm->objects.map);
+	tnr_map_free(&rm->mappings);
+	tnr_map_free(&rm->usermodes);
+	tnr_map_free(&rm->channels);
+	tnr_map_free_with_values(&rm->gpu_ranges);
+	tnr_map_free_with_values(&rm->semaphore_pools);
+	free(rm);
+}
+
+const struct tnr_object_tree *tnr_rm_objects(const struct tnr_rm *rm)
+{
+	return &rm->objects;
+}
+
+static void describe(struct tnr_rm *rm, struct tnr_rm_object *object,
+		     const struct tnr_plan *plan)
+{
+	static const enum tnr_region_kind kinds[] = {
+		[TNR_USE_SEMAPHORES] = TNR_KIND_SEMAPHORES,
+		[TNR_USE_COUNTERS] = TNR_KIND_COUNTERS,
+	};
+	const uint8_t *params = tnr_plan_params(plan, 1);
+	const struct tnr_row *row = plan->inner;
+
+	if (row->id == NV01_MEMORY_SYSTEM && params) {
+		object->use = tnr_hint_memory_use(params);
+		object->kind = kinds[object->use];
+	} else if (row->id == RM_USER_SHARED_DATA) {
+		object->kind = TNR_KIND_SEMAPHORES;
+	} else if (row->flags & TNR_ROW_CHANNEL && params) {
+		tnr_channel_create(rm, object, params);
+	} else if (row->flags & TNR_ROW_USERMODE) {
+		object->kind = TNR_KIND_DOORBELL;
+		/* The first byte asks for BAR1, which serves only to ring. */
+		object->region_flags = params && *params ? 0 :
+							   TNR_REGION_ERRORS;
+	}
+}
+
+static void add(struct tnr_rm *rm, struct tnr_exchange *exchange,
+		const struct tnr_object_place *place)
+{
+	struct tnr_rm_object *object = tnr_zalloc(sizeof(*object));
+	struct tnr_object_tree *tree = &rm->objects;
+
+	/* The driver has freed the old one along with something it depends on. */
+	tnr_object_forget(tree,
+			  tnr_object_find(tree, place->client, place->handle));
+	tnr_object_add(tree, &object->node, place,
+		       tnr_object_find(tree, place->client, place->parent) ?:
+			       tnr_object_find(tree, place->client, 0));
+	object->file = exchange->wire.file;
+	object->registered = exchange->registered;
+	exchange->registered = NULL;
+	if (tnr_plan_escape(&exchange->plan, NV_ESC_RM_ALLOC))
+		describe(rm, object, &exchange->plan);
+}
+
+static void note_success(struct tnr_rm *rm, struct tnr_exchange *exchange)
+{
+	const struct tnr_plan *plan = &exchange->plan;
+	const struct nv_rm_control *control =
+		tnr_plan_escape(plan, NV_ESC_RM_CONTROL);
+	const void *token = tnr_plan_control(
+		plan, NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4);
+	struct tnr_object_place place;
+	struct tnr_rm_object *object;
+
+	/* A duplicate may not be mapped: its memory has a copy somewhere. */
+	if (tnr_object_place_of(plan, &place) && !place.duplicate) {
+		add(rm, exchange, &place);
+	} else if (token) {
+		object = tnr_rm_find(rm, control->client, control->object);
+		if (object && object->channel)
+			tnr_channel_set_token(object->channel,
+					      tnr_get32(token, 0));
+	} else if (plan->uvm) {
+		tnr_uvm_after(rm, plan);
+	}
+}
+
+static void classify(struct tnr_rm *rm, uint32_t id, enum tnr_region_kind kind)
+{
+	const struct tnr_rm_mapping *mapping = tnr_map_get(&rm->mappings, id);
+
+	if (mapping)
+		tnr_region_classify(mapping->region, kind);
+}
+
+static void find_copy_buffers(struct tnr_rm *rm,
+			      const struct tnr_exchange *exchange)
+{
+	const struct tnr_rm_mapping *made =
+		tnr_map_get(&rm->mappings, exchange->wire.region);
+	struct tnr_new_region region = { 0 };
+	struct tnr_copy_buffers found;
+
+	if (made)
+		region = (struct tnr_new_region){ made->id, made->memory->pages,
+						  made->object ?
+							  made->object->use :
+							  TNR_USE_UNKNOWN,
+						  made->is_registered };
+	found = tnr_hint_copy_buffers(&rm->copy_buffers, &exchange->plan,
+				      &region);
+	classify(rm, found.upload, TNR_KIND_UPLOAD);
+	classify(rm, found.download, TNR_KIND_DOWNLOAD);
+}
+
+static struct tnr_rm_object *find_freed(struct tnr_rm *rm,
+					const struct tnr_plan *plan)
+{
+	const struct nv_rm_free *call = tnr_plan_escape(plan, NV_ESC_RM_FREE);
+
+	return call ? tnr_rm_find(rm, call->client, call->object) : NULL;
+}
+
+void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
+		  bool succeeded)
+{
+	struct tnr_rm_object *freed = find_freed(rm, &exchange->plan);
+
+	if (freed && succeeded)
+		tnr_object_forget(&rm->objects, &freed->node);
+	else if (freed)
+		freed->frees -= freed->frees > 0;
+	else if (succeeded)
+		note_success(rm, exchange);
+	tnr_rm_mapping_after(rm, exchange, succeeded);
+	if (succeeded)
+		find_copy_buffers(rm, exchange);
+	tnr_channel_bind_all(rm);
+}
+
+static bool is_host_memory(struct tnr_rm *rm, uint32_t client, uint32_t handle)
+{
+	const struct tnr_rm_object *object = tnr_rm_find(rm, client, handle);
+
+	return object && (object->node.class_id == NV01_MEMORY_SYSTEM ||
+			  object->registered);
+}
+
+/* Another process's launches would not wait for this one's stores. */
+static bool exports_host_memory(struct tnr_rm *rm, const struct tnr_plan *plan)
+{
+	const struct nv_rm_control *control =
+		tnr_plan_escape(plan, NV_ESC_RM_CONTROL);
+	const void *one = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECT_TO_FD,
+		NV_EXPORT_OBJECT_AT + 4);
+	const void *many = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECTS_TO_FD,
+		NV_EXPORT_OBJECTS_AT + 4 * MAX_EXPORTED);
+
+	for (size_t i = 0; many && i < MAX_EXPORTED; i++)
+		if (is_host_memory(rm, control->client,
+				   tnr_get32(many,
+					     NV_EXPORT_OBJECTS_AT + 4 * i)))
+			return true;
+	return one && is_host_memory(rm, control->client,
+				     tnr_get32(one, NV_EXPORT_OBJECT_AT));
+}
+
+uint32_t tnr_rm_before(struct tnr_rm *rm, struct tnr_exchange *exchange)
+{
+	const struct tnr_plan *plan = &exchange->plan;
+	struct tnr_rm_object *freed = find_freed(rm, plan);
+
+	if (exports_host_memory(rm, plan)) {
+		tnr_log("host memory cannot be exported to another process; device memory can");
+		return NV_ERR_NOT_SUPPORTED;
+	}
+	if (freed) {
+		tnr_rm_mapping_end_devices(rm, freed);
+		freed->frees++;
+	}
+	if (plan->uvm)
+		tnr_uvm_before(rm, plan);
+	return tnr_rm_mapping_before(rm, exchange);
+}

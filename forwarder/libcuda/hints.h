@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * All that is known of libcuda's habits, beyond the driver's ABI. This part only
+ * gives hints: it sends nothing and changes nothing.
+ */
+#ifndef TNR_HINTS_H
+#define TNR_HINTS_H
+
+#include "lib/abi/machine.h"
+#include "lib/abi/object.h"
+#include "uapi/tnr_wire.h"
+
+/* Starts the name of its pool of IPC events: semaphores with one writer each. */
+#define TNR_HINT_IPC_EVENT_FILE "cuda.shm."
+
+/* It opens a node afresh for each mapping and event, but UVM only twice. */
+static inline bool tnr_hint_reopens(uint32_t node)
+{
+	return node != TNR_NODE_UVM;
+}
+
+/* ---- buffers.c ---- */
+
+enum tnr_memory_use {
+	TNR_USE_UNKNOWN,
+	/* A pushbuffer, an upload buffer, or the application's. */
+	TNR_USE_WRITE_COMBINED,
+	TNR_USE_SEMAPHORES,
+	TNR_USE_COUNTERS,
+};
+
+/* For the parameters of NV01_MEMORY_SYSTEM. */
+enum tnr_memory_use tnr_hint_memory_use(const void *params);
+
+/* Whether memory in which a channel's commands lie is a pushbuffer. */
+bool tnr_hint_is_pushbuffer(enum tnr_memory_use use, bool first_commands);
+
+/* Regions by id, or 0. */
+struct tnr_copy_buffers {
+	uint32_t upload, download;
+};
+
+/* Starts as zeros. */
+struct tnr_copy_buffer_search {
+	bool expected, ambiguous;
+	struct tnr_copy_buffers found;
+};
+
+struct tnr_new_region {
+	uint32_t id, pages;
+	enum tnr_memory_use use;
+	bool registered;
+};
+
+/* Takes each ioctl that succeeded, and the region that it made, or zeros. */
+struct tnr_copy_buffers
+tnr_hint_copy_buffers(struct tnr_copy_buffer_search *search,
+		      const struct tnr_plan *plan,
+		      const struct tnr_new_region *region);
+
+/* ---- prefetch.c ---- */
+
+/* Controls that go with an ioctl on @file; later, with their answers. */
+struct tnr_prefetch {
+	uint32_t file;
+	unsigned int count;
+	struct tnr_plan plans[TNR_MAX_PREFETCHED];
+};
+
+/* The queries that will follow @plan, an ioctl on the control node. */
+void tnr_prefetch_choose(struct tnr_prefetch *prefetch,
+			 const struct tnr_object_tree *objects,
+			 const struct tnr_plan *plan, uint32_t file);
+/* Moves those that the rest of a reply answers to @answers. 0 or -EPROTO. */
+int tnr_prefetch_read(struct tnr_prefetch *answers,
+		      struct tnr_prefetch *prefetch, struct tnr_reader *frame);
+/* Returns a bit for each piece that an answer has filled, or 0 with none. */
+unsigned int tnr_prefetch_answer(const struct tnr_prefetch *answers,
+				 struct tnr_plan *plan, uint32_t file);
+void tnr_prefetch_free(struct tnr_prefetch *prefetch);
+
+#endif

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: MIT */
+/* Every constant that chooses speed, with its reason. None changes a result. */
+#ifndef TNR_TUNING_H
+#define TNR_TUNING_H
+
+#include "lib/base/util.h"
+
+/* ---- Spinning and napping ---- */
+
+/* After activity, a thread spins for about the gaps of a training step. */
+#define TNR_SPIN_TIME (3 * TNR_MS)
+/* With few CPUs, spinning takes time from the threads that we wait for. */
+#define TNR_CROWDED_CPUS 4
+#define TNR_CROWDED_SPIN_TIME (200 * TNR_US)
+/* A nap lasts this share of the idle time, and so adds as little to a wait. */
+#define TNR_NAP_SHARE 64
+/* A shorter nap costs as much as spinning; a longer one would be noticed. */
+#define TNR_SHORTEST_NAP (20 * TNR_US)
+#define TNR_LONGEST_NAP (20 * TNR_MS)
+/* Less than any time slice, and more than most threads run after a wake-up. */
+#define TNR_LONG_YIELD (500 * TNR_US)
+/* One long yield may be chance, while each new try costs a time slice. */
+#define TNR_FIRST_SHARED_TERM TNR_MS
+#define TNR_LAST_SHARED_TERM (256 * TNR_MS)
+#define TNR_SHARED_TERM_GROWTH 16
+#define TNR_SHARED_AGAIN_SOON (10 * TNR_MS)
+/* Each wake-up on a shared CPU is at the other thread's cost. */
+#define TNR_SHARED_NAP_SHARE 4
+/* A microsecond or two, in which the core's other hardware thread can work. */
+#define TNR_PAUSES_PER_YIELD 40
+/* At start-up, calls follow each other sooner than a sleeping thread wakes. */
+#define TNR_JOB_SPIN_TIME (300 * TNR_US)
+/* A caller under "run" spins for a short link's answer, if it has a CPU. */
+#define TNR_CALLER_SPIN_TIME (200 * TNR_US)
+#define TNR_CALLER_SPIN_CPUS 8
+
+/* ---- The link ---- */
+
+/* Enough to fill a fast, long link. With more queued, senders pause. */
+#define TNR_CONGESTED_SIZE (8UL << 20)
+/* From this size on, moving bytes is worth another thread. */
+#define TNR_BULK_SIZE (128UL << 10)
+/* Small enough to stay in the cache from the cipher to the socket. */
+#define TNR_STREAM_STEP (256UL << 10)
+/* Each of the pump's stages waits for a whole slice from the one before. */
+#define TNR_PUMPED_SLICE (64UL << 10)
+/* The pump stays on while it moves this much at a time. */
+#define TNR_PUMP_BUSY_SIZE (16UL << 10)
+/* The pump and the helpers outwait the gap between two windows. */
+#define TNR_LINGER_TIME TNR_MS
+/* The queue's buffers go round, and must not all grow to a burst's size. */
+#define TNR_KEPT_QUEUE_CAPACITY (2UL << 20)
+
+/* ---- Comparing pages ---- */
+
+/* Fewer pages are done before a helper could join in. */
+#define TNR_HELPED_FROM 32
+/* So many adjacent pages go to the same thread, for its prefetcher. */
+#define TNR_BLOCK_PAGES 4
+/* A launch and its wait touch about so many pages, which every turn polls. */
+#define TNR_LIVELY_PAGES 4
+/* The other quick pages take turns, so that a turn stays short. */
+#define TNR_POLLED_IN_TURN 2
+/* With more hot lines than this, comparing the whole page is as quick. */
+#define TNR_HOT_LINES 4
+/* The least time between two scans of the pages that are not quick. */
+#define TNR_SLOW_POLL_PERIOD (100 * TNR_US)
+/* After so many scans that found changes, stopping the writer is cheaper. */
+#define TNR_SNAPSHOT_ROUNDS 4
+/* Pinned pages cannot be stopped, so with few pages it is worth waiting. */
+#define TNR_PATIENT_ROUNDS 64
+#define TNR_FEW_PAGES 128
+/* So few moved pages are rescanned together, which finds a short pause. */
+#define TNR_RESCANNED_TOGETHER 8
+/* How many page scans may be spent on waiting for a pause, in one round. */
+#define TNR_RESCAN_BUDGET 256
+/* From so many changed pages on, comparing overlaps with sending. */
+#define TNR_UNREAD_FROM 128
+/* Idle twins beyond this many give their memory back. */
+#define TNR_WARM_TWINS 16384
+
+/* ---- Leases ---- */
+
+/* A page that was used once costs its comparisons for no longer than this. */
+#define TNR_FIRST_TERM (8 * TNR_MS)
+/* Or, among many, for so many batches that find it unchanged. */
+#define TNR_FIRST_CREDIT 16
+/*
+ * A fault so soon after a lease's end makes the next longer, up to so many
+ * times. Many pages cost more to watch: they back off less easily, and less far.
+ */
+#define TNR_QUICK_SOON_MS 250
+#define TNR_QUICK_LEVELS 5
+#define TNR_BULK_SOON_MS 20
+#define TNR_BULK_LEVELS 2
+/* Expiry walks all leases, so it waits for several to be due. */
+#define TNR_EXPIRY_PERIOD (500 * TNR_US)
+/* These bound what one scan costs, on the client and on the GPU host. */
+#define TNR_MAX_QUICK_WRITTEN 256
+#define TNR_MAX_QUICK_LENT 512
+#define TNR_MAX_BULK_LENT 8192
+/* When to try again to close a page that I/O may still write. */
+#define TNR_BUSY_TERM (2 * TNR_MS)
+/* About a thread's wake-up: how long its page is kept for it, at first. */
+#define TNR_FIRST_GRACE (25 * TNR_US)
+/* The client keeps a record of each patch, so gpud acknowledges this often. */
+#define TNR_ACK_PAGES 256
+
+/* ---- Runs of faults ---- */
+
+/* In pages. A window and its twins still fit in a core's cache. */
+#define TNR_LONGEST_WINDOW 256
+/* So that gpud prepares one window while others are on the wire. */
+#define TNR_WINDOWS_AHEAD 3
+/* Copy loops work on a few pages at once, so leave these behind a run. */
+#define TNR_TRAILING_PAGES 8
+/* A run ends its own leases; this only bounds what it leaves behind. */
+#define TNR_LONG_RUN_TERM (100 * TNR_MS)
+/* On such a link, and so soon after GPU work, windows would hold up launches. */
+#define TNR_SHORT_ROUND_TRIP (200 * TNR_US)
+#define TNR_GPU_BUSY_TIME (5 * TNR_MS)
+/* How long a writer takes over a page. To look sooner would be wasted. */
+#define TNR_PAGE_WRITE_TIME (2 * TNR_US)
+/* How long a launch may wait for a writer to reach the end of its window. */
+#define TNR_WINDOW_PATIENCE TNR_MS
+/* Bounds the twins that the upload of newly registered memory needs. */
+#define TNR_UPLOAD_STEP_PAGES 4096
+
+/* ---- Channels ---- */
+
+/* Most of a pushbuffer is never used, so its faults map this much each. */
+#define TNR_PUSHBUFFER_STEP_PAGES 64
+/* Less is no launch, and would only spoil the copy of the last. */
+#define TNR_MIN_REWRITE_SIZE 256
+/* Reading GPGet is slow, and a ring that stays full drains slowly. */
+#define TNR_FIRST_PEEK_PAUSE (100 * TNR_US)
+#define TNR_LONGEST_PEEK_PAUSE (50 * TNR_MS)
+
+#endif
