@@ -5,6 +5,8 @@
  */
 #include "tests/fuzz/core.h"
 #include "forwarder/core/memory/memory.h"
+#include "lib/abi/plan.h"
+#include "lib/pages/page.h"
 
 #include <errno.h>
 #include <stdlib.h>
