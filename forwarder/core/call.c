@@ -529,8 +529,8 @@ struct tnr_calls *tnr_calls_create(struct tnr_connection *connection,
 
 void tnr_calls_destroy(struct tnr_calls *calls)
 {
-	while (calls->pending.count)
-		finish(tnr_map_last(&calls->pending), -EIO, NULL, 0);
+	for (size_t i = calls->pending.count; i--;)
+		finish(calls->pending.entries[i].value, -EIO, NULL, 0);
 	tnr_map_free(&calls->pending);
 	tnr_prefetch_free(&calls->answers);
 	free(calls);

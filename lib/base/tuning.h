@@ -61,8 +61,6 @@
 #define TNR_LIVELY_PAGES 4
 /* The other quick pages take turns, so that a turn stays short. */
 #define TNR_POLLED_IN_TURN 2
-/* With more hot lines than this, comparing the whole page is as quick. */
-#define TNR_HOT_LINES 4
 /* The least time between two scans of the pages that are not quick. */
 #define TNR_SLOW_POLL_PERIOD (100 * TNR_US)
 /* After so many scans that found changes, stopping the writer is cheaper. */

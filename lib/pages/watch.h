@@ -51,8 +51,6 @@ struct tnr_watch {
 
 	/* gpud: send changes; the client waits for it, and has what @known says. */
 	bool push, fresh, has_known;
-	/* The few lines that its last batches changed, which are polled the most. */
-	uint64_t hot_lines;
 	struct tnr_hash known;
 
 	/* What the twin took in since the last batch. */

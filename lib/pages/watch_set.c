@@ -137,30 +137,18 @@ static size_t scan(struct tnr_watch_set *set, struct tnr_watch **watches,
 	return changed;
 }
 
-static bool may_have_changed(const struct tnr_watch *watch)
-{
-	if (__builtin_popcountll(watch->hot_lines) > TNR_HOT_LINES)
-		return true;
-	tnr_for_each_bit(line, watch->hot_lines)
-		if (!tnr_line_equal(watch->live + line * TNR_LINE_SIZE,
-				    watch->twin + line * TNR_LINE_SIZE))
-			return true;
-	return false;
-}
-
 bool tnr_watch_set_poll(struct tnr_watch_set *set)
 {
 	struct tnr_watch *watches[TNR_LIVELY_PAGES + TNR_POLLED_IN_TURN];
 	size_t count = 0;
 
 	for (int i = 0; i < TNR_LIVELY_PAGES; i++)
-		if (set->lively[i] && may_have_changed(set->lively[i]))
+		if (set->lively[i])
 			watches[count++] = set->lively[i];
 	if (scan(set, watches, count))
 		return true;
 
-	watches[0] = set->lively[set->polls++ % TNR_LIVELY_PAGES];
-	count = watches[0] != NULL;
+	count = 0;
 	for (size_t i = 0;
 	     i < tnr_min(TNR_POLLED_IN_TURN, set->counts[TNR_LANE_QUICK]);
 	     i++) {
@@ -363,20 +351,11 @@ void tnr_watch_set_send(struct tnr_watch_set *set, struct tnr_link *link,
 		tnr_link_push(link);
 }
 
-static void note_hot_lines(struct tnr_watch *watch)
-{
-	watch->hot_lines |= watch->changes->lines;
-	if (__builtin_popcountll(watch->hot_lines) > TNR_HOT_LINES)
-		watch->hot_lines = watch->changes->lines;
-}
-
 void tnr_watch_set_clear(struct tnr_watch_set *set)
 {
 	for (size_t i = 0; i < set->moved.count; i++) {
 		struct tnr_watch *watch = set->moved.items[i];
 
-		if (watch->lane == TNR_LANE_QUICK)
-			note_hot_lines(watch);
 		watch->changes->lines = watch->changes->partial = 0;
 		watch->moved = watch->restless = watch->unread = false;
 	}

@@ -17,7 +17,7 @@ struct tnr_watch_set {
 	size_t counts[TNR_LANES];
 	/* The quick pages that changed last, which are polled the most. */
 	struct tnr_watch *lively[TNR_LIVELY_PAGES];
-	unsigned int next_lively, polls;
+	unsigned int next_lively;
 	/* None of these may be removed before the fill, or the clear. */
 	struct tnr_watch_array unfilled;
 	struct tnr_watch_array moved;

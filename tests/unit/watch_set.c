@@ -70,7 +70,7 @@ START_TEST(polls_come_round_to_every_quick_page)
 }
 END_TEST
 
-START_TEST(a_lively_page_is_watched_beyond_its_hot_lines)
+START_TEST(a_lively_page_is_watched_in_every_line)
 {
 	start(NULL);
 	for (size_t line = 0; line < TNR_PAGE_LINES; line++) {
@@ -215,7 +215,7 @@ int main(void)
 	tcase_add_test(tests, batches_go_by_runs_with_flags_last);
 	tcase_add_test(tests, a_used_twin_starts_afresh);
 	tcase_add_test(tests, polls_come_round_to_every_quick_page);
-	tcase_add_test(tests, a_lively_page_is_watched_beyond_its_hot_lines);
+	tcase_add_test(tests, a_lively_page_is_watched_in_every_line);
 	tcase_add_test(tests, a_flagless_page_starts_no_batch_and_misses_none);
 	return unit_run("watch_set", tests);
 }
