@@ -70,6 +70,11 @@ CONSTANTS = {
     "NV_XID_GPU_LOST": "ROBUST_CHANNEL_GPU_HAS_FALLEN_OFF_THE_BUS",
 }
 
+# Those that only a tree with this macro has.
+NEWER = {
+    "NV_ATTR2_FIXED_NUMA_NODE": "NVOS32_ATTR2_FIXED_NUMA_NODE_ID",
+}
+
 # Our struct, which part of NVIDIA's it is, and their members in our order.
 STRUCTS = (
     (
@@ -208,7 +213,8 @@ def check_constants(tree: Tree, source: str, report: Report) -> None:
     }
     pairs = {name: name for name in sorted(names)} | CONSTANTS
     ours = evaluate(COMPILER, source, pairs)
-    theirs = tree.values(pairs.values())
+    lacking = {pairs[name] for name, macro in NEWER.items() if macro not in tree.macros}
+    theirs = tree.values(set(pairs.values()) - lacking)
     for name, origin in pairs.items():
         if origin in theirs:
             report.compare(name, "value", ours[name], theirs[origin])
