@@ -3,7 +3,7 @@
  * The protocol between a forwarder (the client) and gpud.
  *
  * One TCP connection serves one application process. Numbers are little
- * endian, reserved fields are zero, and values are only ever appended.
+ * endian, and reserved fields are zero. Any change raises TNR_WIRE_VERSION.
  *
  * The client sends a struct tnr_hello. From then on both ends send frames: a
  * struct tnr_frame, @size bytes, and zeros up to a multiple of 8. A frame that
@@ -28,7 +28,7 @@
 #define TNR_DEFAULT_PORT 7468
 
 #define TNR_WIRE_MAGIC 0x757067765f726e74ULL /* "tnr_vgpu" */
-#define TNR_WIRE_VERSION 1
+#define TNR_WIRE_VERSION 2
 
 #define TNR_MAX_FRAME_SIZE (4U << 20)
 #define TNR_MAX_FRAME_PAGES 64
@@ -52,13 +52,16 @@ enum tnr_service {
 /* The client has a key, and accepts no WELCOME outside TLS. */
 #define TNR_HELLO_KEYED 0x1
 
+/*
+ * gpud serves only its own version, and sends any other a FAREWELL that names
+ * both. So that frame, this size and the first three fields never change.
+ */
 struct tnr_hello {
 	uint64_t magic;
-	/* gpud picks the highest version in this range that it speaks. */
-	uint16_t oldest_version, newest_version;
+	/* The same number twice, since release 0.1.0 reads a range here. */
+	uint16_t version, version_again;
 	uint32_t pid;
-	/* Offered; gpud answers with those that it has too. None is defined. */
-	uint64_t features;
+	uint64_t reserved;
 	/* Processes with the same domain see each other's pids. */
 	uint8_t boot_id[16];
 	uint64_t pid_namespace;
@@ -141,8 +144,6 @@ enum tnr_frame_type {
  * text. A blob is a 32-bit size and that many bytes.
  */
 struct tnr_wire_welcome {
-	uint32_t version, reserved;
-	uint64_t features;
 	/* With a file's id, lets another connection BORROW that file. */
 	uint8_t cookie[16];
 };

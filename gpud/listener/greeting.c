@@ -199,12 +199,13 @@ static void judge_hello(struct tnr_peer *peer)
 	const struct tnr_hello *hello = &peer->hello;
 	bool keyed = hello->flags & TNR_HELLO_KEYED;
 
-	if (hello->oldest_version > TNR_WIRE_VERSION || !hello->newest_version)
+	if (hello->version != TNR_WIRE_VERSION)
 		turn_away(
 			peer, TNR_REBUFF_VERSION,
-			"the client speaks protocol %u to %u, and gpud 1 to %u; upgrade gpud",
-			hello->oldest_version, hello->newest_version,
-			TNR_WIRE_VERSION);
+			"the client speaks protocol %u, and gpud %u; upgrade %s",
+			hello->version, TNR_WIRE_VERSION,
+			hello->version < TNR_WIRE_VERSION ? "the client" :
+							    "gpud");
 	else if (hello->service >= TNR_SERVICES ||
 		 hello->flags & ~TNR_HELLO_KEYED)
 		turn_away(

@@ -42,11 +42,7 @@ static void encode_setup(const struct tnr_peer *peer, const struct tnr_key *psk,
 {
 	const struct tnr_buffer *machine = &peer->account->machine;
 	const char *client = peer->policy.name;
-	struct tnr_worker_setup setup = {
-		.welcome.version =
-			tnr_min(peer->hello.newest_version, TNR_WIRE_VERSION),
-		.policy = peer->policy,
-	};
+	struct tnr_worker_setup setup = { .policy = peer->policy };
 	struct tnr_admission admission = { .service = peer->hello.service,
 					   .keyed = psk != NULL };
 

@@ -44,25 +44,12 @@ void tnr_dial_log_farewell(const struct tnr_reader *frame)
 	tnr_log("gpud says: %.*s", (int)tnr_min(frame->left, 512), frame->next);
 }
 
-static int read_welcome(struct tnr_reader *frame,
-			struct tnr_wire_welcome *welcome,
-			struct tnr_machine *machine)
-{
-	const struct tnr_wire_welcome *wire =
-		tnr_reader_get(frame, struct tnr_wire_welcome);
-
-	if (!wire || wire->version != TNR_WIRE_VERSION)
-		return -EPROTO;
-	*welcome = *wire;
-	return tnr_machine_decode(machine, frame);
-}
-
 static struct tnr_hello make_hello(const struct tnr_dial_options *options)
 {
 	struct tnr_hello hello = {
 		.magic = TNR_WIRE_MAGIC,
-		.oldest_version = 1,
-		.newest_version = TNR_WIRE_VERSION,
+		.version = TNR_WIRE_VERSION,
+		.version_again = TNR_WIRE_VERSION,
 		.pid = options->pid,
 		.pid_namespace = options->pid_namespace,
 		.service = options->service,
@@ -73,15 +60,20 @@ static struct tnr_hello make_hello(const struct tnr_dial_options *options)
 	return hello;
 }
 
+static int report_stranger(const struct dial *dial)
+{
+	tnr_log("%s does not answer as tnr-gpud does", dial->server);
+	return -EPROTO;
+}
+
 static int report_link_failure(const struct dial *dial)
 {
 	int error = dial->link->error;
 
 	if (error == -EPROTO)
-		tnr_log("%s does not answer as tnr-gpud does", dial->server);
-	else
-		tnr_log("no greeting from %s: %s", dial->server,
-			tnr_link_failure(dial->link));
+		return report_stranger(dial);
+	tnr_log("no greeting from %s: %s", dial->server,
+		tnr_link_failure(dial->link));
 	return error == -EKEYREJECTED ? -EACCES : error;
 }
 
@@ -104,9 +96,7 @@ static int expect(const struct dial *dial, enum tnr_frame_type wanted,
 			dial->server);
 		return -EACCES;
 	}
-	if (type)
-		dial->link->error = -EPROTO;
-	return report_link_failure(dial);
+	return type ? report_stranger(dial) : report_link_failure(dial);
 }
 
 static int prove_key(struct dial *dial)
@@ -118,10 +108,8 @@ static int prove_key(struct dial *dial)
 
 	if (error)
 		return error;
-	if (frame.left != sizeof(transcript->challenge)) {
-		dial->link->error = -EPROTO;
-		return report_link_failure(dial);
-	}
+	if (frame.left != sizeof(transcript->challenge))
+		return report_stranger(dial);
 	memcpy(transcript->challenge, frame.next, frame.left);
 	tnr_random(transcript->nonce, sizeof(transcript->nonce));
 
@@ -149,6 +137,7 @@ static int greet(struct dial *dial, struct tnr_wire_welcome *welcome,
 		 struct tnr_machine *machine)
 {
 	const struct tnr_hello *hello = &dial->transcript.hello;
+	const struct tnr_wire_welcome *wire;
 	struct tnr_reader frame;
 	int error = 0;
 
@@ -157,12 +146,16 @@ static int greet(struct dial *dial, struct tnr_wire_welcome *welcome,
 		error = prove_key(dial) ?: start_tls(dial);
 	if (!error)
 		error = expect(dial, TNR_FRAME_WELCOME, &frame);
-	if (error || !read_welcome(&frame, welcome, machine))
+	if (error)
 		return error;
 
-	tnr_machine_clear(machine);
-	dial->link->error = -EPROTO;
-	return report_link_failure(dial);
+	wire = tnr_reader_get(&frame, struct tnr_wire_welcome);
+	if (!wire || tnr_machine_decode(machine, &frame)) {
+		tnr_machine_clear(machine);
+		return report_stranger(dial);
+	}
+	*welcome = *wire;
+	return 0;
 }
 
 int tnr_dial(struct tnr_link *link, struct tnr_loop *loop,

@@ -104,6 +104,11 @@ check "a proof without TLS gets nothing" wait_until 10 has_metric \
 check "a proof covers the hello" prints '^denied$' "$PEER" prove "$SIM_PORT" alice.key hello
 check "a proof cannot be replayed" prints '^denied$' "$PEER" prove "$SIM_PORT" alice.key replay
 
+check "an older client is told to upgrade" prints \
+	'^farewell: the client speaks protocol 1, and gpud 2; upgrade the client$' "$PEER" speak "$SIM_PORT" 1
+check "a newer client is told to upgrade gpud" prints \
+	'^farewell: the client speaks protocol 3, and gpud 2; upgrade gpud$' "$PEER" speak "$SIM_PORT" 3
+
 # These offsets lie past the handshake and the welcome.
 check "a changed request ends the link" through relay "$SIM_PORT" wire 3000 -1 -- \
 	fails_with 'the GPU is lost' as alice nvidia-smi -L

@@ -31,7 +31,7 @@ def accept_all():
         yield server.accept()[0]
 
 
-def hello(version=1, pid=1, flags=KEYED):
+def hello(version=2, pid=1, flags=KEYED):
     return struct.pack("<8sHHIQ16sQII", MAGIC, version, version, pid, 0, b"", 0, 0, flags)
 
 
@@ -74,6 +74,14 @@ def prove(port, key_file, flaw="none"):
     with contextlib.suppress(ConnectionError):
         peer.sendall(b"this is not a TLS record")
     read_to_end(peer)
+
+
+def speak(port, version):
+    """Greets in another version of the protocol, and prints gpud's answer."""
+    peer = connect(port)
+    peer.sendall(hello(version=int(version)))
+    kind, text = read_frame(peer.makefile("rb"))
+    print(f"{NAMES[kind]}: {text.decode()}")
 
 
 def storm(port):
@@ -123,7 +131,7 @@ def relay(port, record_file, flip_up="-1", flip_down="-1"):
 def impostor(manner):
     """Plays a gpud that does not have the key."""
     answers = {
-        "plain": frame(WELCOME, struct.pack("<II24x", 1, 0)),
+        "plain": frame(WELCOME, bytes(16)),
         "rude": frame(FAREWELL, b"\x1b[2Jgo away\ntnr-vgpu: forged line"),
         "bluff": frame(CHALLENGE, bytes(32)),
     }
@@ -148,7 +156,7 @@ def systemd(path):
         print(server.recv(4096).decode(), flush=True)
 
 
-COMMANDS = {f.__name__: f for f in (prove, storm, relay, impostor, systemd)}
+COMMANDS = {f.__name__: f for f in (prove, speak, storm, relay, impostor, systemd)}
 
 if __name__ == "__main__":
     COMMANDS[sys.argv[1]](*sys.argv[2:])
