@@ -36,17 +36,13 @@ int tnr_client_config_override(struct tnr_client_config *config,
 			       const struct tnr_client_config *with,
 			       const char *origin)
 {
-	char *folder = get_current_dir_name();
-	int error = 0;
+	tnr_scoped char *folder = get_current_dir_name();
 
-	for (const struct tnr_config_key *key = keys; key->name && !error;
-	     key++) {
+	for (const struct tnr_config_key *key = keys; key->name; key++) {
 		const char *text = *(char **)((char *)with + key->offset);
 
-		if (text)
-			error = tnr_config_set(key, config, text, folder,
-					       origin);
+		if (text && tnr_config_set(key, config, text, folder, origin))
+			return -EINVAL;
 	}
-	free(folder);
-	return error;
+	return 0;
 }

@@ -112,30 +112,23 @@ static void set_defaults(const struct tnr_config_section *section, void *base)
 			abort();
 }
 
-static bool has_required_keys(struct parser *parser,
-			      const struct tnr_config_section *section)
+/* Checks that the section which ends here has had its required keys. */
+static bool end_section(struct parser *parser)
 {
-	uint64_t seen = parser->seen[section - parser->sections];
+	const struct tnr_config_section *section = parser->section;
 
+	if (!section)
+		return true;
 	for_each_named(key, section->keys) {
-		if (!key->required || seen & 1ULL << (key - section->keys))
+		if (!key->required || parser->seen[section - parser->sections] &
+					      1ULL << (key - section->keys))
 			continue;
-		if (section->item_size)
-			tnr_log("%s:%u: [%s %s] needs %s", parser->path,
-				parser->heading_line, section->name,
-				*(char **)parser->base, key->name);
-		else
-			tnr_log("%s: [%s] needs %s", parser->path,
-				section->name, key->name);
+		tnr_log("%s:%u: [%s %s] needs %s", parser->path,
+			parser->heading_line, section->name,
+			*(char **)parser->base, key->name);
 		return false;
 	}
 	return true;
-}
-
-static bool end_item(struct parser *parser)
-{
-	return !parser->section || !parser->section->item_size ||
-	       has_required_keys(parser, parser->section);
 }
 
 static bool begin_item(struct parser *parser, const char *name)
@@ -187,7 +180,7 @@ static bool begin_section(struct parser *parser, char *line)
 			parser,
 			"a heading is at most %d characters in [ ], alone on its line",
 			MAX_HEADING);
-	if (!end_item(parser))
+	if (!end_section(parser))
 		return false;
 	line[length - 1] = '\0';
 	for (char *c = line; *c; c++)
@@ -310,13 +303,7 @@ static int parse(struct parser *parser, char *text)
 		if (!parse_line(parser, cut_comment(strsep(&text, "\n"))))
 			return -EINVAL;
 	}
-	if (!end_item(parser))
-		return -EINVAL;
-
-	for_each_named(section, parser->sections)
-		if (!section->item_size && !has_required_keys(parser, section))
-			return -EINVAL;
-	return 0;
+	return end_section(parser) ? 0 : -EINVAL;
 }
 
 int tnr_config_read(const struct tnr_config_section *sections, void *settings,
@@ -325,8 +312,9 @@ int tnr_config_read(const struct tnr_config_section *sections, void *settings,
 	struct parser parser = { .sections = sections,
 				 .settings = settings,
 				 .path = path };
-	char *text, *copy, *folder;
-	int error;
+	tnr_scoped char *copy = NULL;
+	tnr_scoped char *folder = NULL;
+	tnr_scoped char *text = NULL;
 
 	for_each_named(section, sections)
 		if (!section->item_size)
@@ -337,11 +325,7 @@ int tnr_config_read(const struct tnr_config_section *sections, void *settings,
 	copy = tnr_format("%s", path);
 	parser.folder = folder = realpath(dirname(copy), NULL);
 	text = tnr_zalloc(MAX_FILE_SIZE + 2);
-	error = load(path, text) ?: parse(&parser, text);
-	free(text);
-	free(folder);
-	free(copy);
-	return error;
+	return load(path, text) ?: parse(&parser, text);
 }
 
 bool tnr_config_spells(const char *spelling, const char *text)
@@ -383,7 +367,7 @@ static void free_values(const struct tnr_config_section *section, char *base)
 
 		if (key->type == TNR_CONFIG_NUMBERS)
 			free(((struct tnr_config_numbers *)value)->values);
-		else if (key->type <= TNR_CONFIG_ENDPOINT)
+		else if (key->type <= TNR_CONFIG_LAST_TEXT)
 			free(*(char **)value);
 	}
 	if (section->item_size)

@@ -18,8 +18,7 @@ enum tnr_config_type {
 	TNR_CONFIG_TEXT,
 	TNR_CONFIG_PATH, /* a relative one starts at the file's folder */
 	TNR_CONFIG_ENDPOINT, /* as in lib/io/net.h */
-	/* bool */
-	TNR_CONFIG_BOOLEAN,
+	TNR_CONFIG_LAST_TEXT = TNR_CONFIG_ENDPOINT,
 	/* uint64_t */
 	TNR_CONFIG_NUMBER, /* decimal, or hexadecimal after 0x */
 	TNR_CONFIG_SIZE, /* bytes, or with K, M, G or T */
@@ -42,9 +41,8 @@ struct tnr_config_key {
 	const char *fallback;
 	/* Of each number. A @max of 0 is no limit. */
 	uint64_t min, max;
+	/* Only in a named section. */
 	bool required;
-	/* Print numbers in hexadecimal. */
-	bool hex;
 };
 
 /* The items of [SECTION NAME]. Each starts with its name, a char *. */

@@ -67,14 +67,14 @@ static bool parse_number(const struct tnr_config_key *key, const char *text,
 static bool parse_numbers(const struct tnr_config_key *key, const char *text,
 			  struct tnr_config_numbers *list)
 {
-	char *copy = tnr_format("%s", text), *rest = copy, *word;
+	tnr_scoped char *copy = tnr_format("%s", text);
+	char *rest = copy, *word;
 	uint64_t *values = tnr_zalloc(strlen(text) * sizeof(*values));
 	bool valid = true;
 	size_t count = 0;
 
 	while (valid && (word = strsep(&rest, SEPARATORS)))
 		valid = !*word || parse_number(key, word, &values[count++]);
-	free(copy);
 	if (!valid) {
 		free(values);
 		return false;
@@ -82,20 +82,6 @@ static bool parse_numbers(const struct tnr_config_key *key, const char *text,
 	free(list->values);
 	*list = (struct tnr_config_numbers){ values, count };
 	return true;
-}
-
-static bool parse_boolean(const char *text, bool *value)
-{
-	static const char *const words[] = { "no",  "yes", "false", "true",
-					     "off", "on",  "0",	    "1" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (!strcasecmp(text, words[i])) {
-			*value = i % 2;
-			return true;
-		}
-	}
-	return false;
 }
 
 /* Returns NULL, or what is wrong. */
@@ -109,10 +95,18 @@ static const char *check_endpoint(const char *text)
 	return tnr_endpoint_parse(&endpoint, text);
 }
 
-static void set_text(const struct tnr_config_key *key, const char *text,
-		     const char *folder, char **value)
+/* Returns likewise. */
+static const char *set_text(const struct tnr_config_key *key, const char *text,
+			    const char *folder, char **value)
 {
+	bool endpoint = key->type == TNR_CONFIG_ENDPOINT;
+	const char *problem = *text && endpoint ? check_endpoint(text) : NULL;
 	char *old = *value;
+
+	if (!*text && key->required)
+		return "it needs a value";
+	if (problem)
+		return problem;
 
 	if (!*text)
 		*value = NULL;
@@ -123,54 +117,36 @@ static void set_text(const struct tnr_config_key *key, const char *text,
 	free(old);
 
 	/* An interface's name may follow '%', and its case does matter. */
-	if (key->type == TNR_CONFIG_ENDPOINT)
-		for (char *c = *value; c && *c && *c != '%'; c++)
-			*c = tolower((unsigned char)*c);
+	for (char *c = *value; endpoint && c && *c && *c != '%'; c++)
+		*c = tolower((unsigned char)*c);
+	return NULL;
 }
 
-static void log_bad_number(const struct tnr_config_key *key, const char *text,
-			   const char *origin)
+static char *describe_number(const struct tnr_config_key *key)
 {
-	char range[64] = "";
+	const char *kind = numeric[key->type].description;
 
 	if (key->max)
-		snprintf(range, sizeof(range), ", from %" PRIu64 " to %" PRIu64,
-			 key->min, key->max);
-	else if (key->min)
-		snprintf(range, sizeof(range), ", at least %" PRIu64, key->min);
-	tnr_log("%s: %s cannot be '%.200s': give %s%s", origin, key->name, text,
-		numeric[key->type].description, range);
+		return tnr_format("give %s, from %" PRIu64 " to %" PRIu64, kind,
+				  key->min, key->max);
+	if (key->min)
+		return tnr_format("give %s, at least %" PRIu64, kind, key->min);
+	return tnr_format("give %s", kind);
 }
 
 int tnr_config_set(const struct tnr_config_key *key, void *base,
 		   const char *text, const char *folder, const char *origin)
 {
 	void *value = (char *)base + key->offset;
+	tnr_scoped char *advice = NULL;
 	const char *problem = NULL;
 
-	switch (key->type) {
-	case TNR_CONFIG_TEXT:
-	case TNR_CONFIG_PATH:
-	case TNR_CONFIG_ENDPOINT:
-		if (!*text && key->required)
-			problem = "it needs a value";
-		else if (*text && key->type == TNR_CONFIG_ENDPOINT)
-			problem = check_endpoint(text);
-		if (!problem)
-			set_text(key, text, folder, value);
-		break;
-	case TNR_CONFIG_BOOLEAN:
-		if (!parse_boolean(text, value))
-			problem = "give yes or no";
-		break;
-	default:
-		if (key->type == TNR_CONFIG_NUMBERS ?
-			    parse_numbers(key, text, value) :
-			    parse_number(key, text, value))
-			return 0;
-		log_bad_number(key, text, origin);
-		return -EINVAL;
-	}
+	if (key->type <= TNR_CONFIG_LAST_TEXT)
+		problem = set_text(key, text, folder, value);
+	else if (key->type == TNR_CONFIG_NUMBERS ?
+			 !parse_numbers(key, text, value) :
+			 !parse_number(key, text, value))
+		problem = advice = describe_number(key);
 	if (!problem)
 		return 0;
 	tnr_log("%s: %s cannot be '%.200s': %s", origin, key->name, text,
@@ -185,8 +161,7 @@ static void print_number(const struct tnr_config_key *key, uint64_t value,
 
 	while (value % unit->factor)
 		unit++;
-	fprintf(out, key->hex ? " %#" PRIx64 "%s" : " %" PRIu64 "%s",
-		value / unit->factor, unit->suffix);
+	fprintf(out, " %" PRIu64 "%s", value / unit->factor, unit->suffix);
 }
 
 /* Prints nothing unless the reader would get @text back. */
@@ -226,25 +201,15 @@ bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 	bool exact = true;
 
 	fprintf(out, "%s =", key->name);
-	switch (key->type) {
-	case TNR_CONFIG_TEXT:
-	case TNR_CONFIG_PATH:
-	case TNR_CONFIG_ENDPOINT:
-		if (*(char *const *)value)
-			exact = print_text(key->name, *(char *const *)value,
-					   out);
-		break;
-	case TNR_CONFIG_BOOLEAN:
-		fputs(*(const bool *)value ? " yes" : " no", out);
-		break;
-	case TNR_CONFIG_NUMBERS:
+	if (key->type == TNR_CONFIG_NUMBERS) {
 		for (size_t i = 0; i < list->count; i++) {
 			fputs(i ? "," : "", out);
 			print_number(key, list->values[i], out);
 		}
-		break;
-	default:
+	} else if (key->type > TNR_CONFIG_LAST_TEXT) {
 		print_number(key, *(const uint64_t *)value, out);
+	} else if (*(char *const *)value) {
+		exact = print_text(key->name, *(char *const *)value, out);
 	}
 	fputc('\n', out);
 	return exact;

@@ -18,7 +18,6 @@ struct item {
 
 struct settings {
 	char *text, *endpoint;
-	bool boolean;
 	uint64_t number, seconds;
 	struct tnr_config_items items;
 };
@@ -32,8 +31,7 @@ struct settings {
 static const struct tnr_config_key main_keys[] = {
 	KEY(settings, text, TEXT, .fallback = "default"),
 	KEY(settings, endpoint, ENDPOINT, .fallback = "localhost"),
-	KEY(settings, boolean, BOOLEAN, .fallback = "yes"),
-	KEY(settings, number, NUMBER, .hex = true),
+	KEY(settings, number, NUMBER, .min = 0),
 	KEY(settings, seconds, SECONDS, .fallback = "1m", .min = 1,
 	    .max = 7200),
 	{}

@@ -14,7 +14,6 @@ struct peer {
 
 struct settings {
 	char *title, *listen;
-	bool debug;
 	uint64_t count, room, patience;
 	struct tnr_config_items peers;
 };
@@ -28,7 +27,6 @@ struct settings {
 static const struct tnr_config_key main_keys[] = {
 	KEY(settings, title, TEXT),
 	KEY(settings, listen, ENDPOINT),
-	KEY(settings, debug, BOOLEAN),
 	KEY(settings, count, NUMBER, .fallback = "3", .min = 1, .max = 99),
 	KEY(settings, room, SIZE),
 	KEY(settings, patience, SECONDS),
@@ -52,21 +50,21 @@ static const struct tnr_config_section sections[] = {
 #define LONG TIMES_10(TIMES_10("   "))
 #define WORDY TIMES_10(TIMES_10("abc"))
 
-#define CLEAN                                                                \
-	"[main]\ntitle = \"A #1\"\nlisten = [fe80::a%Eth0]:1\ndebug = yes\n" \
-	"count = 3\nroom = 2G\npatience = 120\n\n"                           \
+#define CLEAN                                                   \
+	"[main]\ntitle = \"A #1\"\nlisten = [fe80::a%Eth0]:1\n" \
+	"count = 3\nroom = 2G\npatience = 120\n\n"              \
 	"[peer one]\nkey = /Key\ngpus = 0, 7\n"
 
 static const char *const alike[] = {
 	CLEAN,
 	"\xef\xbb\xbf[Main]\r\nTITLE='A #1'\r\nListen=[FE80::A%Eth0]:1\r\n"
-	"Debug=ON\r\nroom=2048 m\r\npatience=2m\r\n[PEER One]\r\nkey=/Key\r\n"
+	"Count=3\r\nroom=2048 m\r\npatience=2m\r\n[PEER One]\r\nkey=/Key\r\n"
 	"gpus=0 7",
 	"# old\r[main]\rtitle\xc2\xa0=\xc2\xa0'A #1'\rlisten=[fe80::a%Eth0]:1\r"
-	"debug=true\rroom=2g\rpatience=120\r[peer one]\rkey=/Key\rgpus=0,7\r",
+	"room=2g\rpatience=120\r[peer one]\rkey=/Key\rgpus=0,7\r",
 	"# " WORDY "\n  [ peer  \"one\" ] ; first\n\tkey : \" /Key \"\n"
 	"    gpus = 0x0,,07, # two\n[main]\n title = \"A #1\" # it's\n"
-	"debug = \"1\"" LONG "\n[main]\nlisten = [fe80::a%Eth0]:1\n"
+	"count = \"3\"" LONG "\n[main]\nlisten = [fe80::a%Eth0]:1\n"
 	"room = 2GiB\npatience = 120s\n",
 };
 
@@ -76,7 +74,7 @@ static const struct {
 	{ "\n[mane]",
 	  ":2: 'mane' is not a section; the sections are [main], [peer NAME]" },
 	{ "[main x]", ":1: 'main x' is not a section" },
-	{ "[main] debug = no", ":1: a heading is" },
+	{ "[main] count = no", ":1: a heading is" },
 	{ "[main", ":1: a heading is" },
 	{ "[peer " TIMES_10("abcde") "]", ":1: a heading is at most" },
 	{ "[peer]", ":1: write [peer NAME]" },
@@ -86,18 +84,16 @@ static const struct {
 	{ "[peer a]\nkey=", ":2: key cannot be ''" },
 	{ "[peer a]\nkey=x\n[peer A]", ":3: [peer a] appears twice" },
 	{ "[peer a]\ngpus=1,8", ":2: gpus cannot be '1,8'" },
-	{ "debug = no", ":1: 'debug' comes before any section" },
+	{ "count = no", ":1: 'count' comes before any section" },
 	{ "[main]\nsize=1",
 	  ":2: 'size' is not a key of [main], which has title, listen," },
-	{ "[main]\ndebug\ncount=x", ":2: expected [SECTION] or KEY = VALUE" },
-	{ "[main]\ndebug", ":2: expected [SECTION]" },
+	{ "[main]\ncount\ncount=x", ":2: expected [SECTION] or KEY = VALUE" },
+	{ "[main]\ncount", ":2: expected [SECTION]" },
 	{ "[main]\ncount=1\n[main]\nCount=1", ":4: count is set twice" },
 	{ "[main]\n" TIMES_10(WORDY) "=1", "abcab' is not a key of [main]" },
-	{ "[main]\ndebug=" TIMES_10(WORDY), "abcab': give yes or no" },
+	{ "[main]\ncount=" TIMES_10(WORDY), "abcab': give a whole number" },
 	{ "[main]\ntitle=\"a ;b\"", ":2: the value of title must end" },
 	{ "[main]\ntitle=\"open", ":2: the value of title must end" },
-	{ "[main]\ndebug=maybe",
-	  ":2: debug cannot be 'maybe': give yes or no" },
 	{ "[main]\ncount=0", "give a whole number, from 1 to 99" },
 	{ "[main]\ncount=", ":2: count cannot be ''" },
 	{ "[main]\nroom=-1", ":2: room cannot be '-1'" },
@@ -201,7 +197,7 @@ END_TEST
 
 /* A flag can give these. Each would read back as something else, or not at all. */
 static const char *const unwritable[] = {
-	"a ;b", "a ", " a", "a\ndebug = yes", "a\rb", "a\xc2\xa0z",
+	"a ;b", "a ", " a", "a\ncount = yes", "a\rb", "a\xc2\xa0z",
 };
 
 START_TEST(a_value_that_no_file_can_hold_is_named)
