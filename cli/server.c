@@ -29,12 +29,8 @@ int tnr_server_connect(struct tnr_server *server,
 		tnr_log("name the GPU host with --server or TNR_SERVER, or run 'tnr-vgpu attach'");
 		return -EDESTADDRREQ;
 	}
-	loop = tnr_loop_create();
-	if (!loop) {
-		tnr_log("cannot create a loop: %s", strerror(errno));
-		return -ENOMEM;
-	}
 
+	loop = tnr_loop_create();
 	*server = (struct tnr_server){ 0 };
 	error = tnr_dial(&server->link, loop, &options, &welcome,
 			 &server->machine);

@@ -183,15 +183,9 @@ static int start(struct forwarder *forwarder, struct tnr_loop *loop)
 static bool serve(struct forwarder *forwarder)
 {
 	struct tnr_loop *loop = tnr_loop_create();
-	bool started;
-	int error;
+	bool started = tnr_report_start(loop, forwarder->config.metrics);
+	int error = started ? start(forwarder, loop) : 0;
 
-	if (!loop) {
-		tnr_log("cannot create a loop: %s", strerror(errno));
-		return false;
-	}
-	started = tnr_report_start(loop, forwarder->config.metrics);
-	error = started ? start(forwarder, loop) : 0;
 	if (error) {
 		tnr_log("cannot start: %s", strerror(-error));
 		started = false;
@@ -201,10 +195,7 @@ static bool serve(struct forwarder *forwarder)
 
 	tnr_notify("STOPPING=1");
 	tnr_report_stop();
-	tnr_trace_stop();
 	tnr_socket_stop_listening(&forwarder->socket);
-	if (forwarder->signal.pending)
-		tnr_loop_cancel(loop, &forwarder->signal);
 	tnr_loop_destroy(loop);
 	return started;
 }

@@ -204,8 +204,7 @@ static void watch(struct node_sync *sync, struct tnr_loop *loop)
 		announce(sync, machine);
 		tnr_loop_poll(loop, &sync->stop, sync->stop_fd, POLLIN);
 		error = tnr_session_run(sync->session);
-		if (sync->stop.pending)
-			tnr_loop_cancel(loop, &sync->stop);
+		tnr_loop_cancel(loop, &sync->stop);
 	}
 	if (error)
 		announce_failure(sync, error);
@@ -219,10 +218,6 @@ static void *sync_main(void *argument)
 	struct tnr_loop *loop = tnr_loop_create();
 	uint64_t start, pause_ms = 0;
 
-	if (!loop) {
-		tnr_log("cannot create a loop: %s", strerror(errno));
-		exit(EXIT_FAILURE);
-	}
 	pthread_setname_np(pthread_self(), "tnr-node-sync");
 	tnr_log_skip_repeats();
 	do {

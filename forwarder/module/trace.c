@@ -96,11 +96,6 @@ int tnr_trace_start(struct tnr_loop *loop)
 	return 0;
 }
 
-void tnr_trace_stop(void)
-{
-	tnr_loop_cancel(main_loop, &arrival);
-}
-
 void tnr_trace_add_reader(int fd)
 {
 	/* That one has gone shows only with the next line, which may be far off. */

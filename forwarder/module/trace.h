@@ -7,7 +7,6 @@
 
 /* For the main thread. Starting returns 0 or a negative errno. */
 int tnr_trace_start(struct tnr_loop *loop);
-void tnr_trace_stop(void);
 /* Takes the connected, non-blocking socket @fd over. */
 void tnr_trace_add_reader(int fd);
 

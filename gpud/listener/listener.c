@@ -215,7 +215,7 @@ static int start(struct tnr_listener *listener,
 
 	listener->loop = tnr_loop_create();
 	listener->signals = open_signals();
-	if (!listener->loop || listener->signals < 0) {
+	if (listener->signals < 0) {
 		tnr_log("cannot start: %s", strerror(errno));
 		return -1;
 	}

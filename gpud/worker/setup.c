@@ -161,8 +161,6 @@ void tnr_worker_main(int socket, int control)
 	prctl(PR_SET_TIMERSLACK, 5 * TNR_US);
 	tnr_sandbox_prepare();
 	worker->loop = tnr_loop_create();
-	if (!worker->loop)
-		_exit(EXIT_FAILURE);
 	worker->control = control;
 	tnr_link_init(&worker->link, worker->loop, socket);
 

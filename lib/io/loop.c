@@ -8,9 +8,9 @@
 
 struct tnr_loop *tnr_loop_create(void)
 {
-	struct tnr_loop *loop = calloc(1, sizeof(*loop));
+	struct tnr_loop *loop = tnr_zalloc(sizeof(*loop));
 
-	if (loop && tnr_loop_use_uring(loop))
+	if (tnr_loop_use_uring(loop))
 		tnr_loop_use_poll(loop);
 	return loop;
 }

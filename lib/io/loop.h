@@ -33,8 +33,9 @@ struct tnr_op {
 	uint32_t slot;
 };
 
-/* Returns NULL with errno set. Only the creating thread may use the loop. */
+/* Never NULL. Only the creating thread may use the loop. */
 struct tnr_loop *tnr_loop_create(void);
+/* Polls may still be pending, but no transfer. */
 void tnr_loop_destroy(struct tnr_loop *loop);
 
 /* Logs one line if this process's loops will have to use poll(2). */
