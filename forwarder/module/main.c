@@ -9,22 +9,30 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "forwarder/module/children.h"
 #include "forwarder/module/node_sync.h"
-#include "forwarder/module/privilege.h"
 #include "forwarder/module/report.h"
 #include "forwarder/module/sessions.h"
 #include "forwarder/module/settings.h"
 #include "forwarder/module/socket.h"
 #include "forwarder/module/trace.h"
 #include "lib/base/log.h"
+#include "lib/base/process.h"
 #include "lib/io/notify.h"
 
 /* Time for the GPU host to free what the processes had. */
 #define STOP_TIME (5 * TNR_SECOND)
+
+/* The module asks for these anew with each process. */
+#define FOR_MODULE (CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_NET_ADMIN))
+/* Each connection reads the key, which may be another user's. */
+#define FOR_KEY CAP_TO_MASK(CAP_DAC_READ_SEARCH)
+/* Without it, each process's io_uring counts against RLIMIT_MEMLOCK. */
+#define FOR_RINGS CAP_TO_MASK(CAP_IPC_LOCK)
 
 struct forwarder {
 	struct tnr_client_config config;
@@ -134,20 +142,12 @@ static void handle_signal(struct tnr_op *op, int result tnr_unused)
 	tnr_loop_poll(forwarder->socket.loop, op, forwarder->signals, POLLIN);
 }
 
-/* Blocks the signals in this thread, and so in all that it starts. */
-static int open_signals(void)
+static int drop_privilege(void)
 {
-	sigset_t signals;
-
-	signal(SIGPIPE, SIG_IGN);
-	/* If our parent has left it ignored, no child's end would be told. */
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	/* Otherwise root would get them all back with an exec. */
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+		return -errno;
+	return tnr_keep_capabilities(FOR_MODULE | FOR_KEY | FOR_RINGS);
 }
 
 static int start(struct forwarder *forwarder, struct tnr_loop *loop)
@@ -156,16 +156,17 @@ static int start(struct forwarder *forwarder, struct tnr_loop *loop)
 		.message = handle_message,
 		.broken = handle_broken,
 	};
+	static const int signals[] = { SIGTERM, SIGINT, SIGCHLD, 0 };
 	int error;
 
-	forwarder->signals = open_signals();
+	forwarder->signals = tnr_catch_signals(signals);
 	forwarder->stop = eventfd(0, EFD_CLOEXEC);
 	if (forwarder->signals < 0 || forwarder->stop < 0)
 		return -errno;
 	forwarder->signal.done = handle_signal;
 	tnr_loop_poll(loop, &forwarder->signal, forwarder->signals, POLLIN);
 
-	error = tnr_privilege_drop();
+	error = drop_privilege();
 	if (!error)
 		error = tnr_sessions_init(&forwarder->options);
 	if (!error)

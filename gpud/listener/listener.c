@@ -2,6 +2,7 @@
 #include "gpud/listener/listener.h"
 #include "gpud/setup.h"
 #include "lib/base/log.h"
+#include "lib/base/process.h"
 #include "lib/abi/machine.h"
 #include "lib/io/metrics.h"
 #include "lib/io/notify.h"
@@ -150,21 +151,6 @@ static void read_signals(struct tnr_op *op, int events tnr_unused)
 	tnr_loop_poll(listener->loop, op, listener->signals, POLLIN);
 }
 
-static int open_signals(void)
-{
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGCHLD);
-	sigaddset(&set, SIGHUP);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	signal(SIGCHLD, SIG_DFL);
-	signal(SIGPIPE, SIG_IGN);
-	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 static void announce(const struct tnr_listener *listener)
 {
 	const struct tnr_machine *machine = listener->accounts.machine;
@@ -211,10 +197,11 @@ static void serve_one_turn(struct tnr_listener *listener)
 static int start(struct tnr_listener *listener,
 		 const struct tnr_machine *machine)
 {
+	static const int signals[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM, 0 };
 	const struct tnr_settings *settings = &listener->settings;
 
 	listener->loop = tnr_loop_create();
-	listener->signals = open_signals();
+	listener->signals = tnr_catch_signals(signals);
 	if (listener->signals < 0) {
 		tnr_log("cannot start: %s", strerror(errno));
 		return -1;

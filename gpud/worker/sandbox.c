@@ -2,11 +2,11 @@
 #include "gpud/worker/sandbox.h"
 #include "gpud/driver/driver.h"
 #include "lib/base/log.h"
+#include "lib/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <linux/landlock.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -29,26 +29,10 @@ struct nodes {
 	unsigned int count;
 };
 
-static int keep_capabilities(uint32_t mask)
-{
-	struct __user_cap_header_struct header = {
-		.version = _LINUX_CAPABILITY_VERSION_3
-	};
-	struct __user_cap_data_struct sets[2] = { 0 };
-
-	if (syscall(SYS_capget, &header, sets))
-		return -errno;
-	sets[0].effective &= mask;
-	sets[0].permitted &= mask;
-	sets[0].inheritable = 0;
-	memset(&sets[1], 0, sizeof(sets[1]));
-	return syscall(SYS_capset, &header, sets) ? -errno : 0;
-}
-
 void tnr_sandbox_prepare(void)
 {
 	/* A pagemap that was opened with it shows physical addresses. */
-	keep_capabilities(~CAP_TO_MASK(CAP_SYS_ADMIN));
+	tnr_keep_capabilities(~CAP_TO_MASK(CAP_SYS_ADMIN));
 }
 
 static void find_nodes(struct nodes *nodes, const struct tnr_policy *policy)
@@ -167,7 +151,7 @@ static int seal_process(void)
 	/* In this order, since a change of user resets the dumpable flag. */
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0))
 		return -errno;
-	return keep_capabilities(0);
+	return tnr_keep_capabilities(0);
 }
 
 static int stage(const char *what, int error)

@@ -7,6 +7,7 @@
 #include "gpud/worker/service.h"
 #include "gpud/worker/worker.h"
 #include "lib/base/log.h"
+#include "lib/base/process.h"
 #include "lib/link/tls.h"
 
 #include <errno.h>
@@ -59,15 +60,6 @@ static void dismissed(struct tnr_op *op, int events tnr_unused)
 			&this_worker,
 			"this client's GPUs or user have been changed");
 	}
-}
-
-static int open_dismissal(void)
-{
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, TNR_DISMISS_SIGNAL);
-	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 static bool decode_setup(struct tnr_worker *worker, struct tnr_reader *in,
@@ -164,7 +156,7 @@ void tnr_worker_main(int socket, int control)
 	worker->control = control;
 	tnr_link_init(&worker->link, worker->loop, socket);
 
-	signals = open_dismissal();
+	signals = tnr_catch_signals((const int[]){ TNR_DISMISS_SIGNAL, 0 });
 	if (signals < 0 || !read_setup(worker, &start))
 		tnr_worker_give_up(worker, "the worker cannot start");
 	confine(worker, start.service);

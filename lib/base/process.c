@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+#include "lib/base/process.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int tnr_keep_capabilities(uint32_t mask)
+{
+	struct __user_cap_header_struct header = {
+		.version = _LINUX_CAPABILITY_VERSION_3
+	};
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+	struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	if (syscall(SYS_capget, &header, held))
+		return -errno;
+	kept[0].permitted = held[0].permitted & mask;
+	kept[0].effective = held[0].effective & mask;
+	return syscall(SYS_capset, &header, kept) ? -errno : 0;
+}
+
+int tnr_catch_signals(const int *signals)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (; *signals; signals++)
+		sigaddset(&set, *signals);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	/* If our parent has left it ignored, no child's end would be told. */
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* What each daemon does to its own process, while that has one thread. */
+#ifndef TNR_BASE_PROCESS_H
+#define TNR_BASE_PROCESS_H
+
+#include <linux/capability.h>
+#include <stdint.h>
+
+/* Gives up all but @mask of the first 32. Returns 0 or a negative errno. */
+int tnr_keep_capabilities(uint32_t mask);
+
+/*
+ * Blocks @signals, which end with 0, and returns a signalfd for them that does
+ * not block, or -1. SIGPIPE is ignored from then on.
+ */
+int tnr_catch_signals(const int *signals);
+
+#endif
