@@ -58,13 +58,6 @@ struct tnr_pid_pair {
 	uint32_t worker, application;
 };
 
-/* A worker's first message. The encoded machine follows. */
-struct tnr_worker_setup {
-	struct tnr_wire_welcome welcome;
-	struct tnr_policy policy;
-	char name[128];
-};
-
 /* Sends one message without waiting, with @fd unless that is negative. */
 int tnr_broker_send(int socket, const void *data, size_t size, int fd);
 /* Returns the size, 0 at the end, or a negative errno. *@fd may become -1. */

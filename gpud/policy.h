@@ -11,7 +11,6 @@ struct tnr_policy {
 	/* Workers run as this user and group; with 0, as nobody if they can. */
 	uint32_t uid;
 	/* For all of the key's processes together. 0: no limit. */
-	uint32_t max_processes;
 	uint64_t max_gpu_bytes, max_pinned_bytes;
 	/* The GPUs of this host that the key may not use, by minor. */
 	uint32_t denied_count;

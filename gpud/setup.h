@@ -3,12 +3,17 @@
 #ifndef TNR_SETUP_H
 #define TNR_SETUP_H
 
+#include "gpud/policy.h"
 #include "lib/link/key.h"
 
 #include <signal.h>
 
-/* Lies between struct tnr_worker_setup and the machine. */
-struct tnr_admission {
+/* A worker's first message. The encoded machine follows. */
+struct tnr_worker_setup {
+	struct tnr_wire_welcome welcome;
+	struct tnr_policy policy;
+	/* For the log. */
+	char name[160];
 	uint32_t service;
 	uint32_t keyed;
 	/* Good for this connection only: a worker never sees the client's key. */

@@ -66,7 +66,6 @@ static void set_policy(struct tnr_policy *policy,
 		       const struct tnr_machine *machine)
 {
 	snprintf(policy->name, sizeof(policy->name), "%s", client->name);
-	policy->max_processes = client->max_processes;
 	policy->max_gpu_bytes = client->max_gpu_memory;
 	policy->max_pinned_bytes = client->max_pinned_memory;
 

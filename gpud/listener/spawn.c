@@ -42,23 +42,22 @@ static void encode_setup(const struct tnr_peer *peer, const struct tnr_key *psk,
 {
 	const struct tnr_buffer *machine = &peer->account->machine;
 	const char *client = peer->policy.name;
-	struct tnr_worker_setup setup = { .policy = peer->policy };
-	struct tnr_admission admission = { .service = peer->hello.service,
-					   .keyed = psk != NULL };
+	struct tnr_worker_setup setup = { .policy = peer->policy,
+					  .service = peer->hello.service,
+					  .keyed = psk != NULL };
 
 	memcpy(setup.welcome.cookie, peer->cookie, sizeof(peer->cookie));
-	snprintf(setup.name, sizeof(setup.name), "%.40s%s%.64s pid %u", client,
-		 *client ? " " : "", peer->address, peer->hello.pid);
+	snprintf(setup.name, sizeof(setup.name),
+		 "tnr-gpud: %.40s%s%.64s pid %u", client, *client ? " " : "",
+		 peer->address, peer->hello.pid);
 	if (psk)
-		admission.psk = *psk;
+		setup.psk = *psk;
 
 	/* Growing later would leave a copy of the secret behind. */
-	tnr_buffer_reserve(message,
-			   sizeof(setup) + sizeof(admission) + machine->size);
+	tnr_buffer_reserve(message, sizeof(setup) + machine->size);
 	tnr_buffer_put(message, &setup, sizeof(setup));
-	tnr_buffer_put(message, &admission, sizeof(admission));
 	tnr_buffer_put(message, machine->data, machine->size);
-	tnr_key_wipe(&admission.psk);
+	tnr_key_wipe(&setup.psk);
 }
 
 static int send_setup(struct tnr_peer *peer, const struct tnr_key *psk)

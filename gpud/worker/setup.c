@@ -12,7 +12,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -67,21 +66,16 @@ static bool decode_setup(struct tnr_worker *worker, struct tnr_reader *in,
 {
 	const struct tnr_worker_setup *setup =
 		tnr_reader_get(in, struct tnr_worker_setup);
-	const struct tnr_admission *admission =
-		tnr_reader_get(in, struct tnr_admission);
-	char name[160];
 
-	if (!setup || !admission || tnr_machine_decode(&worker->machine, in))
+	if (!setup || tnr_machine_decode(&worker->machine, in))
 		return false;
-	snprintf(name, sizeof(name), "tnr-gpud: %s", setup->name);
-	tnr_log_init(name);
-
+	tnr_log_init(setup->name);
 	worker->policy = setup->policy;
 	worker->abi = tnr_abi_find(worker->machine.driver_version);
-	*start = (struct start){ setup->welcome, admission->service, NULL };
-	if (admission->keyed)
-		start->tls = tnr_tls_create(TNR_TLS_SERVER, &admission->psk);
-	return worker->abi && (start->tls || !admission->keyed);
+	*start = (struct start){ setup->welcome, setup->service, NULL };
+	if (setup->keyed)
+		start->tls = tnr_tls_create(TNR_TLS_SERVER, &setup->psk);
+	return worker->abi && (start->tls || !setup->keyed);
 }
 
 static bool read_setup(struct tnr_worker *worker, struct start *start)
