@@ -21,19 +21,13 @@ static void read_field(const char *text, const char *label, char *out,
 	out[length] = '\0';
 }
 
-static void read_information(struct tnr_gpu *gpu, const struct tnr_text *file)
+static void read_information(struct tnr_gpu *gpu, const char *text)
 {
-	char *text = tnr_format("%.*s", (int)file->size, file->data);
-	char minor[8];
-
-	read_field(text, "Device Minor:", minor, sizeof(minor));
-	if (*minor && strtoul(minor, NULL, 10) == gpu->minor) {
-		read_field(text, "Model:", gpu->name, sizeof(gpu->name));
-		read_field(text, "GPU UUID:", gpu->uuid, sizeof(gpu->uuid));
-		read_field(text, "Bus Location:", gpu->bus_id,
-			   sizeof(gpu->bus_id));
-	}
-	free(text);
+	if (tnr_text_minor(text) != gpu->minor)
+		return;
+	read_field(text, "Model:", gpu->name, sizeof(gpu->name));
+	read_field(text, "GPU UUID:", gpu->uuid, sizeof(gpu->uuid));
+	read_field(text, "Bus Location:", gpu->bus_id, sizeof(gpu->bus_id));
 }
 
 static int compare_bus_ids(const void *a, const void *b)
@@ -54,7 +48,7 @@ void tnr_gpus_describe(const struct tnr_machine *machine,
 			 gpu->minor);
 		for (unsigned int j = 0; j < machine->text_count; j++)
 			if (strstr(machine->texts[j].path, "/information"))
-				read_information(gpu, &machine->texts[j]);
+				read_information(gpu, machine->texts[j].data);
 	}
 	qsort(gpus, machine->gpu_count, sizeof(*gpus), compare_bus_ids);
 }

@@ -39,21 +39,18 @@ static json_t *describe_traffic(const uint64_t *counters)
 /* NULL for a process in a container, whose pid means another one here. */
 static json_t *name_of(const struct tnr_report_process *process)
 {
-	char path[32], name[32] = "";
+	char path[32], name[17];
 	struct stat namespace;
-	FILE *file;
 
 	if (stat("/proc/self/ns/pid", &namespace) ||
 	    namespace.st_ino != process->pid_namespace)
 		return NULL;
 	snprintf(path, sizeof(path), "/proc/%u/comm", process->pid);
-	file = fopen(path, "re");
-	if (!file)
+	if (tnr_read_file(path, name, sizeof(name)) < 0)
 		return NULL;
-	for (int c, length = 0;
-	     length < 16 && (c = getc(file)) != EOF && c != '\n';)
-		name[length++] = isprint(c) ? c : '?';
-	fclose(file);
+	name[strcspn(name, "\n")] = '\0';
+	for (char *c = name; *c; c++)
+		*c = isprint((unsigned char)*c) ? *c : '?';
 	return json_string(name);
 }
 

@@ -76,19 +76,13 @@ static void check_node(const char *name)
 {
 	unsigned int major, minor;
 	struct stat status;
-	char path[64];
-	FILE *numbers;
-	int found;
+	char path[64], numbers[32];
 
 	snprintf(path, sizeof(path), "/sys/class/tnr_vgpu/%s/dev", name);
-	numbers = fopen(path, "re");
-	if (!numbers)
-		return;
-	found = fscanf(numbers, "%u:%u", &major, &minor);
-	fclose(numbers);
-
+	tnr_read_file(path, numbers, sizeof(numbers));
 	snprintf(path, sizeof(path), "/dev/%s", name);
-	if (found == 2 && !stat(path, &status) &&
+	if (sscanf(numbers, "%u:%u", &major, &minor) == 2 &&
+	    !stat(path, &status) &&
 	    (!S_ISCHR(status.st_mode) ||
 	     status.st_rdev != makedev(major, minor)))
 		tnr_log("%s is not device %u:%u: remove it, and restart this program",

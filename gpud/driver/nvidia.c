@@ -48,15 +48,9 @@ static const char *read_text(const char *name)
 {
 	static char text[TNR_MAX_TEXT_SIZE];
 	char path[PATH_MAX];
-	FILE *file;
 
 	snprintf(path, sizeof(path), PROC "/%s", name);
-	file = fopen(path, "re");
-	if (!file)
-		return NULL;
-	text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
-	fclose(file);
-	return text;
+	return tnr_read_file(path, text, sizeof(text)) < 0 ? NULL : text;
 }
 
 static const char *copy_text(struct tnr_machine *machine, const char *name)
@@ -72,19 +66,14 @@ static void probe_gpu(struct tnr_machine *machine, const char *bus_id)
 {
 	static const char *const names[] = { "information", "registry",
 					     "power" };
-	static const char key[] = "Device Minor:";
 	char path[NAME_MAX + 32];
-	const char *text;
 	uint32_t minor;
 
 	snprintf(path, sizeof(path), "gpus/%s/information", bus_id);
-	text = read_text(path);
-	text = text ? strstr(text, key) : NULL;
-	if (!text || machine->gpu_count == TNR_MAX_GPUS)
-		return;
+	minor = tnr_text_minor(read_text(path) ?: "");
 	/* A container sees every GPU here, but has nodes for only some. */
-	minor = strtoul(text + strlen(key), NULL, 10);
-	if (minor > TNR_NODE_LAST_GPU || check_node(minor))
+	if (machine->gpu_count == TNR_MAX_GPUS || minor > TNR_NODE_LAST_GPU ||
+	    check_node(minor))
 		return;
 
 	machine->minors[machine->gpu_count++] = minor;

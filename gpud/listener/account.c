@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define GPU_TEXTS "gpus/"
-#define MINOR_LABEL "Device Minor:"
 
 static const struct tnr_client_settings keyless_settings = {
 	.name = "",
@@ -92,12 +91,11 @@ static bool hides_text(const struct tnr_policy *policy,
 
 	for (unsigned int i = 0; i < machine->text_count; i++) {
 		const struct tnr_text *text = &machine->texts[i];
-		const char *line = strstr(text->data, MINOR_LABEL);
+		uint32_t minor = tnr_text_minor(text->data);
 
-		if (line && !strncmp(text->path, path, folder_size))
-			return tnr_policy_denies(
-				policy,
-				strtoul(line + strlen(MINOR_LABEL), NULL, 10));
+		if (minor != TNR_NO_MINOR &&
+		    !strncmp(text->path, path, folder_size))
+			return tnr_policy_denies(policy, minor);
 	}
 	return false;
 }

@@ -53,15 +53,12 @@ static void find_nodes(struct nodes *nodes, const struct tnr_policy *policy)
 
 static uint64_t private_memory(void)
 {
-	FILE *file = fopen("/proc/self/statm", "re");
 	unsigned long pages = 0;
+	char text[256];
 
-	if (!file)
-		return 0;
+	tnr_read_file("/proc/self/statm", text, sizeof(text));
 	/* NOLINTNEXTLINE(cert-err34-c): the kernel wrote it. */
-	if (fscanf(file, "%*s %*s %*s %*s %*s %lu", &pages) != 1)
-		pages = 0;
-	fclose(file);
+	sscanf(text, "%*s %*s %*s %*s %*s %lu", &pages);
 	return pages * TNR_PAGE_SIZE;
 }
 

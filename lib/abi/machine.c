@@ -3,6 +3,7 @@
 #include "lib/base/buffer.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define ALPHANUMERIC \
@@ -41,6 +42,16 @@ bool tnr_machine_has_node(const struct tnr_machine *machine, uint32_t node)
 		if (machine->minors[i] == node)
 			return true;
 	return node == TNR_NODE_CTL || node == TNR_NODE_UVM;
+}
+
+uint32_t tnr_text_minor(const char *text)
+{
+	const char *line = strstr(text, "Device Minor:");
+	uint32_t minor;
+
+	return line && sscanf(line, "Device Minor: %u", &minor) == 1 ?
+		       minor :
+		       TNR_NO_MINOR;
 }
 
 void tnr_machine_clear(struct tnr_machine *machine)

@@ -9,6 +9,7 @@
 #define TNR_NODE_LAST_GPU 247
 #define TNR_NODE_CTL 255
 #define TNR_NODE_UVM 256
+#define TNR_NO_MINOR UINT32_MAX
 
 #define TNR_MAX_GPUS 32
 #define TNR_MAX_TEXTS (8 + 3 * TNR_MAX_GPUS)
@@ -19,6 +20,7 @@
 struct tnr_text {
 	/* Relative, and of letters, digits and "_-:./" with no dot segment. */
 	char path[TNR_MAX_TEXT_PATH];
+	/* A zero follows its @size bytes. */
 	char *data;
 	size_t size;
 };
@@ -38,6 +40,8 @@ struct tnr_reader;
 int tnr_machine_add_text(struct tnr_machine *machine, const char *path,
 			 const char *data, size_t size);
 bool tnr_machine_has_node(const struct tnr_machine *machine, uint32_t node);
+/* The minor that a GPU's "information" states, or TNR_NO_MINOR. */
+uint32_t tnr_text_minor(const char *text);
 
 /* Frees the texts and zeroes @machine. */
 void tnr_machine_clear(struct tnr_machine *machine);

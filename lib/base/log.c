@@ -18,10 +18,8 @@ static char log_name[64] = "tnr_vgpu";
 
 void tnr_log_init(const char *name)
 {
-	const char *debug = getenv("TNR_DEBUG");
-
 	snprintf(log_name, sizeof(log_name), "%s", name);
-	tnr_log_verbose = debug && !strcmp(debug, "1");
+	tnr_log_verbose = tnr_env_is("TNR_DEBUG", "1");
 }
 
 void tnr_log_skip_repeats(void)

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 #include <time.h>
 
 #define TNR_PAGE_SIZE 4096UL
@@ -83,6 +84,12 @@ void *tnr_zalloc(size_t size) __attribute__((returns_nonnull));
 void *tnr_realloc(void *old, size_t size) __attribute__((returns_nonnull));
 char *tnr_format(const char *format, ...)
 	__attribute__((format(printf, 1, 2), returns_nonnull));
+
+/*
+ * Fills @text with as much of a file as fits, and a zero. Returns the length,
+ * or a negative errno and leaves @text empty.
+ */
+ssize_t tnr_read_file(const char *path, char *text, size_t size);
 
 /* Whether an environment variable has exactly this value. */
 bool tnr_env_is(const char *variable, const char *value);

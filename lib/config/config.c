@@ -256,17 +256,13 @@ static bool parse_line(struct parser *parser, char *line)
 
 static int load(const char *path, char *text)
 {
-	FILE *file = fopen(path, "re");
-	size_t size = file ? fread(text, 1, MAX_FILE_SIZE + 1, file) : 0;
-	int error = !file || ferror(file) ? -errno : 0;
+	ssize_t size = tnr_read_file(path, text, MAX_FILE_SIZE + 2);
 
-	if (file)
-		fclose(file);
-	if (error) {
-		tnr_log("cannot read %s: %s", path, strerror(-error));
-		return error;
+	if (size < 0) {
+		tnr_log("cannot read %s: %s", path, strerror(-size));
+		return size;
 	}
-	if (size > MAX_FILE_SIZE || strlen(text) != size) {
+	if (size > MAX_FILE_SIZE || strlen(text) != (size_t)size) {
 		tnr_log("%s is not UTF-8 text of at most 1 MiB", path);
 		return -EINVAL;
 	}

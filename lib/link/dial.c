@@ -5,11 +5,8 @@
 #include "lib/io/net.h"
 #include "lib/link/tls.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <openssl/crypto.h>
 
 #define DIAL_TIME (10 * TNR_SECOND)
 
@@ -23,20 +20,10 @@ struct dial {
 
 static void read_boot_id(uint8_t id[16])
 {
-	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-	char text[40] = "", pair[3] = "";
-	const char *next = text;
+	char text[sizeof("01234567-89ab-cdef-0123-456789abcdef")];
 
-	if (fd < 0)
-		return;
-	if (read(fd, text, sizeof(text) - 1) > 0) {
-		for (int i = 0; i < 16 && isxdigit(*next); i++) {
-			memcpy(pair, next, 2);
-			id[i] = strtoul(pair, NULL, 16);
-			next += next[2] == '-' ? 3 : 2;
-		}
-	}
-	close(fd);
+	tnr_read_file("/proc/sys/kernel/random/boot_id", text, sizeof(text));
+	OPENSSL_hexstr2buf_ex(id, 16, NULL, text, '-');
 }
 
 void tnr_dial_log_farewell(const struct tnr_reader *frame)
