@@ -32,8 +32,8 @@ struct node_sync {
 	struct tnr_session *session;
 	int stop_fd;
 	struct tnr_op stop;
-	bool is_published;
-	struct tnr_machine published;
+	/* The machine, encoded; empty while it is withdrawn. */
+	struct tnr_buffer published;
 	struct tnr_socket socket;
 };
 
@@ -44,8 +44,7 @@ static void withdraw(struct node_sync *sync)
 	tnr_socket_call(&sync->socket,
 			tnr_socket_command(&sync->socket, TNR_NL_CMD_WITHDRAW,
 					   0));
-	tnr_machine_clear(&sync->published);
-	sync->is_published = false;
+	tnr_buffer_free(&sync->published);
 }
 
 static int publish_text(struct node_sync *sync, const struct tnr_text *text)
@@ -101,30 +100,22 @@ static void check_nodes(const struct tnr_machine *machine)
 	}
 }
 
-static bool looks_the_same(const struct tnr_machine *a,
-			   const struct tnr_machine *b)
+static bool is_published(const struct node_sync *sync,
+			 const struct tnr_machine *machine)
 {
-	if (a->gpu_count != b->gpu_count || a->text_count != b->text_count ||
-	    memcmp(a->minors, b->minors, a->gpu_count * sizeof(a->minors[0])))
-		return false;
+	struct tnr_buffer encoded = { 0 };
+	bool same;
 
-	for (unsigned int i = 0; i < a->text_count; i++) {
-		const struct tnr_text *x = &a->texts[i], *y = &b->texts[i];
-
-		if (strcmp(x->path, y->path) || x->size != y->size ||
-		    memcmp(x->data, y->data, x->size))
-			return false;
-	}
-	return true;
+	tnr_machine_encode(machine, &encoded);
+	same = encoded.size == sync->published.size &&
+	       !memcmp(encoded.data, sync->published.data, encoded.size);
+	tnr_buffer_free(&encoded);
+	return same;
 }
 
 static int publish(struct node_sync *sync, const struct tnr_machine *machine)
 {
-	struct tnr_machine *copy = &sync->published;
 	int error;
-
-	if (sync->is_published && looks_the_same(copy, machine))
-		return 0;
 
 	withdraw(sync);
 	for (unsigned int i = 0; i < machine->text_count; i++) {
@@ -134,7 +125,6 @@ static int publish(struct node_sync *sync, const struct tnr_machine *machine)
 		if (error)
 			tnr_log("cannot publish /proc/driver/nvidia/%s: %s",
 				text->path, strerror(-error));
-		tnr_machine_add_text(copy, text->path, text->data, text->size);
 	}
 	error = publish_nodes(sync, machine);
 	if (error) {
@@ -144,9 +134,7 @@ static int publish(struct node_sync *sync, const struct tnr_machine *machine)
 		return error;
 	}
 
-	copy->gpu_count = machine->gpu_count;
-	memcpy(copy->minors, machine->minors, sizeof(copy->minors));
-	sync->is_published = true;
+	tnr_machine_encode(machine, &sync->published);
 	check_nodes(machine);
 	return 0;
 }
@@ -167,15 +155,14 @@ static void announce_failure(const struct node_sync *sync, int error)
 static void announce(const struct node_sync *sync,
 		     const struct tnr_machine *machine)
 {
-	char *text = tnr_format("attached to %s: %u GPU%s, driver %s",
-				sync->options->server, machine->gpu_count,
-				machine->gpu_count == 1 ? "" : "s",
-				machine->driver_version);
+	tnr_scoped char *text = tnr_format(
+		"attached to %s: %u GPU%s, driver %s", sync->options->server,
+		machine->gpu_count, machine->gpu_count == 1 ? "" : "s",
+		machine->driver_version);
 
 	tnr_sessions_set_server(machine, 0);
 	tnr_notify("READY=1\nSTATUS=%s", text);
 	tnr_log("%s", text);
-	free(text);
 }
 
 /* Returns when the server cannot be reached, is lost, or the thread is to end. */
@@ -193,7 +180,7 @@ static void watch(struct node_sync *sync, struct tnr_loop *loop)
 	}
 
 	machine = tnr_session_machine(sync->session);
-	error = publish(sync, machine);
+	error = is_published(sync, machine) ? 0 : publish(sync, machine);
 	if (!error) {
 		announce(sync, machine);
 		tnr_loop_poll(loop, &sync->stop, sync->stop_fd, POLLIN);
@@ -228,7 +215,6 @@ static void *sync_main(void *argument)
 	withdraw(sync);
 	tnr_loop_destroy(loop);
 	tnr_socket_close(&sync->socket);
-	free(sync);
 	return NULL;
 }
 
@@ -241,25 +227,17 @@ int tnr_node_sync_start(const struct tnr_session_options *options, int control,
 			int stop)
 {
 	static const struct tnr_port_ops ops = { .fail = ignore_failure };
-	struct node_sync *sync = tnr_zalloc(sizeof(*sync));
-	int error;
+	static struct node_sync sync = { .port.ops = &ops,
+					 .stop.done = handle_stop };
+	int error = tnr_socket_open(&sync.socket, control);
 
-	sync->port.ops = &ops;
-	sync->options = options;
-	sync->stop_fd = stop;
-	sync->stop.done = handle_stop;
-	error = tnr_socket_open(&sync->socket, control);
 	if (error)
-		goto free_sync;
-	error = -pthread_create(&thread, NULL, sync_main, sync);
+		return error;
+	sync.options = options;
+	sync.stop_fd = stop;
+	error = -pthread_create(&thread, NULL, sync_main, &sync);
 	if (error)
-		goto close_socket;
-	return 0;
-
-close_socket:
-	tnr_socket_close(&sync->socket);
-free_sync:
-	free(sync);
+		tnr_socket_close(&sync.socket);
 	return error;
 }
 
