@@ -82,15 +82,14 @@ static void use_key_copy(struct tnr_client_config *config)
 /* The service sees no home folder, and the original may be a temporary file. */
 static bool copy_key(struct tnr_client_config *config)
 {
-	char text[2 * TNR_KEY_SIZE + 2];
+	char text[TNR_KEY_TEXT_SIZE];
 	struct tnr_key key;
 	bool copied;
 
 	if (tnr_key_load(&key, config->key_file))
 		return false;
-	tnr_print_hex(text, &key, sizeof(key));
-	text[2 * TNR_KEY_SIZE] = '\n';
-	copied = tnr_replace_file(KEY_COPY, text, 2 * TNR_KEY_SIZE + 1, 0600);
+	tnr_spell_key(text, &key);
+	copied = tnr_replace_file(KEY_COPY, text, sizeof(text), 0600);
 	explicit_bzero(text, sizeof(text));
 	tnr_key_wipe(&key);
 	use_key_copy(config);

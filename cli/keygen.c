@@ -1,22 +1,25 @@
 // SPDX-License-Identifier: MIT
-#include "cli/command.h"
+#include "cli/options.h"
+#include "cli/system.h"
 #include "lib/link/key.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static int write_new_key(int fd)
 {
+	char text[TNR_KEY_TEXT_SIZE];
 	struct tnr_key key;
 	int error;
 
 	tnr_random(&key, sizeof(key));
-	error = tnr_key_write(&key, fd);
+	tnr_spell_key(text, &key);
+	error = tnr_write_all(fd, text, sizeof(text)) ? 0 : -errno;
+	explicit_bzero(text, sizeof(text));
 	tnr_key_wipe(&key);
 	return error;
 }
@@ -50,24 +53,12 @@ static int print_key(void)
 
 static int keygen(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "help", no_argument, NULL, 'h' }, { 0 }
-	};
-	int option = getopt_long(argc, argv, "h", options, NULL), error;
+	struct tnr_options options;
 	const char *path;
+	int error;
 
-	if (option == 'h') {
-		tnr_command_help(&tnr_keygen_command);
-		return EXIT_SUCCESS;
-	}
-	if (option != -1)
-		return tnr_command_misused(&tnr_keygen_command);
-	if (argc - optind > 1) {
-		tnr_log("unexpected argument '%s'", argv[optind + 1]);
-		return tnr_command_misused(&tnr_keygen_command);
-	}
-
-	path = argv[optind];
+	tnr_options_parse(&options, &tnr_keygen_command, argc, argv, 1);
+	path = options.arguments[0];
 	error = path ? create_file(path) : print_key();
 	if (error == -EEXIST)
 		tnr_log("%s exists; remove it first to replace its key", path);

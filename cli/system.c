@@ -21,6 +21,12 @@ void tnr_print_hex(char *text, const void *bytes, size_t size)
 		snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
 }
 
+void tnr_spell_key(char text[TNR_KEY_TEXT_SIZE], const struct tnr_key *key)
+{
+	tnr_print_hex(text, key, sizeof(*key));
+	text[TNR_KEY_TEXT_SIZE - 1] = '\n';
+}
+
 bool tnr_exists(const char *path)
 {
 	return !access(path, F_OK);

@@ -3,15 +3,15 @@
 #ifndef TNR_CLI_SYSTEM_H
 #define TNR_CLI_SYSTEM_H
 
-#include "lib/base/util.h"
-
-#include <stdlib.h>
-#include <sys/types.h>
+#include "lib/link/key.h"
 
 #define TNR_MODULE_FOLDER "/sys/module/tnr_vgpu"
+#define TNR_KEY_TEXT_SIZE (2 * TNR_KEY_SIZE + 1)
 
 /* @text gets two digits for each byte, and a zero. */
 void tnr_print_hex(char *text, const void *bytes, size_t size);
+/* As a key file holds it: a line, and no zero. */
+void tnr_spell_key(char text[TNR_KEY_TEXT_SIZE], const struct tnr_key *key);
 
 bool tnr_exists(const char *path);
 /* Logs "cannot @verb @path" and errno. Returns false. */

@@ -29,7 +29,7 @@ void tnr_random(void *bytes, size_t size)
 	}
 }
 
-static bool parse(struct tnr_key *key, const char *text, const char *end)
+static bool parse(struct tnr_key *key, char *text, const char *end)
 {
 	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
 		text += strlen(BYTE_ORDER_MARK);
@@ -38,10 +38,8 @@ static bool parse(struct tnr_key *key, const char *text, const char *end)
 	    text + DIGITS + strspn(text + DIGITS, BLANKS) != end)
 		return false;
 
-	for (size_t i = 0; i < TNR_KEY_SIZE; i++)
-		key->bytes[i] = OPENSSL_hexchar2int(text[2 * i]) * 16 +
-				OPENSSL_hexchar2int(text[2 * i + 1]);
-	return true;
+	text[DIGITS] = '\0';
+	return OPENSSL_hexstr2buf_ex(key->bytes, TNR_KEY_SIZE, NULL, text, 0);
 }
 
 static const char *read_open_file(struct tnr_key *key, int fd)
@@ -87,24 +85,6 @@ int tnr_key_load(struct tnr_key *key, const char *path)
 	if (wrong)
 		tnr_log("cannot use key file %s: %s", path, wrong);
 	return wrong ? -EACCES : 0;
-}
-
-int tnr_key_write(const struct tnr_key *key, int fd)
-{
-	static const char hex[] = "0123456789abcdef";
-	char text[DIGITS + 1];
-	ssize_t size;
-
-	for (size_t i = 0; i < TNR_KEY_SIZE; i++) {
-		text[2 * i] = hex[key->bytes[i] / 16];
-		text[2 * i + 1] = hex[key->bytes[i] % 16];
-	}
-	text[DIGITS] = '\n';
-	size = write(fd, text, sizeof(text));
-	explicit_bzero(text, sizeof(text));
-	if (size < 0)
-		return -errno;
-	return size == sizeof(text) ? 0 : -ENOSPC;
 }
 
 bool tnr_key_equal(const struct tnr_key *a, const struct tnr_key *b)

@@ -25,8 +25,6 @@ void tnr_random(void *bytes, size_t size);
 const char *tnr_key_read(struct tnr_key *key, const char *path);
 /* The same, but logs the reason and returns -EACCES. */
 int tnr_key_load(struct tnr_key *key, const char *path);
-/* Returns 0 or a negative errno. */
-int tnr_key_write(const struct tnr_key *key, int fd);
 
 bool tnr_key_equal(const struct tnr_key *a, const struct tnr_key *b);
 void tnr_key_wipe(struct tnr_key *key);
