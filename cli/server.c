@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "cli/server.h"
-#include "lib/abi/driver_files.h"
 #include "lib/base/log.h"
+#include "lib/io/net.h"
 
+#include <ctype.h>
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 
 #define MAX_FILE_SIZE (2ULL << 30)
@@ -38,8 +38,8 @@ int tnr_server_connect(struct tnr_server *server,
 		tnr_loop_destroy(loop);
 		return error;
 	}
-	/* It becomes part of paths. */
-	if (tnr_is_driver_version(server->machine.driver_version))
+	/* It becomes part of paths, and has only digits and dots. */
+	if (isdigit(*server->machine.driver_version))
 		return 0;
 	tnr_log("%s gives '%s' as its driver's version", config->server,
 		server->machine.driver_version);
@@ -58,18 +58,11 @@ void tnr_server_close(struct tnr_server *server)
 
 bool tnr_server_is_local(const struct tnr_server *server)
 {
-	union {
-		struct sockaddr any;
-		struct sockaddr_in v4;
-		struct sockaddr_in6 v6;
-	} peer = { 0 };
+	struct sockaddr_storage peer = { 0 };
 	socklen_t size = sizeof(peer);
 
-	if (getpeername(server->link.fd, &peer.any, &size))
-		return false;
-	if (peer.any.sa_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&peer.v6.sin6_addr);
-	return ntohl(peer.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+	return !getpeername(server->link.fd, (struct sockaddr *)&peer, &size) &&
+	       tnr_net_is_loopback(&peer);
 }
 
 uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame)

@@ -2,7 +2,6 @@
 #include "lib/abi/driver_files.h"
 #include "lib/base/buffer.h"
 
-#include <ctype.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -79,12 +78,6 @@ const struct tnr_driver_file tnr_driver_files[TNR_DRIVER_FILE_COUNT] = {
 	},
 };
 
-bool tnr_is_driver_version(const char *text)
-{
-	return isdigit((unsigned char)*text) &&
-	       !text[strspn(text, "0123456789.")];
-}
-
 char *tnr_driver_file_name(enum tnr_driver_file_id id, const char *version)
 {
 	const struct tnr_driver_file *file = &tnr_driver_files[id];
@@ -126,18 +119,12 @@ static bool is_native(const char *path, const char *content)
 	return native;
 }
 
-static char *sibling(const char *path, const char *name)
-{
-	return tnr_format("%.*s/%s", (int)(strrchr(path, '/') - path), path,
-			  name);
-}
-
 bool tnr_driver_file_matches(enum tnr_driver_file_id id, const char *path,
 			     const char *version)
 {
 	const struct tnr_driver_file *file = &tnr_driver_files[id];
-	char *name, *witness;
-	bool matches;
+	tnr_scoped char *name = NULL;
+	tnr_scoped char *witness = NULL;
 
 	if (file->program)
 		return is_native(path, version);
@@ -145,22 +132,45 @@ bool tnr_driver_file_matches(enum tnr_driver_file_id id, const char *path,
 	/* A library with no version in its name has that of libcuda beside it. */
 	name = tnr_driver_file_name(file->versioned ? id : TNR_DRIVER_FILE_CUDA,
 				    version);
-	witness = sibling(path, name);
-	matches = is_native(path, NULL) &&
-		  (file->versioned ? !strcmp(witness, path) :
-				     !access(witness, F_OK));
-	free(witness);
-	free(name);
-	return matches;
+	witness = tnr_format("%.*s/%s", (int)(strrchr(path, '/') - path), path,
+			     name);
+	return is_native(path, NULL) &&
+	       (file->versioned ? !strcmp(witness, path) :
+				  !access(witness, F_OK));
 }
 
-/* @folders is a list with colons, like PATH. */
-static void add_folders(struct tnr_buffer *list, const char *folders)
+/* The first match ends a search: the steps after it do nothing. */
+struct search {
+	enum tnr_driver_file_id id;
+	/* Any version will do if @version is NULL. */
+	const char *name, *version;
+	char *found;
+};
+
+static void try_folder(struct search *search, const char *folder, int length)
 {
-	if (!folders)
-		return;
-	tnr_buffer_put(list, folders, strlen(folders));
-	tnr_buffer_put(list, ":", 1);
+	tnr_scoped char *path =
+		tnr_format("%.*s/%s", length, folder, search->name);
+	char *real = length && !search->found ? realpath(path, NULL) : NULL;
+
+	if (real &&
+	    (search->version ? tnr_driver_file_matches(search->id, real,
+						       search->version) :
+			       is_native(real, NULL)))
+		search->found = real;
+	else
+		free(real);
+}
+
+/* @folders is NULL, or a list with colons, like PATH. */
+static void try_folders(struct search *search, const char *folders)
+{
+	while (folders && *folders) {
+		size_t length = strcspn(folders, ":");
+
+		try_folder(search, folders, length);
+		folders += length + !!folders[length];
+	}
 }
 
 static const char *cache_string(const struct tnr_reader *cache, uint32_t at)
@@ -170,7 +180,7 @@ static const char *cache_string(const struct tnr_reader *cache, uint32_t at)
 	return (const char *)cache->next + at;
 }
 
-static void add_entries(struct tnr_buffer *list, const struct tnr_reader *cache,
+static void try_entries(struct search *search, const struct tnr_reader *cache,
 			const char *soname)
 {
 	struct tnr_reader table = *cache;
@@ -185,15 +195,13 @@ static void add_entries(struct tnr_buffer *list, const struct tnr_reader *cache,
 		if (!entry)
 			break;
 		path = cache_string(cache, entry->path);
-		if (*path != '/' ||
-		    strcmp(cache_string(cache, entry->name), soname))
-			continue;
-		tnr_buffer_put(list, path, strrchr(path, '/') - path);
-		tnr_buffer_put(list, ":", 1);
+		if (*path == '/' &&
+		    !strcmp(cache_string(cache, entry->name), soname))
+			try_folder(search, path, strrchr(path, '/') - path);
 	}
 }
 
-static void add_cached_folders(struct tnr_buffer *list, const char *soname)
+static void try_cached_folders(struct search *search, const char *soname)
 {
 	struct tnr_reader cache;
 	size_t size;
@@ -204,73 +212,40 @@ static void add_cached_folders(struct tnr_buffer *list, const char *soname)
 	cache.next = memmem(data, size, CACHE_MAGIC, strlen(CACHE_MAGIC));
 	if (cache.next) {
 		cache.left = size - ((const char *)cache.next - data);
-		add_entries(list, &cache, soname);
+		try_entries(search, &cache, soname);
 	}
 	munmap(data, size);
 }
 
-/* The folders that the loader or the shell would search for @name, in order. */
-static void add_search_path(struct tnr_buffer *list,
-			    const struct tnr_driver_file *file,
-			    const char *name)
-{
-	if (file->program) {
-		add_folders(list, getenv("PATH"));
-		return;
-	}
-	add_folders(list, getenv("LD_LIBRARY_PATH"));
-	add_cached_folders(list, name);
-	add_folders(list, LOADER_FOLDERS);
-}
-
-/* Any version will do if @version is NULL. */
-static char *try_path(enum tnr_driver_file_id id, const char *folder,
-		      const char *name, const char *version)
-{
-	char *path = tnr_format("%s/%s", folder, name);
-	char *real = realpath(path, NULL);
-
-	free(path);
-	if (real && (version ? tnr_driver_file_matches(id, real, version) :
-			       is_native(real, NULL)))
-		return real;
-	free(real);
-	return NULL;
-}
-
+/* First where the shell or the loader would look, in their order. */
 static char *search(enum tnr_driver_file_id id, const char *name,
 		    const char *version)
 {
-	const struct tnr_driver_file *file = &tnr_driver_files[id];
-	struct tnr_buffer list = { 0 };
-	char *rest, *folder, *found = NULL;
+	struct search search = { .id = id, .name = name, .version = version };
 
-	add_search_path(&list, file, name);
-	if (version && file->program) {
-		add_folders(&list, USUAL_PROGRAM_FOLDERS);
-	} else if (version) {
-		add_cached_folders(&list, "libcuda.so.1");
-		add_folders(&list, USUAL_LIBRARY_FOLDERS);
+	if (tnr_driver_files[id].program) {
+		try_folders(&search, getenv("PATH"));
+		if (version)
+			try_folders(&search, USUAL_PROGRAM_FOLDERS);
+		return search.found;
 	}
-	tnr_buffer_put(&list, "", 1);
-
-	rest = (char *)list.data;
-	while (!found && (folder = strsep(&rest, ":")))
-		if (*folder)
-			found = try_path(id, folder, name, version);
-	tnr_buffer_free(&list);
-	return found;
+	try_folders(&search, getenv("LD_LIBRARY_PATH"));
+	try_cached_folders(&search, name);
+	try_folders(&search, LOADER_FOLDERS);
+	if (version) {
+		try_cached_folders(&search, "libcuda.so.1");
+		try_folders(&search, USUAL_LIBRARY_FOLDERS);
+	}
+	return search.found;
 }
 
 char *tnr_driver_file_find(enum tnr_driver_file_id id, const char *version)
 {
 	const char *soname = tnr_driver_files[id].links[0];
 	char *found = soname ? search(id, soname, version) : NULL;
-	char *name = tnr_driver_file_name(id, version);
+	tnr_scoped char *name = tnr_driver_file_name(id, version);
 
-	found = found ?: search(id, name, version);
-	free(name);
-	return found;
+	return found ?: search(id, name, version);
 }
 
 char *tnr_driver_file_in_use(enum tnr_driver_file_id id)

@@ -17,9 +17,6 @@ struct tnr_driver_file {
 
 extern const struct tnr_driver_file tnr_driver_files[TNR_DRIVER_FILE_COUNT];
 
-/* Whether @text is digits and dots, and so safe in the name of a file. */
-bool tnr_is_driver_version(const char *text);
-
 /* Each of these returns text to free, and all but the first may return NULL. */
 char *tnr_driver_file_name(enum tnr_driver_file_id id, const char *version);
 

@@ -26,6 +26,7 @@ struct tnr_text {
 };
 
 struct tnr_machine {
+	/* Digits and dots, once decoded. */
 	char driver_version[32];
 	unsigned int gpu_count;
 	uint32_t minors[TNR_MAX_GPUS];

@@ -75,9 +75,10 @@ static int resolve(const char *text, struct addrinfo **list)
 	return 0;
 }
 
-int tnr_net_wait(int fd, short events, uint64_t deadline)
+/* Returns 0, or -ETIMEDOUT once tnr_now() is @deadline. */
+static int await_writable(int fd, uint64_t deadline)
 {
-	struct pollfd wanted = { .fd = fd, .events = events };
+	struct pollfd wanted = { .fd = fd, .events = POLLOUT };
 	uint64_t now;
 
 	while ((now = tnr_now()) < deadline)
@@ -98,7 +99,7 @@ static int connect_to(const struct addrinfo *address, uint64_t deadline)
 	if (connect(fd, address->ai_addr, address->ai_addrlen))
 		error = errno;
 	if (error == EINPROGRESS) {
-		error = -tnr_net_wait(fd, POLLOUT, deadline);
+		error = -await_writable(fd, deadline);
 		if (!error)
 			getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size);
 	}
@@ -135,12 +136,12 @@ int tnr_net_connect(const char *text, uint64_t deadline)
 	return fd;
 }
 
-static bool is_loopback(const struct sockaddr *address)
+bool tnr_net_is_loopback(const void *address)
 {
-	const struct sockaddr_in6 *v6 = (const void *)address;
-	const struct sockaddr_in *v4 = (const void *)address;
+	const struct sockaddr_in6 *v6 = address;
+	const struct sockaddr_in *v4 = address;
 
-	if (address->sa_family == AF_INET6)
+	if (v6->sin6_family == AF_INET6)
 		return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
 	return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
@@ -169,7 +170,7 @@ int tnr_net_listen(const char *text, bool loopback_only)
 
 	if (fd)
 		return fd;
-	if (loopback_only && !is_loopback(list->ai_addr)) {
+	if (loopback_only && !tnr_net_is_loopback(list->ai_addr)) {
 		tnr_log("%s is not a loopback address, and whoever reaches it could use the GPU's driver; give each client a key, or use --insecure to listen there anyway",
 			text);
 		fd = -EACCES;

@@ -28,13 +28,12 @@ int tnr_net_listen(const char *text, bool loopback_only);
 int tnr_net_accept(int listener);
 
 void tnr_net_tune(int fd);
+/* @address is a struct sockaddr, for IPv4 or IPv6. */
+bool tnr_net_is_loopback(const void *address);
 void tnr_net_format(const struct sockaddr_storage *address,
 		    char text[TNR_ENDPOINT_SIZE]);
 
 /* The address that @fd is bound to. */
 void tnr_net_format_local(int fd, char text[TNR_ENDPOINT_SIZE]);
-
-/* Waits for @events. Returns 0, or -ETIMEDOUT once tnr_now() is @deadline. */
-int tnr_net_wait(int fd, short events, uint64_t deadline);
 
 #endif
