@@ -81,15 +81,15 @@ static bool start_listening(struct listener *listener)
 	return true;
 }
 
-static void put_metric(struct tnr_buffer *out, const char *name,
-		       const char *help, uint64_t value)
+static void put_metric(FILE *out, const char *name, const char *help,
+		       uint64_t value)
 {
 	tnr_metrics_family(out, name,
 			   strstr(name, "_total") ? "counter" : "gauge", help);
 	tnr_metrics_sample(out, name, value, NULL);
 }
 
-static void collect_metrics(struct tnr_buffer *out, void *context tnr_unused)
+static void collect_metrics(FILE *out, void *context tnr_unused)
 {
 	static const char *const counters[TNR_COUNTER_COUNT][2] = {
 		[TNR_COUNTER_BYTES_SENT] = { PREFIX "sent_bytes_total",

@@ -44,10 +44,10 @@ struct tnr_account {
 	/* Encoded, and without the GPUs that the policy denies. */
 	struct tnr_buffer machine;
 
-	unsigned int workers[TNR_SERVICES];
-	uint64_t started[TNR_SERVICES], rebuffs[TNR_REBUFFS];
-	/* Of the workers that have ended. */
-	struct tnr_usage usage;
+	uint64_t workers[TNR_SERVICES], started[TNR_SERVICES];
+	uint64_t rebuffs[TNR_REBUFFS];
+	/* Of the workers that have ended; and of all, as of the last scrape. */
+	struct tnr_usage usage, total;
 };
 
 struct tnr_accounts {

@@ -8,7 +8,6 @@
 
 #include "gpud/listener/account.h"
 #include "gpud/broker.h"
-#include "lib/base/buffer.h"
 #include "lib/io/loop.h"
 #include "lib/base/map.h"
 #include "lib/io/net.h"
@@ -99,7 +98,7 @@ int tnr_spawn_worker(struct tnr_peer *peer, const struct tnr_key *psk);
 void tnr_reload(struct tnr_listener *listener);
 
 /* metrics.c */
-void tnr_listener_collect(struct tnr_buffer *out, void *listener);
+void tnr_listener_collect(FILE *out, void *listener);
 void tnr_usage_add(struct tnr_usage *usage, const struct tnr_peer *peer);
 
 /* registry.c: answers the worker's requests. */

@@ -5,14 +5,6 @@
 
 #include <linux/tcp.h>
 #include <netinet/in.h>
-#include <stdlib.h>
-
-/* One account, with its running workers counted in. */
-struct row {
-	const struct tnr_account *account;
-	const char *client;
-	struct tnr_usage usage;
-};
 
 static const char *const service_names[TNR_SERVICES] = {
 	[TNR_SERVICE_GPU] = "gpu",
@@ -57,57 +49,30 @@ void tnr_usage_add(struct tnr_usage *usage, const struct tnr_peer *peer)
 		tnr_counters_add(&usage->counters, peer->counters);
 }
 
-static void print_services(struct tnr_buffer *out, const char *name,
-			   const struct row *row, uint64_t gpu, uint64_t host)
+static void print_services(FILE *out, const char *name, const char *client,
+			   const void *field)
 {
-	tnr_metrics_sample(out, name, gpu, "client", row->client, "service",
-			   service_names[TNR_SERVICE_GPU], NULL);
-	tnr_metrics_sample(out, name, host, "client", row->client, "service",
-			   service_names[TNR_SERVICE_HOST], NULL);
+	const uint64_t *counts = field;
+
+	for (size_t i = 0; i < TNR_SERVICES; i++)
+		tnr_metrics_sample(out, name, counts[i], "client", client,
+				   "service", service_names[i], NULL);
 }
 
-static void print_running(struct tnr_buffer *out, const char *name,
-			  const struct row *row)
+static void print_count(FILE *out, const char *name, const char *client,
+			const void *field)
 {
-	print_services(out, name, row, row->account->workers[TNR_SERVICE_GPU],
-		       row->account->workers[TNR_SERVICE_HOST]);
-}
-
-static void print_started(struct tnr_buffer *out, const char *name,
-			  const struct row *row)
-{
-	print_services(out, name, row, row->account->started[TNR_SERVICE_GPU],
-		       row->account->started[TNR_SERVICE_HOST]);
-}
-
-static void print_sent(struct tnr_buffer *out, const char *name,
-		       const struct row *row)
-{
-	tnr_metrics_sample(out, name, row->usage.bytes_sent, "client",
-			   row->client, NULL);
-}
-
-static void print_received(struct tnr_buffer *out, const char *name,
-			   const struct row *row)
-{
-	tnr_metrics_sample(out, name, row->usage.bytes_received, "client",
-			   row->client, NULL);
-}
-
-static void print_calls(struct tnr_buffer *out, const char *name,
-			const struct row *row)
-{
-	tnr_metrics_sample(out, name, row->usage.counters.calls, "client",
-			   row->client, NULL);
+	tnr_metrics_sample(out, name, *(const uint64_t *)field, "client",
+			   client, NULL);
 }
 
 /* tnr_counters_add() has let only known kinds into the sum. */
-static void print_refusals(struct tnr_buffer *out, const char *name,
-			   const struct row *row)
+static void print_refusals(FILE *out, const char *name, const char *client,
+			   const void *field)
 {
-	for (size_t i = 0; i < TNR_MAX_REFUSALS; i++) {
-		const struct tnr_refusal *refusal =
-			&row->usage.counters.refusals[i];
+	const struct tnr_refusal *refusal = field;
+
+	for (size_t i = 0; i < TNR_MAX_REFUSALS; i++, refusal++) {
 		uint32_t kind = refusal->command >> 32;
 		uint32_t number = refusal->command;
 		int digits = command_kinds[kind].hex_digits;
@@ -117,67 +82,51 @@ static void print_refusals(struct tnr_buffer *out, const char *name,
 			continue;
 		snprintf(text, sizeof(text), digits ? "0x%0*x" : "%*u", digits,
 			 number);
-		tnr_metrics_sample(out, name, refusal->count, "client",
-				   row->client, "kind",
-				   command_kinds[kind].name, "number", text,
-				   NULL);
+		tnr_metrics_sample(out, name, refusal->count, "client", client,
+				   "kind", command_kinds[kind].name, "number",
+				   text, NULL);
 	}
 }
 
-static void print_rebuffs(struct tnr_buffer *out, const char *name,
-			  const struct row *row)
+static void print_rebuffs(FILE *out, const char *name, const char *client,
+			  const void *field)
 {
+	const uint64_t *counts = field;
+
 	for (size_t i = TNR_REBUFF_TLS; i < TNR_REBUFFS; i++)
-		tnr_metrics_sample(out, name, row->account->rebuffs[i],
-				   "client", row->client, "reason",
-				   rebuff_names[i], NULL);
+		tnr_metrics_sample(out, name, counts[i], "client", client,
+				   "reason", rebuff_names[i], NULL);
 }
 
+#define AT(member) offsetof(struct tnr_account, member)
+
+/* Each prints one field of every account. */
 static const struct family {
 	const char *name, *type, *help;
-	void (*print)(struct tnr_buffer *out, const char *name,
-		      const struct row *row);
+	void (*print)(FILE *out, const char *name, const char *client,
+		      const void *field);
+	size_t offset;
 } families[] = {
 	{ "tnr_gpud_processes", "gauge", "Workers that are running.",
-	  print_running },
+	  print_services, AT(workers) },
 	{ "tnr_gpud_processes_started_total", "counter",
-	  "Workers that were started.", print_started },
+	  "Workers that were started.", print_services, AT(started) },
 	{ "tnr_gpud_sent_bytes_total", "counter", "Bytes sent to the client.",
-	  print_sent },
+	  print_count, AT(total.bytes_sent) },
 	{ "tnr_gpud_received_bytes_total", "counter",
-	  "Bytes received from the client.", print_received },
+	  "Bytes received from the client.", print_count,
+	  AT(total.bytes_received) },
 	{ "tnr_gpud_calls_total", "counter", "Calls made to the driver.",
-	  print_calls },
+	  print_count, AT(total.counters.calls) },
 	{ "tnr_gpud_refused_commands_total", "counter",
-	  "Commands that gpud did not pass to the driver.", print_refusals },
+	  "Commands that gpud did not pass to the driver.", print_refusals,
+	  AT(total.counters.refusals) },
 	{ "tnr_gpud_client_handshake_failures_total", "counter",
-	  "Connections of a known client that got no service.", print_rebuffs },
+	  "Connections of a known client that got no service.", print_rebuffs,
+	  AT(rebuffs) },
 };
 
-static struct row *gather_rows(struct tnr_listener *listener, size_t *count)
-{
-	const struct tnr_account *account;
-	const struct tnr_peer *peer;
-	struct row *rows, *row;
-
-	*count = 0;
-	TAILQ_FOREACH(account, &listener->accounts.list, entry)
-		++*count;
-	row = rows = tnr_zalloc(*count * sizeof(*rows));
-
-	TAILQ_FOREACH(account, &listener->accounts.list, entry) {
-		*row = (struct row){ account, account->policy.name,
-				     account->usage };
-		TAILQ_FOREACH(peer, &listener->working, entry)
-			if (peer->account == account)
-				tnr_usage_add(&row->usage, peer);
-		row++;
-	}
-	return rows;
-}
-
-static void print_strangers(struct tnr_buffer *out,
-			    const struct tnr_listener *listener)
+static void print_strangers(FILE *out, const struct tnr_listener *listener)
 {
 	static const char failures[] = "tnr_gpud_handshake_failures_total";
 	static const char pending[] = "tnr_gpud_pending_handshakes";
@@ -192,19 +141,25 @@ static void print_strangers(struct tnr_buffer *out,
 	tnr_metrics_sample(out, pending, listener->greeting_count, NULL);
 }
 
-void tnr_listener_collect(struct tnr_buffer *out, void *listener)
+void tnr_listener_collect(FILE *out, void *context)
 {
-	size_t count;
-	struct row *rows = gather_rows(listener, &count);
+	struct tnr_listener *listener = context;
+	struct tnr_account *account;
+	struct tnr_peer *peer;
+
+	TAILQ_FOREACH(account, &listener->accounts.list, entry)
+		account->total = account->usage;
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		tnr_usage_add(&peer->account->total, peer);
 
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		const struct family *family = &families[i];
 
 		tnr_metrics_family(out, family->name, family->type,
 				   family->help);
-		for (size_t j = 0; j < count; j++)
-			family->print(out, family->name, &rows[j]);
+		TAILQ_FOREACH(account, &listener->accounts.list, entry)
+			family->print(out, family->name, account->policy.name,
+				      (char *)account + family->offset);
 	}
 	print_strangers(out, listener);
-	free(rows);
 }

@@ -26,56 +26,43 @@ struct tnr_metrics {
 	struct MHD_Daemon *http;
 	int socket;
 	struct tnr_op accept, serve;
-	void (*collect)(struct tnr_buffer *out, void *context);
+	void (*collect)(FILE *out, void *context);
 	void *context;
 	struct scrape scrapes[MAX_SCRAPES];
 };
 
-static void __attribute__((format(printf, 2, 3)))
-print(struct tnr_buffer *out, const char *format, ...)
+void tnr_metrics_family(FILE *out, const char *name, const char *type,
+			const char *help)
 {
-	char text[512];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	tnr_buffer_put(out, text, strlen(text));
-}
-
-void tnr_metrics_family(struct tnr_buffer *out, const char *name,
-			const char *type, const char *help)
-{
-	print(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+	fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
 /* One byte that is not UTF-8 would make Prometheus drop the whole page. */
-static void print_label_value(struct tnr_buffer *out, const char *text)
+static void print_label_value(FILE *out, const char *text)
 {
 	for (; *text; text++) {
 		if (*text == '"' || *text == '\\')
-			tnr_buffer_put(out, "\\", 1);
-		tnr_buffer_put(out, *text < ' ' || *text > '~' ? "?" : text, 1);
+			fputc('\\', out);
+		fputc(*text < ' ' || *text > '~' ? '?' : *text, out);
 	}
 }
 
-void tnr_metrics_sample(struct tnr_buffer *out, const char *name,
-			uint64_t value, ...)
+void tnr_metrics_sample(FILE *out, const char *name, uint64_t value, ...)
 {
 	bool labelled = false;
 	const char *label;
 	va_list args;
 
-	print(out, "%s", name);
+	fputs(name, out);
 	va_start(args, value);
 	while ((label = va_arg(args, const char *))) {
-		print(out, "%c%s=\"", labelled ? ',' : '{', label);
+		fprintf(out, "%c%s=\"", labelled ? ',' : '{', label);
 		print_label_value(out, va_arg(args, const char *));
-		print(out, "\"");
+		fputc('"', out);
 		labelled = true;
 	}
 	va_end(args);
-	print(out, "%s %lu\n", labelled ? "}" : "", value);
+	fprintf(out, "%s %lu\n", labelled ? "}" : "", value);
 }
 
 static enum MHD_Result respond(void *context, struct MHD_Connection *connection,
@@ -87,17 +74,21 @@ static enum MHD_Result respond(void *context, struct MHD_Connection *connection,
 {
 	bool found = !strcmp(method, "GET") && !strcmp(path, "/metrics");
 	struct tnr_metrics *metrics = context;
-	struct tnr_buffer body = { 0 };
+	tnr_scoped char *body = NULL;
 	struct MHD_Response *response;
 	enum MHD_Result result;
+	size_t size;
+	FILE *out = open_memstream(&body, &size);
 
+	if (!out)
+		return MHD_NO;
 	if (found)
-		metrics->collect(&body, metrics->context);
+		metrics->collect(out, metrics->context);
 	else
-		print(&body, "Only GET /metrics is served here.\n");
-	response = MHD_create_response_from_buffer(body.size, body.data,
-						   MHD_RESPMEM_MUST_COPY);
-	tnr_buffer_free(&body);
+		fputs("Only GET /metrics is served here.\n", out);
+	response = fclose(out) ? NULL :
+				 MHD_create_response_from_buffer(
+					 size, body, MHD_RESPMEM_MUST_COPY);
 	if (!response)
 		return MHD_NO;
 
@@ -170,8 +161,7 @@ static void accept_scrape(struct tnr_op *op, int events tnr_unused)
 
 struct tnr_metrics *
 tnr_metrics_create(struct tnr_loop *loop, const char *address,
-		   void (*collect)(struct tnr_buffer *out, void *context),
-		   void *context)
+		   void (*collect)(FILE *out, void *context), void *context)
 {
 	int socket = tnr_net_listen(address, false);
 	char local[TNR_ENDPOINT_SIZE];

@@ -7,8 +7,9 @@
 #ifndef TNR_METRICS_H
 #define TNR_METRICS_H
 
-#include "lib/base/buffer.h"
 #include "lib/io/loop.h"
+
+#include <stdio.h>
 
 struct tnr_metrics;
 
@@ -19,15 +20,14 @@ struct tnr_metrics;
  */
 struct tnr_metrics *
 tnr_metrics_create(struct tnr_loop *loop, const char *address,
-		   void (*collect)(struct tnr_buffer *out, void *context),
-		   void *context);
+		   void (*collect)(FILE *out, void *context), void *context);
 void tnr_metrics_destroy(struct tnr_metrics *metrics);
 
 /* Goes ahead of all samples of @name. @type is "counter" or "gauge". */
-void tnr_metrics_family(struct tnr_buffer *out, const char *name,
-			const char *type, const char *help);
+void tnr_metrics_family(FILE *out, const char *name, const char *type,
+			const char *help);
 /* Pairs of a label's name and its value follow, which may be any text. */
-void tnr_metrics_sample(struct tnr_buffer *out, const char *name,
-			uint64_t value, ...) __attribute__((sentinel));
+void tnr_metrics_sample(FILE *out, const char *name, uint64_t value, ...)
+	__attribute__((sentinel));
 
 #endif

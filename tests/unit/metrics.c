@@ -2,6 +2,7 @@
 /* What a peer or a broken worker can put into the metrics, and their server. */
 #include "lib/io/metrics.h"
 #include "gpud/counters.h"
+#include "lib/base/buffer.h"
 #include "lib/io/net.h"
 #include "tests/unit/unit.h"
 
@@ -19,17 +20,18 @@ static uint64_t control(uint32_t number)
 
 START_TEST(a_label_stays_text)
 {
-	struct tnr_buffer out = { 0 };
+	tnr_scoped char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
 
-	tnr_metrics_sample(&out, "plain", 1, NULL);
-	tnr_metrics_sample(&out, "labelled", UINT64_MAX, "a",
+	tnr_metrics_sample(out, "plain", 1, NULL);
+	tnr_metrics_sample(out, "labelled", UINT64_MAX, "a",
 			   "x\"} 1\nforged\\\xff%s", "b", "", NULL);
-	tnr_buffer_put(&out, "", 1);
+	fclose(out);
 	ck_assert_str_eq(
-		(char *)out.data,
+		text,
 		"plain 1\n"
 		"labelled{a=\"x\\\"} 1?forged\\\\?%s\",b=\"\"} 18446744073709551615\n");
-	tnr_buffer_free(&out);
 }
 END_TEST
 
@@ -111,10 +113,9 @@ static struct tnr_metrics *server;
 static char server_address[TNR_ENDPOINT_SIZE];
 static size_t page_size;
 
-static void collect(struct tnr_buffer *out, void *context tnr_unused)
+static void collect(FILE *out, void *context tnr_unused)
 {
-	memset(tnr_buffer_reserve(out, page_size), 'x', page_size);
-	out->size += page_size;
+	fprintf(out, "%*s", (int)page_size, "x");
 }
 
 static void start_server(size_t size)
