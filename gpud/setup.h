@@ -8,7 +8,7 @@
 
 #include <signal.h>
 
-/* A worker's first message. The encoded machine follows. */
+/* A worker's first message. Its second is the encoded machine. */
 struct tnr_worker_setup {
 	struct tnr_wire_welcome welcome;
 	struct tnr_policy policy;

@@ -37,14 +37,14 @@ static void __attribute__((noreturn)) exec_worker(int socket, int control)
 	_exit(127);
 }
 
-static void encode_setup(const struct tnr_peer *peer, const struct tnr_key *psk,
-			 struct tnr_buffer *message)
+static int send_setup(struct tnr_peer *peer, const struct tnr_key *psk)
 {
 	const struct tnr_buffer *machine = &peer->account->machine;
 	const char *client = peer->policy.name;
 	struct tnr_worker_setup setup = { .policy = peer->policy,
 					  .service = peer->hello.service,
 					  .keyed = psk != NULL };
+	int counters = -1, error;
 
 	memcpy(setup.welcome.cookie, peer->cookie, sizeof(peer->cookie));
 	snprintf(setup.name, sizeof(setup.name),
@@ -52,29 +52,16 @@ static void encode_setup(const struct tnr_peer *peer, const struct tnr_key *psk,
 		 peer->address, peer->hello.pid);
 	if (psk)
 		setup.psk = *psk;
-
-	/* Growing later would leave a copy of the secret behind. */
-	tnr_buffer_reserve(message, sizeof(setup) + machine->size);
-	tnr_buffer_put(message, &setup, sizeof(setup));
-	tnr_buffer_put(message, machine->data, machine->size);
-	tnr_key_wipe(&setup.psk);
-}
-
-static int send_setup(struct tnr_peer *peer, const struct tnr_key *psk)
-{
-	struct tnr_buffer message = { 0 };
-	int counters = -1, error;
-
 	if (peer->listener->metrics)
 		peer->counters = tnr_counters_create(&counters);
-	encode_setup(peer, psk, &message);
-	error = tnr_broker_send(peer->control, message.data, message.size,
-				counters);
-	explicit_bzero(message.data, message.size);
-	tnr_buffer_free(&message);
+
+	error = tnr_broker_send(peer->control, &setup, sizeof(setup), counters);
+	tnr_key_wipe(&setup.psk);
 	if (counters >= 0)
 		close(counters);
-	return error;
+	return error ?:
+		       tnr_broker_send(peer->control, machine->data,
+				       machine->size, -1);
 }
 
 int tnr_spawn_worker(struct tnr_peer *peer, const struct tnr_key *psk)

@@ -17,18 +17,10 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define MAX_SETUP_SIZE (256UL << 10)
+#define MAX_MACHINE_SIZE (256UL << 10)
 #define HANDSHAKE_TIME (5 * TNR_SECOND)
 
 static struct tnr_worker this_worker;
-
-/* What the listener's message leaves to be done. */
-struct start {
-	struct tnr_wire_welcome welcome;
-	enum tnr_service service;
-	/* NULL for plain TCP. */
-	struct tnr_tls *tls;
-};
 
 void tnr_worker_give_up(struct tnr_worker *worker, const char *reason)
 {
@@ -61,38 +53,36 @@ static void dismissed(struct tnr_op *op, int events tnr_unused)
 	}
 }
 
-static bool decode_setup(struct tnr_worker *worker, struct tnr_reader *in,
-			 struct start *start)
+static bool read_machine(struct tnr_worker *worker)
 {
-	const struct tnr_worker_setup *setup =
-		tnr_reader_get(in, struct tnr_worker_setup);
+	tnr_scoped char *message = tnr_zalloc(MAX_MACHINE_SIZE);
+	ssize_t size = tnr_broker_receive(worker->control, message,
+					  MAX_MACHINE_SIZE, NULL, 0);
+	struct tnr_reader in = { (uint8_t *)message, size };
 
-	if (!setup || tnr_machine_decode(&worker->machine, in))
-		return false;
-	tnr_log_init(setup->name);
-	worker->policy = setup->policy;
-	worker->abi = tnr_abi_find(worker->machine.driver_version);
-	*start = (struct start){ setup->welcome, setup->service, NULL };
-	if (setup->keyed)
-		start->tls = tnr_tls_create(TNR_TLS_SERVER, &setup->psk);
-	return worker->abi && (start->tls || !setup->keyed);
+	return size > 0 && !tnr_machine_decode(&worker->machine, &in);
 }
 
-static bool read_setup(struct tnr_worker *worker, struct start *start)
+/* *@tls is NULL for plain TCP, and otherwise has the only copy of the secret. */
+static bool read_setup(struct tnr_worker *worker,
+		       struct tnr_worker_setup *setup, struct tnr_tls **tls)
 {
-	uint8_t *message = tnr_zalloc(MAX_SETUP_SIZE);
 	int counters;
-	ssize_t result = tnr_broker_receive(worker->control, message,
-					    MAX_SETUP_SIZE, &counters, 0);
-	size_t size = result > 0 ? result : 0;
-	struct tnr_reader in = { message, size };
-	bool valid = decode_setup(worker, &in, start);
+	ssize_t size = tnr_broker_receive(worker->control, setup,
+					  sizeof(*setup), &counters, 0);
 
+	if (size != sizeof(*setup) || !read_machine(worker))
+		return false;
+	tnr_log_init(setup->name);
 	if (counters >= 0)
 		tnr_counters_attach(counters);
-	explicit_bzero(message, size);
-	free(message);
-	return valid;
+	worker->policy = setup->policy;
+	worker->abi = tnr_abi_find(worker->machine.driver_version);
+
+	*tls = setup->keyed ? tnr_tls_create(TNR_TLS_SERVER, &setup->psk) :
+			      NULL;
+	tnr_key_wipe(&setup->psk);
+	return worker->abi && (*tls || !setup->keyed);
 }
 
 /* Nothing that the client has sent is looked at before this is done. */
@@ -119,12 +109,10 @@ static void start_tls(struct tnr_link *link, struct tnr_tls *tls)
 	_exit(TNR_EXIT_HANDSHAKE);
 }
 
-static void welcome(struct tnr_worker *worker, const struct start *start)
+static void welcome(struct tnr_worker *worker,
+		    const struct tnr_wire_welcome *head)
 {
-	if (start->tls)
-		start_tls(&worker->link, start->tls);
-	tnr_link_begin(&worker->link, TNR_FRAME_WELCOME, &start->welcome,
-		       sizeof(start->welcome));
+	tnr_link_begin(&worker->link, TNR_FRAME_WELCOME, head, sizeof(*head));
 	tnr_machine_encode(&worker->machine, &worker->link.out);
 	tnr_link_end(&worker->link);
 }
@@ -140,7 +128,8 @@ void tnr_worker_main(int socket, int control)
 {
 	struct tnr_op dismissal = { .done = dismissed };
 	struct tnr_worker *worker = &this_worker;
-	struct start start;
+	struct tnr_worker_setup setup;
+	struct tnr_tls *tls;
 	int signals;
 
 	prctl(PR_SET_NAME, "tnr-worker");
@@ -151,13 +140,15 @@ void tnr_worker_main(int socket, int control)
 	tnr_link_init(&worker->link, worker->loop, socket);
 
 	signals = tnr_catch_signals((const int[]){ TNR_DISMISS_SIGNAL, 0 });
-	if (signals < 0 || !read_setup(worker, &start))
+	if (signals < 0 || !read_setup(worker, &setup, &tls))
 		tnr_worker_give_up(worker, "the worker cannot start");
-	confine(worker, start.service);
-	welcome(worker, &start);
+	confine(worker, setup.service);
+	if (tls)
+		start_tls(&worker->link, tls);
+	welcome(worker, &setup.welcome);
 	tnr_loop_poll(worker->loop, &dismissal, signals, POLLIN);
 
-	if (start.service == TNR_SERVICE_HOST)
+	if (setup.service == TNR_SERVICE_HOST)
 		tnr_service_serve(worker);
 	else
 		tnr_worker_serve(worker);
