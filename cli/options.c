@@ -2,6 +2,7 @@
 #include "cli/options.h"
 #include "lib/base/log.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 
@@ -93,15 +94,10 @@ int tnr_options_resolve(const struct tnr_options *options,
 		.server = given.server ? NULL : getenv("TNR_SERVER"),
 		.key_file = getenv("TNR_KEY_FILE"),
 	};
-	int error;
 
-	error = tnr_client_config_read(config,
-				       options->given[TNR_OPTION_CONFIG]);
-	if (error)
-		return error;
-	error = tnr_client_config_override(config, &inherited, "TNR_SERVER");
-	if (error)
-		return error;
+	if (tnr_client_config_read(config, options->given[TNR_OPTION_CONFIG]) ||
+	    tnr_client_config_override(config, &inherited, "TNR_SERVER"))
+		return -EINVAL;
 	return tnr_client_config_override(config, &given, "--server");
 }
 

@@ -48,34 +48,29 @@ static int probe(struct tnr_machine *machine)
 	return -1;
 }
 
-static int serve(const struct tnr_options *options)
+/* Both of these take @settings over. */
+static int serve(const struct tnr_options *options,
+		 struct tnr_settings *settings)
 {
 	static struct tnr_machine machine;
-	struct tnr_settings settings;
-	int socket;
+	int socket =
+		tnr_net_listen(settings->listen,
+			       !settings->clients.count && !options->insecure);
 
-	if (tnr_settings_read(&settings, options))
-		return EXIT_FAILURE;
-	socket = tnr_net_listen(settings.listen,
-				!settings.clients.count && !options->insecure);
 	if (socket < 0 || probe(&machine)) {
-		tnr_settings_free(&settings);
+		tnr_settings_free(settings);
 		return EXIT_FAILURE;
 	}
 
 	raise_file_limit();
 	tnr_loop_report_fallback();
-	return tnr_listener_run(socket, &machine, options, &settings);
+	return tnr_listener_run(socket, &machine, options, settings);
 }
 
-static int check_config(const struct tnr_options *options)
+static int print_settings(struct tnr_settings *settings)
 {
-	struct tnr_settings settings;
-
-	if (tnr_settings_read(&settings, options))
-		return EXIT_FAILURE;
-	tnr_settings_print(&settings, stdout);
-	tnr_settings_free(&settings);
+	tnr_settings_print(settings, stdout);
+	tnr_settings_free(settings);
 	return tnr_finish_output(EXIT_SUCCESS);
 }
 
@@ -91,8 +86,9 @@ int main(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 }
 	};
-	int (*action)(const struct tnr_options *options) = serve;
 	struct tnr_options options = { 0 };
+	struct tnr_settings settings;
+	bool only_check = false;
 	int option;
 
 	tnr_log_init("tnr-gpud");
@@ -103,10 +99,8 @@ int main(int argc, char **argv)
 	while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
 		switch (option) {
 		case 't':
-			action = check_config;
-			options.config = optarg;
-			break;
 		case 'c':
+			only_check |= option == 't';
 			options.config = optarg;
 			break;
 		case 'l':
@@ -133,6 +127,8 @@ int main(int argc, char **argv)
 		tnr_log("unexpected argument '%s'; see --help", argv[optind]);
 		return EXIT_USAGE;
 	}
-	tnr_options_find_config(&options);
-	return action(&options);
+	if (tnr_settings_read(&settings, &options))
+		return EXIT_FAILURE;
+	return only_check ? print_settings(&settings) :
+			    serve(&options, &settings);
 }

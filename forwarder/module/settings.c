@@ -8,12 +8,6 @@
 
 #define EXIT_USAGE 2
 
-struct arguments {
-	struct tnr_client_config given;
-	const char *path;
-	bool only_check;
-};
-
 static const char usage[] =
 	"Usage: tnr-forwarder [OPTION...]\n"
 	"\n"
@@ -35,37 +29,6 @@ static void misused(void)
 	exit(EXIT_USAGE);
 }
 
-static void take_option(struct arguments *arguments, int option)
-{
-	switch (option) {
-	case 'C':
-	case 'c':
-		arguments->only_check |= option == 'C';
-		arguments->path = optarg;
-		break;
-	case 's':
-		arguments->given.server = optarg;
-		break;
-	case 'k':
-		arguments->given.key_file = optarg;
-		break;
-	case 'm':
-		arguments->given.metrics = optarg;
-		break;
-	case 'v':
-		tnr_log_verbose = true;
-		break;
-	case 'V':
-		puts("tnr-forwarder " TNR_VERSION);
-		exit(EXIT_SUCCESS);
-	case 'h':
-		fputs(usage, stdout);
-		exit(EXIT_SUCCESS);
-	default:
-		misused();
-	}
-}
-
 void tnr_settings_read(struct tnr_client_config *config, int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -79,24 +42,52 @@ void tnr_settings_read(struct tnr_client_config *config, int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{}
 	};
-	struct arguments arguments = { 0 };
+	struct tnr_client_config given = { 0 };
+	const char *path = NULL;
+	bool only_check = false;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1)
-		take_option(&arguments, option);
+	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
+		switch (option) {
+		case 'C':
+		case 'c':
+			only_check |= option == 'C';
+			path = optarg;
+			break;
+		case 's':
+			given.server = optarg;
+			break;
+		case 'k':
+			given.key_file = optarg;
+			break;
+		case 'm':
+			given.metrics = optarg;
+			break;
+		case 'v':
+			tnr_log_verbose = true;
+			break;
+		case 'V':
+			puts("tnr-forwarder " TNR_VERSION);
+			exit(EXIT_SUCCESS);
+		case 'h':
+			fputs(usage, stdout);
+			exit(EXIT_SUCCESS);
+		default:
+			misused();
+		}
+	}
 	if (optind < argc)
 		misused();
 
-	if (tnr_client_config_read(config, arguments.path))
+	if (tnr_client_config_read(config, path))
 		exit(EXIT_FAILURE);
-	if (tnr_client_config_override(config, &arguments.given,
-				       "the command line"))
+	if (tnr_client_config_override(config, &given, "the command line"))
 		exit(EXIT_USAGE);
 	if (!config->server) {
 		tnr_log("no server is named: run 'tnr-vgpu attach HOST', or give --server");
 		exit(EXIT_USAGE);
 	}
-	if (arguments.only_check) {
+	if (only_check) {
 		tnr_config_print(tnr_client_sections, config, stdout);
 		exit(tnr_finish_output(EXIT_SUCCESS));
 	}

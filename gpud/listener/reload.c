@@ -83,15 +83,13 @@ static void replace_settings(struct tnr_listener *listener,
 
 void tnr_reload(struct tnr_listener *listener)
 {
-	struct tnr_options *options = &listener->options;
 	bool draining = listener->socket < 0;
 	struct tnr_settings settings;
 
 	if (!draining)
 		tnr_notify("RELOADING=1\nMONOTONIC_USEC=%llu",
 			   tnr_now() / TNR_US);
-	tnr_options_find_config(options);
-	if (tnr_settings_read(&settings, options))
+	if (tnr_settings_read(&settings, &listener->options))
 		tnr_log("not reloaded: the old settings and keys stay in force");
 	else
 		replace_settings(listener, &settings);

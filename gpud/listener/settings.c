@@ -167,19 +167,15 @@ static int apply_options(struct tnr_settings *settings,
 	return -EINVAL;
 }
 
-void tnr_options_find_config(struct tnr_options *options)
+int tnr_settings_read(struct tnr_settings *settings,
+		      struct tnr_options *options)
 {
+	int error;
+
 	/* A file that we may not read must not pass for one without keys. */
 	if (!options->config &&
 	    (!access(TNR_DEFAULT_CONFIG, F_OK) || errno != ENOENT))
 		options->config = TNR_DEFAULT_CONFIG;
-}
-
-int tnr_settings_read(struct tnr_settings *settings,
-		      const struct tnr_options *options)
-{
-	int error;
-
 	*settings = (struct tnr_settings){ 0 };
 	error = tnr_config_read(sections, settings, options->config);
 	if (!error)

@@ -37,12 +37,12 @@ struct tnr_settings {
 	struct tnr_config_items clients;
 };
 
-/* Falls back on the default file, unless that is known not to exist. */
-void tnr_options_find_config(struct tnr_options *options);
-
-/* Returns 0, or logs what is wrong and leaves nothing to free. */
+/*
+ * Without a file in @options it sets the default one there, unless that is known
+ * not to exist. Returns 0, or logs what is wrong and leaves nothing to free.
+ */
 int tnr_settings_read(struct tnr_settings *settings,
-		      const struct tnr_options *options);
+		      struct tnr_options *options);
 void tnr_settings_print(const struct tnr_settings *settings, FILE *out);
 void tnr_settings_free(struct tnr_settings *settings);
 
