@@ -43,7 +43,7 @@ static bool server_is_usable(const struct tnr_client_config *config)
 static bool load_module(void)
 {
 	if (tnr_exists(TNR_MODULE_FOLDER) ||
-	    tnr_execute("modprobe", "tnr_vgpu", NULL))
+	    tnr_execute("modprobe", "tnr_vgpu"))
 		return true;
 	tnr_log("cannot load the module: %s", tnr_module_advice());
 	return false;
@@ -169,8 +169,7 @@ static bool wait_for_gpus(struct tnr_forwarder *forwarder,
 
 static bool enable_service(void)
 {
-	if (tnr_execute("systemctl", "--quiet", "enable", TNR_FORWARDER_UNIT,
-			NULL))
+	if (tnr_execute("systemctl", "--quiet", "enable", TNR_FORWARDER_UNIT))
 		return true;
 	tnr_log("the settings are saved, but " TNR_FORWARDER_UNIT
 		" cannot be enabled: have this machine run 'modprobe tnr_vgpu' and tnr-forwarder at boot");
@@ -185,7 +184,7 @@ static bool start_service(void)
 	}
 	if (!enable_service())
 		return false;
-	if (tnr_execute("systemctl", "restart", TNR_FORWARDER_UNIT, NULL))
+	if (tnr_execute("systemctl", "restart", TNR_FORWARDER_UNIT))
 		return true;
 	tnr_log("the forwarder did not start; " SEE_LOG);
 	return false;
@@ -278,7 +277,7 @@ static int detach(int argc, char **argv)
 	if (!may_interrupt(&forwarder, &options))
 		return EXIT_FAILURE;
 	if (has_systemd() && !tnr_execute("systemctl", "--quiet", "disable",
-					  "--now", TNR_FORWARDER_UNIT, NULL))
+					  "--now", TNR_FORWARDER_UNIT))
 		return EXIT_FAILURE;
 
 	tnr_forwarder_forget(&forwarder);

@@ -61,7 +61,7 @@ static bool show_to_system(const char *version)
 {
 	if (!tnr_replace_file(LOADER_CONFIG, LOADER_LINE, strlen(LOADER_LINE),
 			      0644) ||
-	    !tnr_execute("ldconfig", "-X", NULL) || !link_smi())
+	    !tnr_execute("ldconfig", "-X") || !link_smi())
 		return false;
 	warn_if_shadowed(TNR_DRIVER_FILE_SMI, version);
 	warn_if_shadowed(TNR_DRIVER_FILE_NVML, version);
@@ -75,7 +75,7 @@ static bool hide_from_system(void)
 		return tnr_cannot("remove", SMI_LINK);
 	if (unlink(LOADER_CONFIG))
 		return errno == ENOENT || tnr_cannot("remove", LOADER_CONFIG);
-	return tnr_execute("ldconfig", "-X", NULL);
+	return tnr_execute("ldconfig", "-X");
 }
 
 static bool is_trusted(const struct tnr_server *server,

@@ -6,14 +6,11 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <spawn.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define MAX_WORDS 8
 
 void tnr_print_hex(char *text, const void *bytes, size_t size)
 {
@@ -46,18 +43,12 @@ bool tnr_needs_root(const char *command)
 	return true;
 }
 
-bool tnr_execute(const char *program, ...)
+bool tnr_execute_words(char **words)
 {
+	const char *program = words[0];
 	tnr_scoped char *in_sbin = tnr_format("/sbin/%s", program);
-	char *words[MAX_WORDS + 1] = { (char *)program };
-	va_list arguments;
 	int status;
 	pid_t pid;
-
-	va_start(arguments, program);
-	for (int i = 1; i < MAX_WORDS && words[i - 1]; i++)
-		words[i] = va_arg(arguments, char *);
-	va_end(arguments);
 
 	fflush(stdout);
 	errno = posix_spawnp(&pid, program, NULL, NULL, words, environ);

@@ -19,7 +19,8 @@ bool tnr_cannot(const char *verb, const char *path);
 bool tnr_needs_root(const char *command);
 
 /* Runs a program from PATH or /sbin. Returns whether it succeeded. */
-bool tnr_execute(const char *program, ...) __attribute__((sentinel));
+#define tnr_execute(...) tnr_execute_words((char *[]){ __VA_ARGS__, NULL })
+bool tnr_execute_words(char **words);
 
 /* What to do about a module that is not loaded. */
 const char *tnr_module_advice(void);

@@ -8,14 +8,11 @@
  * links of their own, and may open a node at any time; the loss of this link
  * alone must not disturb them.
  */
-#include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
 #include "forwarder/module/node_sync.h"
 #include "forwarder/module/sessions.h"

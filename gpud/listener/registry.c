@@ -3,6 +3,7 @@
 #include "gpud/listener/listener.h"
 
 #include <errno.h>
+#include <openssl/crypto.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -11,13 +12,7 @@ static bool same_key(const struct tnr_peer *a, const struct tnr_peer *b)
 	return !strcmp(a->policy.name, b->policy.name);
 }
 
-static bool same_cookie(const uint8_t *a, const uint8_t *b)
-{
-	/* No early exit, so that the time taken gives nothing away. */
-	return !((tnr_get64(a, 0) ^ tnr_get64(b, 0)) |
-		 (tnr_get64(a, 8) ^ tnr_get64(b, 8)));
-}
-
+/* The time that it takes must give no cookie away. */
 static void pass_on(struct tnr_peer *asker,
 		    const struct tnr_broker_request *request, int answer)
 {
@@ -25,7 +20,8 @@ static void pass_on(struct tnr_peer *asker,
 
 	TAILQ_FOREACH(peer, &asker->listener->working, entry)
 		if (same_key(peer, asker) &&
-		    same_cookie(peer->cookie, request->ticket.cookie))
+		    !CRYPTO_memcmp(peer->cookie, request->ticket.cookie,
+				   sizeof(peer->cookie)))
 			tnr_broker_send(peer->control, request,
 					sizeof(*request), answer);
 }

@@ -6,9 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
-#include <poll.h>
-#include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,10 +25,10 @@ static struct {
 void tnr_service_prepare(const struct tnr_machine *machine)
 {
 	for (int id = 0; id < TNR_DRIVER_FILE_COUNT; id++) {
-		char *path = tnr_driver_file_find(id, machine->driver_version);
+		tnr_scoped char *path =
+			tnr_driver_file_find(id, machine->driver_version);
 
 		files[id] = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-		free(path);
 	}
 	/* The first use of OpenSSL reads its configuration. */
 	sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);

@@ -43,12 +43,10 @@ static int start_escape(struct tnr_plan *plan, uint32_t node)
 	const struct tnr_row *row =
 		tnr_abi_row(plan->abi, TNR_ABI_ESCAPE, _IOC_NR(plan->request));
 	bool on_ctl = node == TNR_NODE_CTL;
-	const struct tnr_field *fields;
 
 	if (!row || _IOC_TYPE(plan->request) != NV_IOCTL_MAGIC ||
 	    !(row->flags & (on_ctl ? TNR_ROW_ON_CTL : TNR_ROW_ON_GPU)))
 		return -EINVAL;
-	fields = row->fields;
 
 	if (row->id == NV_ESC_RM_ALLOC && size == NV_SHORT_ALLOC_SIZE)
 		plan->status_at = NV_SHORT_ALLOC_STATUS_AT;
@@ -59,7 +57,7 @@ static int start_escape(struct tnr_plan *plan, uint32_t node)
 		plan->status_at = row->status_at;
 
 	plan->row = row;
-	add_piece(plan, size, fields);
+	add_piece(plan, size, row->fields);
 	return 0;
 }
 

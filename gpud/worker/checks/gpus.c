@@ -8,7 +8,6 @@
 #include "gpud/worker/worker.h"
 #include "lib/abi/nvidia.h"
 
-#include <errno.h>
 #include <linux/ioctl.h>
 
 #define ID_SIZE sizeof(uint32_t)
