@@ -102,17 +102,11 @@ bool tnr_flush_to_disk(const char *path)
 	return flushed;
 }
 
-static bool make_parent(const char *path)
-{
-	tnr_scoped char *copy = tnr_format("%s", path);
-
-	return tnr_make_folders(dirname(copy));
-}
-
 bool tnr_replace_file(const char *path, const void *data, size_t size,
 		      mode_t mode)
 {
 	tnr_scoped char *draft = tnr_format("%s.XXXXXX", path);
+	tnr_scoped char *copy = tnr_format("%s", path);
 	struct stat status;
 	bool done;
 	int fd;
@@ -121,7 +115,7 @@ bool tnr_replace_file(const char *path, const void *data, size_t size,
 		tnr_log("cannot replace %s: it is not a regular file", path);
 		return false;
 	}
-	if (!make_parent(path))
+	if (!tnr_make_folders(dirname(copy)))
 		return false;
 	fd = mkostemp(draft, O_CLOEXEC);
 	if (fd < 0)

@@ -8,7 +8,6 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,12 +17,7 @@
 
 void tnr_random(void *bytes, size_t size)
 {
-	ssize_t result;
-
-	do
-		result = getrandom(bytes, size, 0);
-	while (result < 0 && errno == EINTR);
-	if (result != (ssize_t)size) {
+	if (getentropy(bytes, size)) {
 		tnr_log("cannot get random bytes: %s", strerror(errno));
 		abort();
 	}

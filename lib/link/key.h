@@ -18,7 +18,7 @@ struct tnr_transcript {
 	uint8_t nonce[TNR_NONCE_SIZE];
 };
 
-/* Fit for secrets. Ends the process if the kernel gives none. */
+/* At most 256 bytes, fit for secrets. Ends the process if there are none. */
 void tnr_random(void *bytes, size_t size);
 
 /* A file holds 64 hex digits. Returns NULL, or what is wrong with it. */
