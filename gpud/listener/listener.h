@@ -97,8 +97,8 @@ int tnr_spawn_worker(struct tnr_peer *peer, const struct tnr_key *psk);
 /* reload.c: reads the settings again, and dismisses workers that they forbid. */
 void tnr_reload(struct tnr_listener *listener);
 
-/* metrics.c */
-void tnr_listener_collect(FILE *out, void *listener);
+/* metrics.c: @context is the listener. */
+void tnr_listener_collect(FILE *out, void *context);
 void tnr_usage_add(struct tnr_usage *usage, const struct tnr_peer *peer);
 
 /* registry.c: answers the worker's requests. */

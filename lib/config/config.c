@@ -319,7 +319,8 @@ int tnr_config_read(const struct tnr_config_section *sections, void *settings,
 		return 0;
 
 	copy = tnr_format("%s", path);
-	parser.folder = folder = realpath(dirname(copy), NULL);
+	folder = realpath(dirname(copy), NULL);
+	parser.folder = folder;
 	text = tnr_zalloc(MAX_FILE_SIZE + 2);
 	return load(path, text) ?: parse(&parser, text);
 }

@@ -146,11 +146,11 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 	else if (key->type == TNR_CONFIG_NUMBERS ?
 			 !parse_numbers(key, text, value) :
 			 !parse_number(key, text, value))
-		problem = advice = describe_number(key);
-	if (!problem)
+		advice = describe_number(key);
+	if (!problem && !advice)
 		return 0;
 	tnr_log("%s: %s cannot be '%.200s': %s", origin, key->name, text,
-		problem);
+		problem ?: advice);
 	return -EINVAL;
 }
 
