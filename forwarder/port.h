@@ -55,11 +55,25 @@ struct tnr_memory {
 	/* The core's own mapping: always writable, and it never waits. */
 	uint8_t *view;
 	uint64_t pages;
+	/* BORROWED: as @view, in its place for the first and the last page. */
+	uint8_t *edges[2];
 	/* The core's. */
 	void *owner;
 };
 
 #define TNR_LOSS_WRITE_SIZE 16
+
+/* A page that is pinned in place, and a page of the core's. */
+struct tnr_transfer {
+	struct tnr_memory *memory;
+	uint64_t page;
+	uint8_t *copy;
+	/*
+	 * NULL to fill @copy from the page. Otherwise 64 masks, each with a bit
+	 * for those of 64 bytes that are to be stored from @copy to the page.
+	 */
+	const uint64_t *masks;
+};
 
 /* ---- Calls ---- */
 
@@ -79,8 +93,15 @@ enum tnr_registration_kind {
 	 */
 	TNR_REGISTRATION_REMAPPED,
 	/*
-	 * New memory whose view is the application's own pages. protect() and
-	 * tnr_session_unmapped() do not apply to it.
+	 * It was private memory of at least three pages. The first and the last
+	 * may hold other things too, and so are pinned in place. Memory with the
+	 * same content and access NONE has replaced the pages between them,
+	 * until give_back(). tnr_session_unmapped() does not apply to it.
+	 */
+	TNR_REGISTRATION_BORROWED,
+	/*
+	 * All of it is pinned in place: the view is the application's own pages.
+	 * protect() and tnr_session_unmapped() do not apply to such pages.
 	 */
 	TNR_REGISTRATION_PINNED,
 	/* It lies inside memory that this session has, REMAPPED or not. */
@@ -103,7 +124,7 @@ struct tnr_registration {
 	struct tnr_memory *memory;
 	/* KNOWN: where the range starts in @memory. */
 	uint64_t first_page;
-	/* REMAPPED: false promises that all of it is zero. */
+	/* REMAPPED, BORROWED: false promises that all of it is zero. */
 	bool has_content;
 };
 
@@ -133,6 +154,8 @@ struct tnr_call {
 	/* For an open, the core sets the ticket before it finishes. */
 	struct tnr_file_name file;
 	uint32_t request;
+	/* Tells the calling thread from the others of its process. */
+	uint32_t thread;
 	uint64_t argument;
 	/* Optional: the first bytes at @argument, valid until the core returns. */
 	const void *head;
@@ -173,10 +196,19 @@ struct tnr_port_ops {
 	 * Sets the access to pages, and wakes the threads that wait for them:
 	 * one that still lacks its access faults again. On return no CPU has
 	 * more than @access. Returns true if I/O that began earlier may still
-	 * write to one of the pages.
+	 * write to one of the pages, or with NONE, read one.
 	 */
 	bool (*protect)(struct tnr_port *port, struct tnr_memory *memory,
 			uint64_t first, uint64_t count, enum tnr_access access);
+	/* Makes all of @transfers at one instant, as the application sees it. */
+	void (*transfer)(struct tnr_port *port,
+			 const struct tnr_transfer *transfers, size_t count);
+	/*
+	 * Makes BORROWED memory the application's own again, with the content
+	 * that the view has, or that the application stores meanwhile. Threads
+	 * that wait for it go on. memory_destroy() follows at once.
+	 */
+	void (*give_back)(struct tnr_port *port, struct tnr_memory *memory);
 	/*
 	 * Says what to do with @memory when the session fails, or the
 	 * forwarder dies: store the TNR_LOSS_WRITE_SIZE bytes of @loss_write at

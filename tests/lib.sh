@@ -113,6 +113,17 @@ sim_stop() {
 	gpud_stop "${1:-TERM}"
 }
 
+# on_new_sim COMMAND...: in tests/ports, runs it against a simulator of its own,
+# which takes its settings from the environment.
+on_new_sim() {
+	sim_start || return
+	if [[ $TNR_PORT == preload ]]; then
+		"$TNR_BIN/tnr-vgpu" run --server "$TNR_SERVER" -- "$@"
+	else
+		forwarder-ctl restart && "$@"
+	fi
+}
+
 end_test_script() {
 	local status=$?
 

@@ -17,7 +17,8 @@
  * Memory travels in batches: any number of frames that change it, and then a
  * COMMIT. A batch is a consistent snapshot, and the receiver must not let a
  * part of it be seen before the parts that it may depend on. A sender writes
- * each batch without a pause, and gpud starts none while one is half received.
+ * each batch without a break, and gpud starts none while one is half received.
+ * While the GPU is at work, gpud may hold batches back, and the SUBMITs behind.
  * docs/architecture.md gives the reasons.
  */
 #ifndef TNR_WIRE_H
@@ -118,8 +119,13 @@ enum tnr_frame_type {
 	TNR_FRAME_WRITE, /* tnr_wire_write, and its bytes */
 	TNR_FRAME_SUBMIT, /* tnr_wire_submit */
 	TNR_FRAME_PEEK, /* tnr_wire_word; answered by WORD */
-	TNR_FRAME_PAUSE, /* tnr_wire_ioctl, and pieces */
+	TNR_FRAME_PROTECT, /* tnr_wire_ioctl, and pieces */
 	TNR_FRAME_REWRITE, /* tnr_wire_write, and the words that are new */
+	TNR_FRAME_FLAGLESS_PATCH, /* a PATCH that the GPU may see in part */
+	TNR_FRAME_KEEP, /* tnr_wire_pages of zeros, to watch without end */
+	TNR_FRAME_UNKEEP, /* tnr_wire_pages that were kept, and may go STALE */
+	TNR_FRAME_TURN, /* empty; see tnr_wire_turn */
+	TNR_FRAME_TURN_END, /* empty */
 
 	/* To the client. */
 	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
@@ -130,6 +136,9 @@ enum tnr_frame_type {
 	TNR_FRAME_STALE, /* tnr_wire_pages that are watched no more */
 	TNR_FRAME_LOST, /* tnr_wire_pages that cannot be fetched */
 	TNR_FRAME_WORD, /* tnr_wire_word */
+	TNR_FRAME_TURN_GRANT, /* tnr_wire_turn */
+	TNR_FRAME_IDLE, /* tnr_wire_idle */
+	TNR_FRAME_CLOCK, /* tnr_wire_clock */
 
 	/* To the client, ahead of WELCOME and outside TLS. */
 	TNR_FRAME_CHALLENGE = 0x300, /* TNR_NONCE_SIZE random bytes */
@@ -177,9 +186,9 @@ struct tnr_wire_open {
  * RM_CONTROLs on the same file. Each runs once the ioctl, and the queries
  * before it, have succeeded.
  *
- * A PAUSE is the control FIFO_DISABLE_CHANNELS, which also enables them again.
- * It has run before the next frame is taken, and has no reply: if it fails, the
- * connection ends.
+ * A PROTECT is UVM_MAP_EXTERNAL_ALLOCATION, over a mapping that may be in use.
+ * It runs with the channels paused, before the next frame is taken, and has no
+ * reply: if it fails, the connection ends.
  */
 struct tnr_wire_ioctl {
 	uint32_t tag, file, request;
@@ -198,10 +207,8 @@ struct tnr_wire_reply {
 #define TNR_REGION_FLAGS 0x1
 /* Holds a doorbell. It is never fetched. */
 #define TNR_REGION_USERMODE 0x2
-/* Starts as zeros, and is watched for ever: the client cannot fault on it. */
-#define TNR_REGION_PINNED 0x4
-/* With USERMODE: gpud sends its count of memory errors as a WORD. */
-#define TNR_REGION_ERRORS 0x8
+/* With USERMODE: gpud sends its count of memory errors as a WORD, and CLOCK. */
+#define TNR_REGION_ERRORS 0x4
 
 /* Creates zeroed memory, or with a @file, maps that UVM file at @address. */
 struct tnr_wire_region {
@@ -238,6 +245,8 @@ struct tnr_wire_commit {
 #define TNR_FETCH_QUICK 0x4
 /* Nothing depends on these pages being seen, so one look for each batch will do. */
 #define TNR_FETCH_FLAGLESS 0x8
+/* Watch and push them until UNKEEP. None of them may be watched yet. */
+#define TNR_FETCH_KEEP 0x10
 
 /*
  * Asks for pages, and for gpud to watch them: for @lease_us microseconds, or
@@ -271,10 +280,34 @@ struct tnr_wire_word {
 	uint64_t offset;
 };
 
-/* Stores @put, and then @submit_token to the doorbell of region @usermode. */
+/*
+ * Stores @put, and rings @channel's doorbell in the region @usermode. @fence,
+ * unless its region is 0, is the last thing that the channel will write: once
+ * the word has that value, all of the channel's work is done.
+ */
 struct tnr_wire_submit {
-	struct tnr_wire_word put;
-	uint32_t usermode, submit_token;
+	struct tnr_wire_word put, fence;
+	uint32_t client, channel, usermode, reserved;
+};
+
+/*
+ * From TURN to TURN_END the GPU does not run, so that the CPU may write managed
+ * memory. The grant follows a batch of all that the GPU has written.
+ */
+struct tnr_wire_turn {
+	/* Not 0 if work is waiting for the turn's end. */
+	uint32_t paused, reserved;
+};
+
+/* The work of so many SUBMITs is done. Sent only while pages are kept. */
+struct tnr_wire_idle {
+	uint32_t submits, reserved;
+};
+
+/* The GPU's clock, in nanoseconds. */
+struct tnr_wire_clock {
+	uint32_t region, reserved;
+	uint64_t time;
 };
 
 #endif

@@ -30,6 +30,9 @@ enum awaited {
 	AWAIT_OPEN,
 	AWAIT_BORROW,
 	AWAIT_IOCTL,
+	/* For the memory that it registers; for what it has unregistered. */
+	AWAIT_UPLOAD,
+	AWAIT_RETURN,
 };
 
 struct named_fd {
@@ -59,6 +62,9 @@ struct pending {
 	uint64_t addresses[TNR_MAX_PIECES];
 	struct named_fd fds[2 * TNR_MAX_FIELDS];
 	unsigned int fd_count;
+	/* From the answer on: a bit for each piece that it has changed. */
+	unsigned int changed;
+	int result;
 };
 
 static struct pending *new_pending(struct tnr_calls *calls,
@@ -213,7 +219,8 @@ static void send_ioctl(struct pending *pending)
 	/* The driver may read any shared memory, or wait for queued work. */
 	tnr_regions_send(calls->regions);
 	tnr_prefetch_free(&calls->answers);
-	if (!pending->refused && pending->call->file.node == TNR_NODE_CTL)
+	if (calls->connection->hints && !pending->refused &&
+	    pending->call->file.node == TNR_NODE_CTL)
 		tnr_prefetch_choose(&pending->prefetch,
 				    tnr_rm_objects(calls->rm), &exchange->plan,
 				    exchange->wire.file);
@@ -275,27 +282,37 @@ static void trace(const struct pending *pending, int result)
 		tnr_log("%s", line);
 }
 
-/* Ends an ioctl whose plan holds the answer, in the pieces that @changed names. */
-static void conclude(struct pending *pending, int result, unsigned int changed)
+static void deliver(struct pending *pending)
 {
-	struct tnr_plan *plan = &pending->exchange.plan;
+	const struct tnr_plan *plan = &pending->exchange.plan;
 	struct tnr_write writes[TNR_MAX_PIECES];
-	uint32_t status = tnr_plan_status(plan);
 	unsigned int count = 0;
 
-	if (!pending->refused)
-		tnr_rm_after(pending->calls->rm, &pending->exchange,
-			     !result && !status);
-	changed |= status != tnr_plan_status(plan);
-
-	trace(pending, result);
+	trace(pending, pending->result);
 	for (unsigned int i = 0; i < pending->loaded; i++)
-		if (changed >> i & 1)
+		if (pending->changed >> i & 1)
 			writes[count++] =
 				(struct tnr_write){ pending->addresses[i],
 						    plan->pieces[i].data,
 						    plan->pieces[i].size };
-	finish(pending, result, writes, count);
+	finish(pending, pending->result, writes, count);
+}
+
+/* Ends an ioctl whose plan holds the answer, in the pieces that @changed names. */
+static void conclude(struct pending *pending, int result, unsigned int changed)
+{
+	struct tnr_plan *plan = &pending->exchange.plan;
+	uint32_t status = tnr_plan_status(plan);
+
+	if (!pending->refused)
+		tnr_rm_after(pending->calls->rm, &pending->exchange,
+			     !result && !status);
+	pending->changed = changed | (status != tnr_plan_status(plan));
+	pending->result = result;
+	if (tnr_rm_is_moving(&pending->exchange))
+		pending->awaited = AWAIT_RETURN;
+	else
+		deliver(pending);
 }
 
 static void advance(struct pending *pending)
@@ -369,6 +386,7 @@ void tnr_calls_ioctl(struct tnr_calls *calls, struct tnr_call *call)
 
 	pending->exchange.wire.tag = pending->tag;
 	pending->exchange.wire.request = call->request;
+	pending->exchange.thread = call->thread;
 	pending->addresses[0] = call->argument;
 	pending->refused = tnr_plan_start(plan, calls->connection->abi,
 					  call->file.node, call->request);
@@ -413,6 +431,8 @@ static void memory_registered(struct pending *pending, int error)
 
 	if (status)
 		finish_with_status(pending, status);
+	else if (tnr_rm_is_moving(&pending->exchange))
+		pending->awaited = AWAIT_UPLOAD;
 	else
 		advance(pending);
 }
@@ -486,12 +506,14 @@ int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame)
 	pending = tnr_map_get(&calls->pending, reply->tag);
 	if (!pending)
 		return tnr_files_preopened(calls->files, reply);
-	if (pending->awaited == AWAIT_CALLER_OP)
+	if (pending->awaited == AWAIT_CALLER_OP ||
+	    pending->awaited >= AWAIT_UPLOAD)
 		return -EPROTO;
 
 	calls->connection->active = true;
-	calls->connection->round_trip = tnr_min(calls->connection->round_trip,
-						tnr_now() - pending->started);
+	calls->connection->round_trip =
+		tnr_min(calls->connection->round_trip ?: TNR_FOREVER,
+			tnr_now() - pending->started);
 	if (pending->awaited == AWAIT_IOCTL)
 		return ioctl_done(pending, -(int)reply->error, frame);
 	if (reply->error)
@@ -501,6 +523,21 @@ int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame)
 	else
 		borrowed(pending);
 	return 0;
+}
+
+void tnr_calls_poll(struct tnr_calls *calls)
+{
+	for (size_t i = calls->pending.count; i--;) {
+		struct pending *pending = calls->pending.entries[i].value;
+
+		if (pending->awaited < AWAIT_UPLOAD ||
+		    tnr_rm_is_moving(&pending->exchange))
+			continue;
+		if (pending->awaited == AWAIT_UPLOAD)
+			advance(pending);
+		else
+			deliver(pending);
+	}
 }
 
 void tnr_calls_release(struct tnr_calls *calls, uint64_t file)

@@ -22,6 +22,9 @@ void tnr_calls_resume(struct tnr_calls *calls, struct tnr_call *call,
 		      int error);
 void tnr_calls_release(struct tnr_calls *calls, uint64_t file);
 
+/* Goes on with the calls that have waited for memory to move. */
+void tnr_calls_poll(struct tnr_calls *calls);
+
 /* Returns 0, or -EPROTO. */
 int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame);
 

@@ -22,10 +22,12 @@ struct tnr_connection {
 	struct tnr_port *port;
 	struct tnr_link link;
 	const struct tnr_abi *abi;
+	/* Whether libcuda's habits may be recognised. */
+	bool hints;
 
 	struct tnr_pace pace;
 	uint64_t now;
-	/* The quickest call, which tells the link's delay. */
+	/* The quickest call, which tells the link's delay; 0 before the first. */
 	uint64_t round_trip;
 	/* Something happened in this turn that makes more likely to follow. */
 	bool active;

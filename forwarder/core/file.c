@@ -63,7 +63,8 @@ void tnr_files_preopen(struct tnr_files *files, uint32_t node)
 	struct tnr_wire_open open = { .node = node };
 	struct preopened *preopened;
 
-	if (!tnr_hint_reopens(node) || tnr_map_get(&files->preopened, node))
+	if (!files->connection->hints || !tnr_hint_reopens(node) ||
+	    tnr_map_get(&files->preopened, node))
 		return;
 	open.tag = open.file = tnr_new_id(files->connection);
 	tnr_link_send(&files->connection->link, TNR_FRAME_OPEN, &open,

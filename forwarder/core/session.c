@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The core as a port sees it, and its loop. */
 #include "forwarder/core/call.h"
+#include "forwarder/libcuda/hints.h"
 #include "lib/link/dial.h"
 #include "lib/base/log.h"
 
@@ -69,7 +70,7 @@ int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 
 	tnr_link_allow_pump(&connection->link);
 	tnr_pace_init(&connection->pace);
-	connection->round_trip = TNR_FOREVER;
+	connection->hints = tnr_hints_apply(connection->abi);
 	connection->now = tnr_now();
 	made->files = tnr_files_create(connection);
 	made->rm = tnr_rm_create(connection, &made->regions);
@@ -160,9 +161,17 @@ static int handle_frames(struct tnr_session *session)
 	uint32_t type;
 	int error = 0;
 
-	while (!error &&
-	       (type = tnr_link_next(&session->connection.link, &frame)))
+	while (!error) {
+		type = tnr_regions_next_deferred(session->regions, &frame);
+		if (!type) {
+			type = tnr_link_next(&session->connection.link, &frame);
+			if (!type)
+				break;
+			if (tnr_regions_defer(session->regions, type, frame))
+				continue;
+		}
 		error = handle_frame(session, type, &frame);
+	}
 	return error;
 }
 
@@ -208,7 +217,6 @@ static void run_one_turn(struct tnr_session *session)
 	struct tnr_connection *connection = &session->connection;
 	struct tnr_link *link = &connection->link;
 	uint64_t timeout;
-	bool polling;
 	int error;
 
 	connection->now = tnr_now();
@@ -219,21 +227,13 @@ static void run_one_turn(struct tnr_session *session)
 	if (link->error)
 		return;
 
-	polling = tnr_regions_poll(session->regions);
-	polling |= tnr_rm_track_gets(session->rm);
+	timeout = tnr_regions_poll(session->regions,
+				   tnr_rm_track_gets(session->rm));
+	tnr_calls_poll(session->calls);
 	tnr_link_beat(link, connection->now,
 		      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
 	tnr_link_push(link);
 
-	if (connection->active) {
-		tnr_regions_trap_doorbells(session->regions, false);
-		connection->pace.active_at = connection->now = tnr_now();
-		connection->active = false;
-	}
-	/* Until the doorbells are trapped, only polling finds a launch. */
-	polling |= tnr_rm_has_channels(session->rm) &&
-		   !tnr_pace_at_rest(&connection->pace, connection->now);
-	timeout = tnr_pace_timeout(&connection->pace, connection->now, polling);
 	if (timeout)
 		sleep_for(session, timeout);
 	else if (!tnr_loop_run(session->loop, 0) && !tnr_link_poll(link))

@@ -3,51 +3,66 @@
 #include "forwarder/libcuda/hints.h"
 #include "lib/abi/nvidia.h"
 
+#define SEEN_BRANCH 580
 #define COPY_BUFFER_PAGES 512
+#define SEMAPHORE_ATTR                                                        \
+	(NV_COHERENCY_CACHED << NV_ATTR_COHERENCY_SHIFT | NV_ATTR_IN_SYSTEM | \
+	 NV_ATTR_NONCONTIGUOUS | NV_ATTR_SMALL_PAGES)
+
+bool tnr_hints_apply(const struct tnr_abi *abi)
+{
+	return tnr_env_is("TNR_HINTS", "1") ||
+	       (!tnr_env_is("TNR_HINTS", "0") &&
+		tnr_abi_branch(abi) == SEEN_BRANCH);
+}
 
 /*
- * libcuda keeps its semaphores in cached system memory. What the application
- * gets of that class is write-combined, or has a place of its choosing. Of
+ * libcuda keeps its semaphores in small pages of cached system memory. What the
+ * application gets of that class is write-combined, or has other attributes. Of
  * libcuda's own, only the pool of progress counters may be cached by the GPU.
  */
 enum tnr_memory_use tnr_hint_memory_use(const void *params)
 {
+	uint32_t attr = tnr_get32(params, NV_MEMORY_ATTR_AT);
 	uint32_t attr2 = tnr_get32(params, NV_MEMORY_ATTR2_AT);
 
-	if (tnr_get32(params, NV_MEMORY_ATTR_AT) >> NV_ATTR_COHERENCY_SHIFT ==
-	    NV_COHERENCY_WRITE_COMBINE)
+	if (attr >> NV_ATTR_COHERENCY_SHIFT == NV_COHERENCY_WRITE_COMBINE)
 		return TNR_USE_WRITE_COMBINED;
-	if (attr2 & (NV_ATTR2_32BIT_POINTER | NV_ATTR2_FIXED_NUMA_NODE))
+	if (attr != SEMAPHORE_ATTR)
 		return TNR_USE_UNKNOWN;
-	return (attr2 & NV_ATTR2_GPU_CACHEABLE) == NV_ATTR2_GPU_CACHEABLE_YES ?
-		       TNR_USE_COUNTERS :
-		       TNR_USE_SEMAPHORES;
+	if (attr2 == (NV_ATTR2_NO_ZBC | NV_ATTR2_GPU_CACHEABLE_YES))
+		return TNR_USE_COUNTERS;
+	return attr2 == (NV_ATTR2_NO_ZBC | NV_ATTR2_GPU_CACHEABLE_NO) ?
+		       TNR_USE_SEMAPHORES :
+		       TNR_USE_UNKNOWN;
 }
 
 /*
- * The application's write-combined memory is allocated as the pushbuffer is, and
- * the GPU writes to it. Only a channel's very first commands are sure to be
- * libcuda's own.
+ * The application's write-combined memory is allocated as the pushbuffer is, but
+ * only libcuda can write a channel's first commands. The checkpoint code's lone
+ * channel has a small buffer, which holds data too.
  */
-bool tnr_hint_is_pushbuffer(enum tnr_memory_use use, bool first_commands)
+bool tnr_hint_is_pushbuffer(const struct tnr_object *channel,
+			    enum tnr_memory_use use, uint64_t pages)
 {
-	return use == TNR_USE_WRITE_COMBINED && first_commands;
+	return use == TNR_USE_WRITE_COMBINED && pages >= COPY_BUFFER_PAGES &&
+	       channel->parent &&
+	       channel->parent->class_id == KEPLER_CHANNEL_GROUP_A;
 }
 
-static void note_region(struct tnr_copy_buffer_search *search,
+static void note_region(struct tnr_copy_buffers *found,
 			const struct tnr_new_region *region)
 {
-	struct tnr_copy_buffers *found = &search->found;
 	/* One of another size takes the place, and is never confirmed. */
 	uint32_t id = region->pages == COPY_BUFFER_PAGES ? region->id :
 							   UINT32_MAX;
 
-	if (region->use == TNR_USE_WRITE_COMBINED) {
-		search->ambiguous |= found->upload != 0;
+	if (region->use == TNR_USE_WRITE_COMBINED && found->upload)
+		found->upload = found->download = UINT32_MAX;
+	else if (region->use == TNR_USE_WRITE_COMBINED)
 		found->upload = id;
-	} else if (region->registered && found->upload && !found->download) {
+	else if (region->registered && found->upload && !found->download)
 		found->download = id;
-	}
 }
 
 /*
@@ -57,31 +72,26 @@ static void note_region(struct tnr_copy_buffer_search *search,
  * would mean waiting for the other half, and the halves would never overlap.
  *
  * They are allocated as the application's buffers are. What tells them apart is
- * that libcuda makes them after a context's channels and before its debugger
- * object, when the application cannot yet use that context. Another thread could
- * allocate for another context meanwhile; then neither buffer is trusted.
+ * that a thread makes them between a context's last channel and its debugger
+ * object, and so while it is inside libcuda.
  */
 struct tnr_copy_buffers
-tnr_hint_copy_buffers(struct tnr_copy_buffer_search *search,
+tnr_hint_copy_buffers(struct tnr_map *searches, uint32_t thread,
 		      const struct tnr_plan *plan,
 		      const struct tnr_new_region *region)
 {
 	const struct tnr_row *class_row =
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC) ? plan->inner : NULL;
+	struct tnr_copy_buffers *found = tnr_map_get(searches, thread);
 	struct tnr_copy_buffers confirmed = { 0 };
 
 	if (class_row && class_row->flags & TNR_ROW_CHANNEL) {
-		/* With an upload buffer found, this is another context's. */
-		*search = (struct tnr_copy_buffer_search){
-			.expected = true,
-			.ambiguous = search->ambiguous || search->found.upload
-		};
-	} else if (class_row && class_row->id == GT200_DEBUGGER) {
-		if (!search->ambiguous)
-			confirmed = search->found;
-		*search = (struct tnr_copy_buffer_search){ 0 };
-	} else if (region->id && search->expected) {
-		note_region(search, region);
+		free(tnr_map_put(searches, thread, tnr_zalloc(sizeof(*found))));
+	} else if (found && class_row && class_row->id == GT200_DEBUGGER) {
+		confirmed = *found;
+		free(tnr_map_remove(searches, thread));
+	} else if (found && region->id) {
+		note_region(found, region);
 	}
 	return confirmed;
 }

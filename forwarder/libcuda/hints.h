@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * All that is known of libcuda's habits, beyond the driver's ABI. This part only
- * gives hints: it sends nothing and changes nothing.
+ * gives hints: it sends nothing and changes nothing. A hint may choose speed, but
+ * never a value, so each is either harmless if wrong, or is checked.
  */
 #ifndef TNR_HINTS_H
 #define TNR_HINTS_H
@@ -9,6 +10,9 @@
 #include "lib/abi/machine.h"
 #include "lib/abi/object.h"
 #include "uapi/tnr_wire.h"
+
+/* On the driver branches where these habits have been seen, or by TNR_HINTS. */
+bool tnr_hints_apply(const struct tnr_abi *abi);
 
 /* Starts the name of its pool of IPC events: semaphores with one writer each. */
 #define TNR_HINT_IPC_EVENT_FILE "cuda.shm."
@@ -32,18 +36,13 @@ enum tnr_memory_use {
 /* For the parameters of NV01_MEMORY_SYSTEM. */
 enum tnr_memory_use tnr_hint_memory_use(const void *params);
 
-/* Whether memory in which a channel's commands lie is a pushbuffer. */
-bool tnr_hint_is_pushbuffer(enum tnr_memory_use use, bool first_commands);
+/* Whether the memory in which @channel's first commands lie is a pushbuffer. */
+bool tnr_hint_is_pushbuffer(const struct tnr_object *channel,
+			    enum tnr_memory_use use, uint64_t pages);
 
 /* Regions by id, or 0. */
 struct tnr_copy_buffers {
 	uint32_t upload, download;
-};
-
-/* Starts as zeros. */
-struct tnr_copy_buffer_search {
-	bool expected, ambiguous;
-	struct tnr_copy_buffers found;
 };
 
 struct tnr_new_region {
@@ -52,9 +51,12 @@ struct tnr_new_region {
 	bool registered;
 };
 
-/* Takes each ioctl that succeeded, and the region that it made, or zeros. */
+/*
+ * Takes each ioctl that succeeded, and the region that it made, or zeros.
+ * @searches starts as zeros, and has values to free.
+ */
 struct tnr_copy_buffers
-tnr_hint_copy_buffers(struct tnr_copy_buffer_search *search,
+tnr_hint_copy_buffers(struct tnr_map *searches, uint32_t thread,
 		      const struct tnr_plan *plan,
 		      const struct tnr_new_region *region);
 

@@ -10,6 +10,7 @@
 #include "forwarder/module/process.h"
 #include "forwarder/module/trace.h"
 #include "lib/base/log.h"
+#include "lib/pages/page.h"
 
 static void fail(struct tnr_port *port)
 {
@@ -62,7 +63,23 @@ static void trace(struct tnr_port *port, const char *line)
 	tnr_trace_line(tnr_process_of(port)->options.pid, line);
 }
 
+static void transfer(struct tnr_port *port tnr_unused,
+		     const struct tnr_transfer *each, size_t count)
+{
+	for (; count--; each++) {
+		uint8_t *page = each->memory->view + each->page * TNR_PAGE_SIZE;
+
+		if (!each->masks)
+			tnr_page->copy(each->copy, page);
+		for (size_t i = 0; each->masks && i < TNR_PAGE_LINES; i++)
+			tnr_page->merge(page + i * TNR_LINE_SIZE,
+					each->copy + i * TNR_LINE_SIZE,
+					each->masks[i]);
+	}
+}
+
 static const struct tnr_port_ops port_ops = {
+	.transfer = transfer,
 	.caller_op = tnr_module_caller_op,
 	.finish = tnr_module_finish,
 	.memory_create = tnr_module_memory_create,

@@ -11,6 +11,7 @@
 #include "forwarder/preload/memory/guard.h"
 #include "forwarder/preload/memory/pin.h"
 #include "lib/base/log.h"
+#include "lib/pages/page.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -73,7 +74,23 @@ static void port_set_asleep(struct tnr_port *port tnr_unused, bool asleep)
 	tnr_request_set_asleep(asleep);
 }
 
+static void transfer(struct tnr_port *port tnr_unused,
+		     const struct tnr_transfer *each, size_t count)
+{
+	for (; count--; each++) {
+		uint8_t *page = each->memory->view + each->page * TNR_PAGE_SIZE;
+
+		if (!each->masks)
+			tnr_page->copy(each->copy, page);
+		for (size_t i = 0; each->masks && i < TNR_PAGE_LINES; i++)
+			tnr_page->merge(page + i * TNR_LINE_SIZE,
+					each->copy + i * TNR_LINE_SIZE,
+					each->masks[i]);
+	}
+}
+
 static const struct tnr_port_ops port_ops = {
+	.transfer = transfer,
 	.caller_op = tnr_call_caller_op,
 	.finish = tnr_call_finish,
 	.memory_create = tnr_memory_create,

@@ -43,6 +43,9 @@ void tnr_driver_unmap(void *address, size_t size);
  */
 void tnr_driver_ring(void *usermode, uint32_t submit_token);
 
+/* The GPU's clock in nanoseconds, from such a region that is not in BAR1. */
+uint64_t tnr_driver_clock(const void *usermode);
+
 /*
  * Does what the driver's poll does, without waiting: returns POLLIN, POLLHUP
  * or 0, and consumes an event that carries no data.

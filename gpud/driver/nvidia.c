@@ -179,6 +179,18 @@ void tnr_driver_ring(void *usermode, uint32_t submit_token)
 	__builtin_ia32_sfence();
 }
 
+uint64_t tnr_driver_clock(const void *usermode)
+{
+	const volatile uint32_t *words = usermode;
+	uint32_t high, low;
+
+	do {
+		high = words[NV_USERMODE_TIME_HIGH / sizeof(*words)];
+		low = words[NV_USERMODE_TIME_LOW / sizeof(*words)];
+	} while (high != words[NV_USERMODE_TIME_HIGH / sizeof(*words)]);
+	return (uint64_t)high << 32 | low;
+}
+
 int tnr_driver_poll(int fd)
 {
 	struct pollfd wanted = { .fd = fd, .events = POLLIN };

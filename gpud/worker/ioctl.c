@@ -220,12 +220,12 @@ static void map_armed_file(struct tnr_request *request)
 		return;
 	file = named_file(request,
 			  tnr_get32(plan->pieces[0].data, mapping.fd_at));
-	region = tnr_real_region_new(
-		request->ioctl.region,
-		request->ioctl.region_flags & ~TNR_REGION_PINNED,
-		file && file->node == TNR_NODE_CTL ? TNR_BACKING_SYSTEM :
-						     TNR_BACKING_DEVICE,
-		mapping.pages);
+	region = tnr_real_region_new(request->ioctl.region,
+				     request->ioctl.region_flags,
+				     file && file->node == TNR_NODE_CTL ?
+					     TNR_BACKING_SYSTEM :
+					     TNR_BACKING_DEVICE,
+				     mapping.pages);
 	if (!region || !file ||
 	    tnr_driver_map(file->fd, &base, mapping.pages * TNR_PAGE_SIZE,
 			   mapping.writable)) {
@@ -239,6 +239,23 @@ static void map_armed_file(struct tnr_request *request)
 	region->base = base;
 	region->writable = mapping.writable;
 	request->mapped = region;
+}
+
+/* The GPU host's bus may carry atomics, but they do not reach the client. */
+static void hide_host_atomics(const struct tnr_plan *plan, uint32_t command,
+			      size_t answer_size)
+{
+	uint8_t *answer = tnr_plan_control(plan, command, answer_size);
+
+	if (tnr_plan_control(plan, command,
+			     NV_ATOMICS_QUESTION_SIZE + answer_size)) {
+		if (tnr_get32(answer, 0) !=
+		    NV2080_CTRL_CMD_BUS_PCIE_ATOMICS_CAPTYPE_SYSMEM)
+			return;
+		answer += NV_ATOMICS_QUESTION_SIZE;
+	}
+	if (answer)
+		memset(answer, 0, answer_size);
 }
 
 static void call_driver(struct tnr_request *request)
@@ -281,6 +298,13 @@ void tnr_ioctl_run(struct tnr_request *request)
 	if (!request->error && tnr_plan_status(plan) == NV_OK) {
 		request->succeeded = true;
 		tnr_gpus_filter(request);
+		hide_host_atomics(plan,
+				  NV2080_CTRL_CMD_BUS_GET_PCIE_REQ_ATOMICS_CAPS,
+				  NV_ATOMICS_CAPS_SIZE);
+		hide_host_atomics(
+			plan,
+			NV2080_CTRL_CMD_BUS_GET_PCIE_SUPPORTED_GPU_ATOMICS,
+			NV_ATOMICS_OPS_SIZE);
 		tnr_client_track(request);
 		map_armed_file(request);
 	}

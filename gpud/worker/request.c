@@ -159,6 +159,7 @@ int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
 	if (!request || admit_queries(request, frame))
 		return -EPROTO;
 
+	tnr_channels_note_call(worker, &request->plan);
 	request->job.run = run_ioctl;
 	if (request->admitted)
 		tnr_pool_run(&worker->pool, &request->job);
@@ -181,8 +182,10 @@ static void finish_ioctl(struct tnr_request *request)
 	if (request->mapped) {
 		tnr_real_region_add(request->worker, request->mapped);
 		/* libcuda takes the first count that it reads as its base. */
-		if (request->ioctl.region_flags & TNR_REGION_ERRORS)
+		if (request->ioctl.region_flags & TNR_REGION_ERRORS) {
 			tnr_send_error_counts(request->worker);
+			tnr_send_clocks(request->worker);
+		}
 	}
 	if (request->registered)
 		tnr_real_region_put(request->registered);
@@ -202,20 +205,21 @@ static void free_request(struct tnr_request *request)
 	}
 }
 
-int tnr_request_pause(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_request_protect(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	struct tnr_request *request = read_request(worker, frame);
-	char reason[100];
+	char reason[120];
 
 	if (!request || !request->admitted ||
-	    !tnr_plan_control(&request->plan,
-			      NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, 0))
+	    !tnr_plan_uvm(&request->plan, UVM_MAP_EXTERNAL_ALLOCATION))
 		return -EPROTO;
+	/* The driver ends the old mapping before it makes the new. */
+	tnr_channels_pause(worker);
 	tnr_ioctl_run(request);
 	if (!request->succeeded) {
 		snprintf(
 			reason, sizeof(reason),
-			"the driver cannot pause channels for strict order: error %d, status %#x",
+			"the driver cannot make a buffer read-only for the GPU: error %d, status %#x",
 			-request->error, tnr_plan_status(&request->plan));
 		tnr_worker_give_up(worker, reason);
 	}

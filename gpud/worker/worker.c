@@ -8,15 +8,60 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* The GPU runs, unless the CPU's writes have yet to land or are being made. */
+static void run_channels(struct tnr_worker *worker)
+{
+	if (!worker->batch_open && !worker->held.frame_count &&
+	    !worker->cpu_has_turn)
+		tnr_channels_run(worker);
+}
+
+static int switch_turn(struct tnr_worker *worker, bool to_cpu)
+{
+	struct tnr_wire_turn grant = { 0 };
+
+	if (worker->cpu_has_turn == to_cpu)
+		return -EPROTO;
+	worker->cpu_has_turn = to_cpu;
+	if (!to_cpu)
+		return 0;
+	grant.paused = tnr_channels_pause(worker);
+	tnr_send_changes_back(worker);
+	tnr_link_send(&worker->link, TNR_FRAME_TURN_GRANT, &grant,
+		      sizeof(grant));
+	return 0;
+}
+
+/* What must have happened before a frame of @type is taken. */
+static int prepare_for(struct tnr_worker *worker, uint32_t type)
+{
+	switch (type) {
+	case TNR_FRAME_PATCH:
+	case TNR_FRAME_FLAGLESS_PATCH:
+	case TNR_FRAME_COMMIT:
+		run_channels(worker);
+		return 0;
+	case TNR_FRAME_WRITE:
+	case TNR_FRAME_REWRITE:
+	case TNR_FRAME_SUBMIT:
+		/* One doorbell will do for several of these. */
+		break;
+	case TNR_FRAME_PING:
+	case TNR_FRAME_PEEK:
+	case TNR_FRAME_FETCH:
+	case TNR_FRAME_FORGET:
+		run_channels(worker);
+		break;
+	default:
+		tnr_receive_held(worker);
+		run_channels(worker);
+	}
+	return worker->batch_open ? -EPROTO : 0;
+}
+
 static int handle_frame(struct tnr_worker *worker, uint32_t type,
 			struct tnr_reader *frame)
 {
-	if (type != TNR_FRAME_WRITE && type != TNR_FRAME_REWRITE &&
-	    type != TNR_FRAME_SUBMIT)
-		tnr_receive_held_submit(worker);
-	if (worker->batch_open && type != TNR_FRAME_PATCH &&
-	    type != TNR_FRAME_COMMIT)
-		return -EPROTO;
 	/* Only a further fetch can share the batch that answers one. */
 	if (worker->fresh_pages &&
 	    (type != TNR_FRAME_FETCH ||
@@ -24,12 +69,15 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		tnr_send_changes_back(worker);
 		tnr_link_push(&worker->link);
 	}
+	if (prepare_for(worker, type))
+		return -EPROTO;
 
 	switch (type) {
 	case TNR_FRAME_PING:
 		return 0;
 	case TNR_FRAME_PATCH:
-		return tnr_receive_patch(worker, frame);
+	case TNR_FRAME_FLAGLESS_PATCH:
+		return tnr_receive_patch(worker, type, frame);
 	case TNR_FRAME_COMMIT:
 		return tnr_receive_commit(worker, frame);
 	case TNR_FRAME_OPEN:
@@ -39,23 +87,29 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		return tnr_file_close(worker, frame);
 	case TNR_FRAME_IOCTL:
 		return tnr_request_ioctl(worker, frame);
-	case TNR_FRAME_PAUSE:
-		return tnr_request_pause(worker, frame);
+	case TNR_FRAME_PROTECT:
+		return tnr_request_protect(worker, frame);
 	case TNR_FRAME_REGION:
 		return tnr_real_region_create(worker, frame);
 	case TNR_FRAME_REGION_END:
 		return tnr_real_region_end(worker, frame);
 	case TNR_FRAME_FETCH:
 		return tnr_lease_fetch(worker, frame);
+	case TNR_FRAME_KEEP:
+		return tnr_lease_keep(worker, frame);
 	case TNR_FRAME_FORGET:
-		return tnr_lease_forget(worker, frame);
+	case TNR_FRAME_UNKEEP:
+		return tnr_lease_forget(worker, type, frame);
 	case TNR_FRAME_WRITE:
 	case TNR_FRAME_REWRITE:
 		return tnr_receive_write(worker, type, frame);
 	case TNR_FRAME_SUBMIT:
-		return tnr_receive_submit(worker, frame);
+		return tnr_channels_submit(worker, frame);
 	case TNR_FRAME_PEEK:
 		return tnr_receive_peek(worker, frame);
+	case TNR_FRAME_TURN:
+	case TNR_FRAME_TURN_END:
+		return switch_turn(worker, type == TNR_FRAME_TURN);
 	default:
 		return -EPROTO;
 	}
@@ -89,7 +143,6 @@ static bool handle_frames(struct tnr_worker *worker)
 		}
 		active |= type != TNR_FRAME_PING && type != TNR_FRAME_PEEK;
 	}
-	tnr_receive_held_submit(worker);
 	return active;
 }
 
@@ -123,15 +176,22 @@ static void sleep_for(struct tnr_worker *worker, uint64_t timeout)
 
 static void run_one_turn(struct tnr_worker *worker)
 {
+	bool active, polling = false;
 	uint64_t timeout;
-	bool active;
 
 	worker->now = tnr_now();
 	active = handle_frames(worker);
 	if (!worker->batch_open) {
+		tnr_receive_held_if_due(worker);
+		run_channels(worker);
 		active |= report(worker);
 		active |= tnr_send_back_poll(worker);
+		/* A snapshot may have paused them. */
+		run_channels(worker);
+		polling = tnr_send_idle(worker) || worker->held.frame_count;
 	}
+	if (worker->now >= worker->clock_at)
+		tnr_send_clocks(worker);
 	tnr_file_repoll(worker);
 	tnr_link_beat(&worker->link, worker->now,
 		      TNR_SERVER_PATIENCE_SECONDS * TNR_SECOND);
@@ -139,9 +199,10 @@ static void run_one_turn(struct tnr_worker *worker)
 
 	if (active)
 		worker->pace.active_at = worker->now = tnr_now();
-	timeout = tnr_pace_timeout(&worker->pace, worker->now,
-				   tnr_watch_set_count(&worker->watched) ||
-					   worker->repoll_at);
+	timeout = tnr_pace_timeout(
+		&worker->pace, worker->now,
+		polling || tnr_watch_set_count(&worker->watched) ||
+			worker->repoll_at);
 	if (timeout)
 		sleep_for(worker, timeout);
 	else if (!tnr_loop_run(worker->loop, 0) &&

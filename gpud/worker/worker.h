@@ -3,7 +3,7 @@
  * A worker serves one client process.
  *
  * Its main thread owns the link, the regions and the table of files, and never
- * waits for the driver, but to close a file or pause channels. Calls that may
+ * waits for the driver, but to close a file or for channel.h. Calls that may
  * block are jobs, which other threads run.
  * A job holds references to all that it uses, and touches nothing else but the
  * set of root clients, which has a lock.
@@ -12,6 +12,7 @@
 #define TNR_WORKER_H
 
 #include "gpud/broker.h"
+#include "gpud/worker/channel.h"
 #include "gpud/worker/checks/objects.h"
 #include "gpud/worker/pool.h"
 #include "lib/abi/plan.h"
@@ -92,6 +93,15 @@ struct tnr_request {
 	uint64_t alias;
 };
 
+/* The client's batches that wait for the GPU to stand still. */
+struct tnr_held {
+	/* Each is a struct tnr_frame and a PATCH. */
+	struct tnr_buffer frames;
+	uint32_t frame_count, batches, last_pages;
+	/* When the first came, and when another is no longer expected. */
+	uint64_t since, quiet_at;
+};
+
 struct tnr_worker {
 	const struct tnr_abi *abi;
 	struct tnr_machine machine;
@@ -122,14 +132,19 @@ struct tnr_worker {
 	unsigned int collisions;
 	struct tnr_watch_set watched;
 	uint32_t fresh_pages;
+	/* The count of SUBMITs in the last IDLE; when CLOCK is next due. */
+	uint32_t idle_submits;
+	uint64_t clock_at;
 
 	/* The client's batches. */
-	struct tnr_landing landing;
+	struct tnr_held held;
 	bool batch_open;
 	uint32_t batches, unacked_pages;
 	struct tnr_delta last_commands;
-	/* Held back, in case the next frame moves the same ring further. */
-	struct tnr_wire_submit submit;
+
+	struct tnr_channels channels;
+	/* The CPU has its turn with managed memory. */
+	bool cpu_has_turn;
 };
 
 /* Handlers of frames return 0, or -EPROTO for one that breaks the protocol. */
@@ -161,7 +176,7 @@ void tnr_file_repoll(struct tnr_worker *worker);
 struct tnr_request *tnr_request_new(struct tnr_worker *worker, uint32_t type,
 				    uint32_t tag);
 int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame);
-int tnr_request_pause(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_request_protect(struct tnr_worker *worker, struct tnr_reader *frame);
 /* Sends the reply, and frees @request. */
 void tnr_request_finish(struct tnr_request *request);
 
@@ -201,32 +216,45 @@ int tnr_real_region_end(struct tnr_worker *worker, struct tnr_reader *frame);
 struct tnr_real_region *tnr_real_region_find(struct tnr_worker *worker,
 					     uint32_t id, uint64_t first,
 					     uint64_t count);
+/* The place of @size bytes, which start and end on a word; or NULL. */
+volatile uint32_t *tnr_real_region_words(struct tnr_worker *worker, uint32_t id,
+					 uint64_t offset, uint64_t size,
+					 bool write);
 struct tnr_watch *tnr_real_region_watch(struct tnr_worker *worker,
 					struct tnr_real_region *region,
 					uint32_t page, enum tnr_lane lane);
 void tnr_real_region_unwatch(struct tnr_worker *worker,
 			     struct tnr_watch *watch);
 
-/* apply.c: from the CPU to the GPU */
-int tnr_receive_patch(struct tnr_worker *worker, struct tnr_reader *frame);
+/* receive.c: from the CPU to the GPU */
+int tnr_receive_patch(struct tnr_worker *worker, uint32_t type,
+		      struct tnr_reader *frame);
 int tnr_receive_commit(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_receive_write(struct tnr_worker *worker, uint32_t type,
 		      struct tnr_reader *frame);
-int tnr_receive_submit(struct tnr_worker *worker, struct tnr_reader *frame);
-void tnr_receive_held_submit(struct tnr_worker *worker);
 int tnr_receive_peek(struct tnr_worker *worker, struct tnr_reader *frame);
+/* Lands the batches that are held: now, or once that is cheap or overdue. */
+void tnr_receive_held(struct tnr_worker *worker);
+void tnr_receive_held_if_due(struct tnr_worker *worker);
+bool tnr_receive_holds(const struct tnr_worker *worker, uint32_t region,
+		       uint32_t first, uint32_t count);
 
 /* lease.c */
+int tnr_lease_keep(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame);
-int tnr_lease_forget(struct tnr_worker *worker, struct tnr_reader *frame);
+int tnr_lease_forget(struct tnr_worker *worker, uint32_t type,
+		     struct tnr_reader *frame);
 /* Tells the client of the leases that were closed, and drops their watches. */
 void tnr_lease_end_closed(struct tnr_worker *worker);
 /* Ends the leases of pages that are better not compared. */
 void tnr_lease_end_costly(struct tnr_worker *worker);
 
-/* publish.c: from the GPU to the CPU. These return whether a batch went. */
+/* send.c: from the GPU to the CPU. These return whether a batch went. */
 bool tnr_send_changes_back(struct tnr_worker *worker);
 bool tnr_send_back_poll(struct tnr_worker *worker);
 void tnr_send_error_counts(struct tnr_worker *worker);
+void tnr_send_clocks(struct tnr_worker *worker);
+/* Returns whether an IDLE has yet to become due. */
+bool tnr_send_idle(struct tnr_worker *worker);
 
 #endif

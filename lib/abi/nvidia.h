@@ -59,6 +59,7 @@
 #define RM_USER_SHARED_DATA 0xde
 #define NV20_SUBDEVICE_0 0x2080
 #define GT200_DEBUGGER 0x83de
+#define KEPLER_CHANNEL_GROUP_A 0xa06c
 
 /* A class's low byte tells its kind, in every generation. */
 #define NV_CLASS_KIND_MASK 0xff
@@ -98,6 +99,8 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
 #define NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS 0x2080110b
 #define NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE 0x20801218
+#define NV2080_CTRL_CMD_BUS_GET_PCIE_REQ_ATOMICS_CAPS 0x20801829
+#define NV2080_CTRL_CMD_BUS_GET_PCIE_SUPPORTED_GPU_ATOMICS 0x2080182a
 #define NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2 0x20802096
 #define NV906F_CTRL_GET_CLASS_ENGINEID 0x906f0101
 #define NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN 0xc36f0108
@@ -224,10 +227,18 @@ struct nv_share_policy {
 #define NV_ATTR_COHERENCY_SHIFT 29
 #define NV_COHERENCY_CACHED 1
 #define NV_COHERENCY_WRITE_COMBINE 2
-#define NV_ATTR2_GPU_CACHEABLE 0xc
+#define NV_ATTR_SMALL_PAGES 0x800000
+#define NV_ATTR_NONCONTIGUOUS 0x8000000
+#define NV_ATTR_IN_SYSTEM 0x2000000
+#define NV_ATTR2_NO_ZBC 0x1
 #define NV_ATTR2_GPU_CACHEABLE_YES 0x4
-#define NV_ATTR2_32BIT_POINTER 0x40
-#define NV_ATTR2_FIXED_NUMA_NODE 0x80
+#define NV_ATTR2_GPU_CACHEABLE_NO 0x8
+
+/* ctrl2080bus.h: from branch 570 on, queries about atomics say whose first */
+#define NV_ATOMICS_QUESTION_SIZE 8
+#define NV_ATOMICS_CAPS_SIZE 4
+#define NV_ATOMICS_OPS_SIZE 104
+#define NV2080_CTRL_CMD_BUS_PCIE_ATOMICS_CAPTYPE_SYSMEM 0
 
 /* ctrl0000unix.h: where the controls that export objects list them */
 #define NV_EXPORT_OBJECT_AT 12
@@ -319,6 +330,42 @@ struct nv_channel_params {
 #define NV_OPCODE_EXTENDED_BASE 4
 #define NV_ENTRY_EXTENDED_BASE(entry) (((entry) >> 8 & 0x1ffff) << 40)
 
+/* clc86f.h: the header before a method's arguments, and the host's methods */
+#define NV_HEADER_OPCODE(header) ((header) >> 29)
+#define NV_HEADER_COUNT(header) ((header) >> 16 & 0x1fff)
+#define NV_HEADER_SUBCHANNEL(header) ((header) >> 13 & 7)
+#define NV_HEADER_METHOD(header) (((header)&0xfff) * 4)
+#define NVC56F_DMA_SEC_OP_INC_METHOD 1
+#define NVC56F_DMA_SEC_OP_NON_INC_METHOD 3
+#define NVC56F_DMA_SEC_OP_IMMD_DATA_METHOD 4
+#define NVC56F_DMA_SEC_OP_ONE_INC 5
+#define NVC56F_NON_STALL_INTERRUPT 0x20
+#define NVC56F_SEM_ADDR_LO 0x5c
+#define NVC56F_SEM_ADDR_HI 0x60
+#define NVC56F_SEM_PAYLOAD_LO 0x64
+#define NVC56F_SEM_EXECUTE 0x6c
+#define NV_SEM_OPERATION 7
+#define NV_SEM_AFTER_IDLE 0x100000
+#define NVC56F_SEM_EXECUTE_OPERATION_RELEASE 1
+#define NVC56F_SEM_EXECUTE_OPERATION_ACQ_CIRC_GEQ 3
+#define NV_FIRST_ENGINE_METHOD 0x100
+
+/* cla06fsubch.h: the engine behind a subchannel is fixed */
+#define NVA06F_SUBCHANNEL_COMPUTE 1
+#define NVA06F_SUBCHANNEL_COPY_ENGINE 4
+
+/* clc7b5.h, clc7c0.h: each engine's semaphore is high, low and payload */
+#define NVC7B5_SET_SEMAPHORE_A 0x240
+#define NVC7B5_LAUNCH_DMA 0x300
+#define NV_COPY_SEMAPHORE_TYPE(launch) ((launch) >> 3 & 3)
+#define NVC7B5_LAUNCH_DMA_SEMAPHORE_TYPE_RELEASE_ONE_WORD_SEMAPHORE 1
+#define NVC7B5_LAUNCH_DMA_SEMAPHORE_TYPE_RELEASE_FOUR_WORD_SEMAPHORE 2
+#define NV_COPY_REDUCTION 0x80000
+#define NVC7C0_SET_REPORT_SEMAPHORE_A 0x1b00
+#define NVC7C0_SET_REPORT_SEMAPHORE_D 0x1b0c
+/* The operation, which is 0 for a release; and a reduction. */
+#define NV_REPORT_NO_RELEASE 0xb
+
 /* clc361.h: the usermode region */
 #define NV_USERMODE_TIME_LOW 0x80
 #define NV_USERMODE_TIME_HIGH 0x84
@@ -339,6 +386,14 @@ struct nv_notification {
 struct nv_uvm_range {
 	uint64_t base, length, offset;
 };
+
+/* uvm_types.h: UvmGpuMappingAttributes. Some follow the range, then a count. */
+struct nv_uvm_gpu_mapping {
+	uint8_t pad0[16];
+	uint32_t type, pad1[4];
+};
+
+#define NV_UVM_READ_ONLY 3
 
 /* UVM_MAP_EXTERNAL_ALLOCATION_PARAMS ends so, after an array that has grown. */
 struct nv_uvm_map_external_tail {

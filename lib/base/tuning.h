@@ -65,9 +65,6 @@
 #define TNR_SLOW_POLL_PERIOD (100 * TNR_US)
 /* After so many scans that found changes, stopping the writer is cheaper. */
 #define TNR_SNAPSHOT_ROUNDS 4
-/* Pinned pages cannot be stopped, so with few pages it is worth waiting. */
-#define TNR_PATIENT_ROUNDS 64
-#define TNR_FEW_PAGES 128
 /* So few moved pages are rescanned together, which finds a short pause. */
 #define TNR_RESCANNED_TOGETHER 8
 /* How many page scans may be spent on waiting for a pause, in one round. */
@@ -97,8 +94,11 @@
 #define TNR_MAX_QUICK_WRITTEN 256
 #define TNR_MAX_QUICK_LENT 512
 #define TNR_MAX_BULK_LENT 8192
-/* When to try again to close a page that I/O may still write. */
-#define TNR_BUSY_TERM (2 * TNR_MS)
+/* On a long link, a lease also outlasts the fetches that its user waits for. */
+#define TNR_TERM_ROUND_TRIPS 4
+/* When to try again to close a page that I/O holds; some I/O never lets go. */
+#define TNR_FIRST_BUSY_TERM (2 * TNR_MS)
+#define TNR_LAST_BUSY_TERM TNR_SECOND
 /* About a thread's wake-up: how long its page is kept for it, at first. */
 #define TNR_FIRST_GRACE (25 * TNR_US)
 /* The client keeps a record of each patch, so gpud acknowledges this often. */
@@ -106,6 +106,13 @@
 
 /* ---- Runs of faults ---- */
 
+/* So many recent faults are remembered: a few for each thread that copies. */
+#define TNR_WALKS 32
+/* Faults further apart than this start no walk, and a walk waits this long. */
+#define TNR_WALK_START_TIME (20 * TNR_MS)
+#define TNR_WALK_TIME TNR_SECOND
+/* A walk with longer steps, in pages, fetches only the pages that it hits. */
+#define TNR_DENSE_STEP 4
 /* In pages. A window and its twins still fit in a core's cache. */
 #define TNR_LONGEST_WINDOW 256
 /* So that gpud prepares one window while others are on the wire. */
@@ -121,11 +128,29 @@
 #define TNR_PAGE_WRITE_TIME (2 * TNR_US)
 /* How long a launch may wait for a writer to reach the end of its window. */
 #define TNR_WINDOW_PATIENCE TNR_MS
-/* Bounds the twins that the upload of newly registered memory needs. */
-#define TNR_UPLOAD_STEP_PAGES 4096
+
+/* ---- Pausing the GPU, which takes most of a millisecond ---- */
+
+/*
+ * A batch waits for the GPU to fall idle, or for others to share a pause with:
+ * until about when the next would have come, and no longer than launches bear.
+ */
+#define TNR_HOLD_QUIET_TIME (100 * TNR_US)
+#define TNR_HOLD_PAGE_TIME (4 * TNR_US)
+#define TNR_LONGEST_HOLD (4 * TNR_MS)
+/* The CPU's turn with managed memory, if the GPU is waiting: a few pauses. */
+#define TNR_TURN_TIME (2 * TNR_MS)
+/* It ends sooner if nothing is written for this long, which doubles if in vain. */
+#define TNR_FIRST_TURN_PATIENCE (100 * TNR_US)
+#define TNR_LAST_TURN_PATIENCE (64 * TNR_MS)
+/* A shorter rest of the GPU is not worth telling the client of. */
+#define TNR_IDLE_TIME TNR_MS
 
 /* ---- Channels ---- */
 
+/* How long the clock stands at rest after a read; longer if reads go on. */
+#define TNR_FIRST_CLOCK_TERM (32 * TNR_US)
+#define TNR_LAST_CLOCK_TERM TNR_MS
 /* Most of a pushbuffer is never used, so its faults map this much each. */
 #define TNR_PUSHBUFFER_STEP_PAGES 64
 /* Less is no launch, and would only spoil the copy of the last. */

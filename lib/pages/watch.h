@@ -18,12 +18,6 @@ enum tnr_lane {
 	TNR_LANES,
 };
 
-/* Little pinned memory is likely a mailbox, and is cheap to poll. */
-static inline enum tnr_lane tnr_pinned_lane(uint64_t pages)
-{
-	return pages <= 4 ? TNR_LANE_QUICK : TNR_LANE_PINNED;
-}
-
 struct tnr_watch {
 	TAILQ_ENTRY(tnr_watch) entry;
 	uint8_t *live, *twin;

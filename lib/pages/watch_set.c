@@ -78,11 +78,16 @@ void tnr_watch_set_remove(struct tnr_watch_set *set, struct tnr_watch *watch)
 	tnr_watch_give(&set->pool, watch);
 }
 
+static int scanned_lanes(const struct tnr_watch_set *set)
+{
+	return set->skip_pinned ? TNR_LANE_PINNED : TNR_LANES;
+}
+
 size_t tnr_watch_set_count(const struct tnr_watch_set *set)
 {
 	size_t count = 0;
 
-	for (int lane = 0; lane < TNR_LANES; lane++)
+	for (int lane = 0; lane < scanned_lanes(set); lane++)
 		count += set->counts[lane];
 	return count;
 }
@@ -212,25 +217,15 @@ static void rescan(struct tnr_watch_set *set)
 	restless->count = moving;
 }
 
-static bool is_worth_waiting(const struct tnr_watch_set *set)
-{
-	if (tnr_watch_set_count(set) > TNR_FEW_PAGES)
-		return false;
-	for (size_t i = 0; i < set->restless.count; i++)
-		if (!set->restless.items[i]->term ||
-		    set->restless.items[i]->fresh)
-			return true;
-	return false;
-}
-
-/* Leaves the pages that have changed at the front of @others, and counts them. */
+/* Makes restless those that have changed, and counts them. */
 static size_t scan_others(struct tnr_watch_set *set)
 {
 	struct tnr_watch_array *others = &set->others;
 	struct tnr_watch *watch;
+	size_t changed;
 
 	others->count = set->waiting.count = 0;
-	for (int lane = 0; lane < TNR_LANES; lane++) {
+	for (int lane = 0; lane < scanned_lanes(set); lane++) {
 		TAILQ_FOREACH(watch, &set->lanes[lane], entry) {
 			if (can_wait(watch))
 				tnr_watch_array_add(&set->waiting, watch);
@@ -241,7 +236,10 @@ static size_t scan_others(struct tnr_watch_set *set)
 
 	/* Streaming loads of a BAR are not ordered like the others. */
 	__builtin_ia32_mfence();
-	return scan(set, others->items, others->count);
+	changed = scan(set, others->items, others->count);
+	for (size_t i = 0; i < changed; i++)
+		tnr_watch_array_add(&set->restless, others->items[i]);
+	return changed;
 }
 
 bool tnr_watch_set_snapshot(struct tnr_watch_set *set)
@@ -249,21 +247,30 @@ bool tnr_watch_set_snapshot(struct tnr_watch_set *set)
 	struct tnr_watch_array *restless = &set->restless;
 
 	make_all_moved_restless(set);
-	for (int round = 1; round <= TNR_PATIENT_ROUNDS; round++) {
-		size_t changed;
-
+	for (int round = 0; round < TNR_SNAPSHOT_ROUNDS; round++) {
 		rescan(set);
-		changed = scan_others(set);
-		for (size_t i = 0; i < changed; i++)
-			tnr_watch_array_add(restless, set->others.items[i]);
-		if (!restless->count ||
-		    (round >= TNR_SNAPSHOT_ROUNDS && !is_worth_waiting(set)))
+		scan_others(set);
+		if (!restless->count)
 			break;
 	}
 
 	for (size_t i = 0; i < restless->count; i++)
 		restless->items[i]->restless = true;
 	return !restless->count;
+}
+
+bool tnr_watch_set_snapshot_from(struct tnr_watch_set *set,
+				 const uint8_t *copies)
+{
+	set->pass++;
+	for (size_t i = 0; i < set->restless.count; i++) {
+		struct tnr_watch *watch = set->restless.items[i];
+
+		tnr_page->diff(copies + i * TNR_PAGE_SIZE, watch->twin,
+			       watch->changes);
+		watch->skipped = set->pass;
+	}
+	return !scan_others(set);
 }
 
 static void glance_at_one(void *context, size_t index)
@@ -326,8 +333,8 @@ static void encode_one(void *context, size_t index)
 }
 
 void tnr_watch_set_send(struct tnr_watch_set *set, struct tnr_link *link,
-			struct tnr_watch *const *run, size_t count,
-			uint32_t region, uint32_t ack)
+			uint32_t type, struct tnr_watch *const *run,
+			size_t count, uint32_t region, uint32_t ack)
 {
 	struct tnr_wire_pages head = { region, run[0]->page, count, ack };
 	struct encoding encoding;
@@ -340,7 +347,7 @@ void tnr_watch_set_send(struct tnr_watch_set *set, struct tnr_link *link,
 		encoding.offsets[i] = size;
 		size += tnr_patch_size(run[i]->changes);
 	}
-	tnr_link_begin(link, TNR_FRAME_PATCH, &head, sizeof(head));
+	tnr_link_begin(link, type, &head, sizeof(head));
 	encoding.run = run;
 	encoding.start = tnr_buffer_reserve(&link->out, size);
 	tnr_helpers_run(&set->helpers, encode_one, &encoding, count,

@@ -23,6 +23,8 @@ struct tnr_watch_set {
 	struct tnr_watch_array moved;
 	struct tnr_watch_array restless, others, waiting;
 	uint32_t pass;
+	/* The GPU is idle, so the pinned lane has no writer, or no reader. */
+	bool skip_pinned;
 	/* The watches whose leases have ended, and when another may. */
 	struct tnr_watch_array closing;
 	uint64_t next_expiry;
@@ -39,6 +41,7 @@ struct tnr_watch *tnr_watch_set_add(struct tnr_watch_set *set,
 				    bool zero);
 void tnr_watch_set_fill(struct tnr_watch_set *set);
 void tnr_watch_set_remove(struct tnr_watch_set *set, struct tnr_watch *watch);
+/* Of the pages that a snapshot looks at. */
 size_t tnr_watch_set_count(const struct tnr_watch_set *set);
 
 static inline bool tnr_watch_set_is_all_quick(const struct tnr_watch_set *set)
@@ -66,11 +69,17 @@ void tnr_watch_set_suspect(struct tnr_watch_set *set, struct tnr_watch *watch);
  */
 bool tnr_watch_set_snapshot(struct tnr_watch_set *set);
 void tnr_watch_set_complete(struct tnr_watch_set *set);
+/*
+ * After a snapshot that failed, and with its result: takes @copies, which are of
+ * the restless pages at one instant, and makes restless all else that has moved.
+ */
+bool tnr_watch_set_snapshot_from(struct tnr_watch_set *set,
+				 const uint8_t *copies);
 
-/* Sends the changes of a run of @count pages as one PATCH. */
+/* Sends the changes of a run of @count pages as one frame of @type. */
 void tnr_watch_set_send(struct tnr_watch_set *set, struct tnr_link *link,
-			struct tnr_watch *const *run, size_t count,
-			uint32_t region, uint32_t ack);
+			uint32_t type, struct tnr_watch *const *run,
+			size_t count, uint32_t region, uint32_t ack);
 /* Forgets the changes, once they are sent. */
 void tnr_watch_set_clear(struct tnr_watch_set *set);
 

@@ -49,10 +49,27 @@ CONSTANTS = {
     "NV_MAP_FIXED": "DRF_DEF(OS33, _FLAGS, _MAP_FIXED, _ENABLE)",
     "NV_MAP_RESERVE_ON_UNMAP": "DRF_DEF(OS33, _FLAGS, _RESERVE_ON_UNMAP, _ENABLE)",
     "NV_MEMORY_ATTR2_AT": "offsetof(NV_MEMORY_ALLOCATION_PARAMS, attr2)",
-    "NV_ATTR2_GPU_CACHEABLE": "DRF_SHIFTMASK(NVOS32_ATTR2_GPU_CACHEABLE)",
+    "NV_ATTR_SMALL_PAGES": "DRF_DEF(OS32, _ATTR, _PAGE_SIZE, _4KB)",
+    "NV_ATTR_NONCONTIGUOUS": "DRF_DEF(OS32, _ATTR, _PHYSICALITY, _NONCONTIGUOUS)",
+    "NV_ATTR_IN_SYSTEM": "DRF_DEF(OS32, _ATTR, _LOCATION, _PCI)",
+    "NV_ATTR2_NO_ZBC": "DRF_DEF(OS32, _ATTR2, _ZBC, _PREFER_NO_ZBC)",
     "NV_ATTR2_GPU_CACHEABLE_YES": "DRF_DEF(OS32, _ATTR2, _GPU_CACHEABLE, _YES)",
-    "NV_ATTR2_32BIT_POINTER": "DRF_SHIFTMASK(NVOS32_ATTR2_32BIT_POINTER)",
-    "NV_ATTR2_FIXED_NUMA_NODE": "DRF_SHIFTMASK(NVOS32_ATTR2_FIXED_NUMA_NODE_ID)",
+    "NV_ATTR2_GPU_CACHEABLE_NO": "DRF_DEF(OS32, _ATTR2, _GPU_CACHEABLE, _NO)",
+    "NV_ATOMICS_QUESTION_SIZE": "offsetof("
+    "NV2080_CTRL_CMD_BUS_GET_PCIE_REQ_ATOMICS_CAPS_PARAMS, dbdf) + 4",
+    "NV_ATOMICS_OPS_SIZE": "sizeof(NV2080_CTRL_BUS_PCIE_GPU_ATOMIC_OP_INFO) * "
+    "NV2080_CTRL_PCIE_SUPPORTED_GPU_ATOMICS_OP_TYPE_COUNT",
+    "NV_HEADER_OPCODE(0x5a5a5a5a)": "DRF_VAL(C56F, _DMA, _SEC_OP, 0x5a5a5a5a)",
+    "NV_HEADER_COUNT(0x5a5a5a5a)": "DRF_VAL(C56F, _DMA, _METHOD_COUNT, 0x5a5a5a5a)",
+    "NV_HEADER_SUBCHANNEL(0x5a5a5a5a)": "DRF_VAL(C56F, _DMA, _METHOD_SUBCHANNEL, 0x5a5a5a5a)",
+    "NV_HEADER_METHOD(0x5a5a5a5a)": "4 * DRF_VAL(C56F, _DMA, _METHOD_ADDRESS, 0x5a5a5a5a)",
+    "NV_SEM_OPERATION": "DRF_SHIFTMASK(NVC56F_SEM_EXECUTE_OPERATION)",
+    "NV_SEM_AFTER_IDLE": "DRF_DEF(C56F, _SEM_EXECUTE, _RELEASE_WFI, _EN)",
+    "NV_COPY_SEMAPHORE_TYPE(0x5a)": "DRF_VAL(C7B5, _LAUNCH_DMA, _SEMAPHORE_TYPE, 0x5a)",
+    "NV_COPY_REDUCTION": "DRF_SHIFTMASK(NVC7B5_LAUNCH_DMA_SEMAPHORE_REDUCTION_ENABLE)",
+    "NV_REPORT_NO_RELEASE": "DRF_SHIFTMASK(NVC7C0_SET_REPORT_SEMAPHORE_D_OPERATION) | "
+    "DRF_SHIFTMASK(NVC7C0_SET_REPORT_SEMAPHORE_D_REDUCTION_ENABLE)",
+    "NV_UVM_READ_ONLY": "UvmGpuMappingTypeReadOnly",
     "NV_EXPORT_OBJECT_AT": "offsetof(NV0000_CTRL_OS_UNIX_EXPORT_OBJECT_TO_FD_PARAMS, "
     "object.data.rmObject.hObject)",
     "NV_EXPORT_OBJECTS_AT": "offsetof(NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_PARAMS, objects)",
@@ -72,7 +89,8 @@ CONSTANTS = {
 
 # Those that only a tree with this macro has.
 NEWER = {
-    "NV_ATTR2_FIXED_NUMA_NODE": "NVOS32_ATTR2_FIXED_NUMA_NODE_ID",
+    "NV_ATOMICS_QUESTION_SIZE": "NV2080_CTRL_CMD_BUS_PCIE_ATOMICS_CAPTYPE_SYSMEM",
+    "NV_ATOMICS_OPS_SIZE": "NV2080_CTRL_CMD_BUS_PCIE_ATOMICS_CAPTYPE_SYSMEM",
 }
 
 # Our struct, which part of NVIDIA's it is, and their members in our order.
@@ -145,6 +163,7 @@ STRUCTS = (
         "bDisable numChannels bOnlyDisableScheduling bRewindGpPut pRunlistPreemptEvent "
         "hClientList hChannelList",
     ),
+    ("nv_uvm_gpu_mapping", "whole", "UvmGpuMappingAttributes", "gpuMappingType"),
     ("nv_card", "whole", "nv_ioctl_card_info_t", "valid gpu_id minor_number"),
     (
         "nv_id_info",
@@ -209,7 +228,7 @@ def check_constants(tree: Tree, source: str, report: Report) -> None:
     names = {
         name
         for name in macros(COMPILER, source)
-        if name.startswith(("NV", "RM_", "RS_", "UVM_", "GT200_"))
+        if name.startswith(("NV", "RM_", "RS_", "UVM_", "GT200_", "KEPLER_"))
     }
     pairs = {name: name for name in sorted(names)} | CONSTANTS
     ours = evaluate(COMPILER, source, pairs)

@@ -10,6 +10,7 @@
 #define ATTR_CACHED 0x2a800000
 #define ATTR_WRITE_COMBINED 0x4a800000
 #define ATTR2_GPU_CACHEABLE 0x5
+#define ATTR2_GPU_UNCACHED 0x9
 #define DESCRIPTOR_FLAGS 0x40001010
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -93,8 +94,11 @@ static void alloc_from_driver(struct context *context, struct buffer *buffer)
 		attributes = buffer->kind == BUFFER_WRITE_COMBINED ?
 				     ATTR_WRITE_COMBINED :
 				     ATTR_CACHED;
-	if (buffer->kind == BUFFER_COUNTERS)
-		tnr_put32(params, NV_MEMORY_ATTR_AT + 4, ATTR2_GPU_CACHEABLE);
+	if (!video)
+		tnr_put32(params, NV_MEMORY_ATTR2_AT,
+			  buffer->kind == BUFFER_COUNTERS ?
+				  ATTR2_GPU_CACHEABLE :
+				  ATTR2_GPU_UNCACHED);
 	tnr_put32(params, 0, context->client);
 	tnr_put32(params, NV_MEMORY_ATTR_AT, attributes);
 	tnr_put64(params, MEMORY_SIZE_AT, buffer->size);

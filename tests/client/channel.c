@@ -66,6 +66,16 @@ static void ask_context_size(const struct channel *channel)
 	CHECK_EQUAL(tnr_get64(params, 8), SIM_CONTEXT_SIZE);
 }
 
+static void ask_token(struct channel *channel, uint32_t id)
+{
+	CHECK_EQUAL(rm_control(channel->context, channel->handle,
+			       NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN,
+			       &channel->submit_token,
+			       sizeof(channel->submit_token)),
+		    NV_OK);
+	CHECK_EQUAL(id, channel->submit_token & 0xfff);
+}
+
 static void create_objects(struct channel *channel, size_t ring_offset)
 {
 	struct context *context = channel->context;
@@ -89,12 +99,8 @@ static void create_objects(struct channel *channel, size_t ring_offset)
 	id = ask_id(channel);
 	add_engine(channel, CLASS_COMPUTE, NULL, 0);
 	add_engine(channel, CLASS_COPY, copy_engine, sizeof(copy_engine));
-	CHECK_EQUAL(rm_control(context, channel->handle,
-			       NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN,
-			       &channel->submit_token,
-			       sizeof(channel->submit_token)),
-		    NV_OK);
-	CHECK_EQUAL(id, channel->submit_token & 0xfff);
+	if (!context->skips_tokens)
+		ask_token(channel, id);
 	ask_context_size(channel);
 	uvm_register(context, COMMAND_REGISTER_CHANNEL, channel->handle);
 	CHECK_EQUAL(rm_control(context, context->group, CONTROL_SCHEDULE,
@@ -110,6 +116,7 @@ struct channel *channel_open(struct context *context)
 
 	CHECK_THAT(index, <, MAX_CHANNELS);
 	channel->context = context;
+	channel->release_flags = NV_SEM_AFTER_IDLE;
 	channel->ring = (void *)ring;
 	channel->userd = (void *)(ring + RING_SIZE);
 	channel->words =
@@ -248,7 +255,8 @@ static void enqueue_segment(struct channel *channel)
 
 void channel_enqueue(struct channel *channel)
 {
-	push_release(channel, channel->completed, ++channel->submitted, 0);
+	push_release(channel, channel->completed, ++channel->submitted,
+		     channel->release_flags);
 	enqueue_segment(channel);
 }
 
@@ -283,9 +291,9 @@ uint32_t channel_try_wait(const struct channel *channel, const void *semaphore,
 	while (load64(semaphore) < at_least) {
 		if (fault_of(channel))
 			return fault_of(channel);
-		(void)channel->context->registers[NV_USERMODE_ERRORS / 4];
 		sched_yield();
 	}
+	(void)channel->context->registers[NV_USERMODE_ERRORS / 4];
 	return 0;
 }
 
@@ -316,7 +324,8 @@ void channel_finish_asleep(struct channel *channel, int event)
 {
 	struct pollfd wait = { .fd = event, .events = POLLIN };
 
-	push_release(channel, channel->completed, ++channel->submitted, 0);
+	push_release(channel, channel->completed, ++channel->submitted,
+		     channel->release_flags);
 	push_interrupt(channel);
 	enqueue_segment(channel);
 	channel_ring(channel);

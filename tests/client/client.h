@@ -58,6 +58,8 @@ struct context {
 	volatile uint32_t *registers, *doorbell;
 	struct buffer rings, pushbuffer, semaphores, counters;
 	_Atomic unsigned int channel_count;
+	/* As in the checkpoint code, new channels ask for no submit token. */
+	bool skips_tokens;
 };
 
 struct channel {
@@ -78,6 +80,7 @@ struct channel {
 	/* Each submission ends by storing its number to @completed. */
 	uint64_t submitted;
 	_Atomic uint64_t *completed;
+	uint32_t release_flags;
 };
 
 /* ---- rm.c: single calls. Those that return uint32_t give NV_STATUS. ---- */
@@ -164,7 +167,7 @@ void push_copy(struct channel *channel, void *target, const void *source,
 void push_launch(struct channel *channel, const struct sim_launch *launch);
 void push_fill(struct channel *channel, void *bytes, size_t size,
 	       uint64_t seed);
-/* Semaphores have 64 bits. @flags is 0 or SEMAPHORE_TIMESTAMP. */
+/* Semaphores have 64 bits. @flags is 0, SEMAPHORE_TIMESTAMP or NV_SEM_AFTER_IDLE. */
 void push_release(struct channel *channel, void *semaphore, uint64_t value,
 		  uint32_t flags);
 void push_acquire(struct channel *channel, const void *semaphore,

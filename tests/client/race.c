@@ -2,7 +2,6 @@
 #include "tests/client/race.h"
 #include "lib/pages/page.h"
 
-#define CHANGES 100
 #define LONGEST_PAUSE_US 100
 /* Spinning finds races on idle cores, and napping on busy ones. */
 #define SPIN_BETWEEN_NAPS (20 * TNR_US)
@@ -25,7 +24,9 @@ struct race race_prepare(const struct race_layout *layout)
 	if (layout->place == FLAG_OLDER_BUFFER)
 		race.flag =
 			buffer_alloc(context, layout->flag_kind, PAGE).bytes;
-	buffer = buffer_alloc(context, layout->data_kind, end + 2 * PAGE);
+	buffer = buffer_alloc(
+		context, layout->data_kind,
+		end + (layout->place >= FLAG_OLDER_BUFFER ? 0 : 2 * PAGE));
 	race.data = buffer.bytes + DATA_OFFSET;
 	race.findings = (void *)(context->semaphores.bytes + PAGE);
 
@@ -129,12 +130,10 @@ void race_read(const struct race *race, unsigned int changes)
 	}
 }
 
-void race_gpu_to_cpu(const struct race_layout *layout)
+void race_gpu_to_cpu(struct race race, unsigned int changes)
 {
-	struct race race = race_prepare(layout);
-
 	race_start_gpu_writer(&race, LONGEST_PAUSE_US * TNR_US);
-	race_read(&race, port_rounds(CHANGES));
+	race_read(&race, changes);
 	race_stop_gpu_writer(&race);
 	for (unsigned int i = 0; i < race.count; i++)
 		inspect(&race, i, load64(race.flag));
@@ -164,12 +163,11 @@ static void check_findings(const struct race *race)
 	CHECK_EQUAL(race->findings->reversed, 0);
 }
 
-void race_cpu_to_gpu(const struct race_layout *layout)
+void race_cpu_to_gpu(struct race race, unsigned int changes)
 {
-	struct race race = race_prepare(layout);
 	uint64_t round = 0, woke_at = 0;
 
-	launch(&race, SIM_KERNEL_OBSERVE, port_rounds(CHANGES), NULL);
+	launch(&race, SIM_KERNEL_OBSERVE, changes, NULL);
 	while (!channel_is_idle(race.channel)) {
 		write_round(&race, ++round);
 		if (case_random() % 64 == 0)
@@ -179,11 +177,8 @@ void race_cpu_to_gpu(const struct race_layout *layout)
 	check_findings(&race);
 }
 
-void race_in_lockstep(const struct race_layout *layout)
+void race_in_lockstep(struct race race, unsigned int rounds)
 {
-	struct race race = race_prepare(layout);
-	unsigned int rounds = port_rounds(CHANGES);
-
 	launch(&race, SIM_KERNEL_OBSERVE, rounds, race.signal);
 	for (uint64_t round = 1; round <= rounds; round++) {
 		write_round(&race, round);

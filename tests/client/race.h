@@ -24,6 +24,8 @@ enum flag_place {
 	FLAG_NEWER_BUFFER,
 };
 
+#define RACE_CHANGES port_rounds(100)
+
 struct race_layout {
 	enum buffer_kind data_kind;
 	unsigned int count, width, stride;
@@ -48,9 +50,9 @@ void race_stop_gpu_writer(const struct race *race);
 /* Watches until the flag has changed so many times. */
 void race_read(const struct race *race, unsigned int changes);
 
-void race_gpu_to_cpu(const struct race_layout *layout);
-void race_cpu_to_gpu(const struct race_layout *layout);
+void race_gpu_to_cpu(struct race race, unsigned int changes);
+void race_cpu_to_gpu(struct race race, unsigned int changes);
 /* As the last, but the CPU waits for the GPU's echo after each round. */
-void race_in_lockstep(const struct race_layout *layout);
+void race_in_lockstep(struct race race, unsigned int rounds);
 
 #endif

@@ -17,7 +17,7 @@
 
 struct memory {
 	struct tnr_memory memory;
-	bool pinned, unmapped;
+	bool pinned, borrowed, unmapped;
 	uint8_t access[MAX_MEMORY_PAGES];
 };
 
@@ -81,6 +81,8 @@ static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 		    uint64_t first, uint64_t count, enum tnr_access access)
 {
 	REQUIRE(tnr_fits(first, count, memory->pages));
+	REQUIRE(!is_in_place((struct memory *)memory, first) &&
+		!is_in_place((struct memory *)memory, first + count - 1));
 	memset(((struct memory *)memory)->access + first, access, count);
 	/* Under I/O, one page in four. */
 	return first % 4 == 3;
@@ -91,6 +93,34 @@ static void on_loss(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 {
 	REQUIRE(tnr_fits(offset, TNR_LOSS_WRITE_SIZE,
 			 memory->pages * TNR_PAGE_SIZE));
+}
+
+static bool is_in_place(const struct memory *memory, uint64_t page)
+{
+	return memory->pinned || (memory->borrowed &&
+				  (!page || page == memory->memory.pages - 1));
+}
+
+static void transfer(struct tnr_port *port tnr_unused,
+		     const struct tnr_transfer *each, size_t count)
+{
+	for (; count--; each++) {
+		uint8_t *page = each->memory->view + each->page * TNR_PAGE_SIZE;
+
+		REQUIRE(each->page < each->memory->pages &&
+			is_in_place((struct memory *)each->memory, each->page));
+		for (size_t at = 0; at < TNR_PAGE_SIZE; at++)
+			if (!each->masks)
+				each->copy[at] = page[at];
+			else if (each->masks[at / 64] >> at % 64 & 1)
+				page[at] = each->copy[at];
+	}
+}
+
+static void give_back(struct tnr_port *port tnr_unused,
+		      struct tnr_memory *memory)
+{
+	REQUIRE(((struct memory *)memory)->borrowed);
 }
 
 static void caller_op(struct tnr_port *port tnr_unused, struct tnr_call *call)
@@ -161,7 +191,7 @@ static int read_memory(struct call *call, const struct tnr_caller_op *caller_op)
 static int register_memory(struct tnr_caller_op *caller_op)
 {
 	uint64_t page = caller_op->address / TNR_PAGE_SIZE;
-	struct memory *known = memory_at(page / 4);
+	struct memory *known = memory_at(page / 4), *made;
 	struct tnr_registration *registration = &caller_op->registration;
 
 	if (page % 4 == 3) {
@@ -179,7 +209,15 @@ static int register_memory(struct tnr_caller_op *caller_op)
 	registration->kind = page % 4 == 2 ? TNR_REGISTRATION_PINNED :
 					     TNR_REGISTRATION_REMAPPED;
 	registration->has_content = page % 4;
-	((struct memory *)registration->memory)->pinned = page % 4 == 2;
+	made = (struct memory *)registration->memory;
+	made->pinned = page % 4 == 2;
+	made->borrowed = page % 8 == 5 && made->memory.pages >= 3;
+	if (made->borrowed) {
+		registration->kind = TNR_REGISTRATION_BORROWED;
+		made->memory.edges[0] = made->memory.view;
+		made->memory.edges[1] =
+			made->memory.view + caller_op->size - TNR_PAGE_SIZE;
+	}
 	return 0;
 }
 
@@ -232,7 +270,7 @@ static void store(struct memory *memory, const struct step *step)
 
 	for (size_t i = 8; i < step->size; i++, at++)
 		if (at / TNR_PAGE_SIZE < memory->memory.pages &&
-		    (memory->pinned ||
+		    (is_in_place(memory, at / TNR_PAGE_SIZE) ||
 		     memory->access[at / TNR_PAGE_SIZE] == TNR_ACCESS_WRITE))
 			memory->memory.view[at] = step->bytes[i];
 }
@@ -247,7 +285,7 @@ static void use_memory(struct memory *memory, const struct step *step)
 		tnr_session_fault(application.session, &memory->memory,
 				  step_argument(step, 1),
 				  step_argument(step, 2));
-	} else if (step->type == STEP_UNMAP) {
+	} else if (step->type == STEP_UNMAP && !memory->borrowed) {
 		memory->unmapped = true;
 		tnr_session_unmapped(application.session, &memory->memory);
 	}
@@ -294,6 +332,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.memory_destroy = memory_destroy,
 		.arm = arm,
 		.protect = protect,
+		.transfer = transfer,
+		.give_back = give_back,
 		.on_loss = on_loss,
 		.raise_event = raise_event,
 		.fail = fail,

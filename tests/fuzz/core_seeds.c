@@ -107,6 +107,9 @@ static void register_memory(uint32_t memory, uint64_t page)
 	};
 
 	escape(FILE_GPU, NV_ESC_RM_ALLOC_MEMORY, &call, sizeof(call), NULL, 0);
+	/* The call is sent only after the upload. */
+	SEED(STEP_WAIT, 1);
+	SEED(STEP_ANSWER, 0);
 }
 
 static void open_channel(void)
@@ -130,7 +133,7 @@ static void open_channel(void)
 	escape(FILE_CTL, NV_ESC_RM_CONTROL, &control, sizeof(control), NULL, 0);
 }
 
-static void open_context(void)
+static void open_context(bool borrows)
 {
 	for (uint32_t file = FILE_CTL; file <= FILE_GPU; file++) {
 		SEED(STEP_OPEN, file);
@@ -145,7 +148,7 @@ static void open_context(void)
 	map(RINGS, NV01_MEMORY_LOCAL_USER, 0);
 	map(PUSHBUFFER, NV01_MEMORY_SYSTEM, NV_COHERENCY_WRITE_COMBINE);
 	map(FLAGS, NV01_MEMORY_SYSTEM, NV_COHERENCY_CACHED);
-	register_memory(REMAPPED, 1);
+	register_memory(REMAPPED, borrows ? 5 : 1);
 	register_memory(PINNED, 2);
 	SEED(STEP_MAP_UVM, PAGES, GPU_ADDRESS(MANAGED));
 	SEED(STEP_IOCTL, FILE_UVM, UVM_ALLOC_SEMAPHORE_POOL, GPU_ADDRESS(POOL),
@@ -169,6 +172,8 @@ static void fetch(uint32_t memory, uint32_t page, bool write, bool changed)
 
 	SEED(STEP_FAULT, memory, page, write);
 	SEED(STEP_WAIT, 1);
+	if (write && memory == MANAGED)
+		SEED(TNR_FRAME_TURN_GRANT, 1, 0);
 	SEED(TNR_FRAME_CONTENT, memory, page, page ? 4 : 1, 0, changed, 0);
 	seed_append(content, changed ? sizeof(content) : 0);
 	SEED(TNR_FRAME_COMMIT, 0, 0);
@@ -190,11 +195,17 @@ static void use(uint32_t memory)
 	seed_patch(2, 0xff);
 	SEED(TNR_FRAME_COMMIT, 1, 0);
 	SEED(TNR_FRAME_EVENT, 2, 0);
+	SEED(TNR_FRAME_CLOCK, USERMODE, 0, 1, 2);
+	SEED(TNR_FRAME_IDLE, 1, 0);
 	SEED(STEP_WAIT, 1000000);
 	if (memory == PINNED)
 		return;
 	SEED(TNR_FRAME_STALE, memory, 0, 2, 0);
 	fetch(memory, 0, false, false);
+	/* The port says that I/O holds this page. */
+	SEED(TNR_FRAME_STALE, memory, 3, 1, 0);
+	SEED(TNR_FRAME_COMMIT, 1, 0);
+	SEED(TNR_FRAME_CONTENT, memory, 3, 1, 0, 0, 0);
 	SEED(TNR_FRAME_LOST, memory, 2, 1, 0);
 }
 
@@ -217,7 +228,7 @@ static void tear_down(uint32_t memory)
 static void write_pool_at_zero(void)
 {
 	seed_begin(VERSION);
-	open_context();
+	open_context(false);
 	SEED(STEP_IOCTL, FILE_UVM, UVM_ALLOC_SEMAPHORE_POOL, 0, 0, SIZE, 0);
 	SEED(STEP_ANSWER, 0);
 	SEED(STEP_IOCTL, FILE_UVM, UVM_FREE, 0, 0, SIZE, 0);
@@ -226,14 +237,19 @@ static void write_pool_at_zero(void)
 	seed_end();
 }
 
+static void write_life(uint32_t memory, bool borrows)
+{
+	seed_begin(VERSION);
+	open_context(borrows);
+	use(memory);
+	tear_down(memory);
+	seed_end();
+}
+
 void fuzz_write_seeds(void)
 {
-	for (uint32_t memory = USERMODE; memory <= POOL; memory++) {
-		seed_begin(VERSION);
-		open_context();
-		use(memory);
-		tear_down(memory);
-		seed_end();
-	}
+	for (uint32_t memory = USERMODE; memory <= POOL; memory++)
+		write_life(memory, false);
+	write_life(REMAPPED, true);
 	write_pool_at_zero();
 }

@@ -194,6 +194,11 @@ void tnr_driver_unmap(void *address, size_t size)
 	holdings_unmap(address, size);
 }
 
+uint64_t tnr_driver_clock(const void *usermode)
+{
+	return tnr_get64(usermode, NV_USERMODE_TIME_LOW);
+}
+
 void tnr_driver_ring(void *usermode, uint32_t submit_token)
 {
 	REQUIRE(holdings_have_mapping((uintptr_t)usermode, TNR_PAGE_SIZE));

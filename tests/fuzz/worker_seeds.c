@@ -27,6 +27,14 @@ enum {
 	MANAGED
 };
 
+enum {
+	DEVICE = 1,
+	SUBDEVICE,
+	CHANNEL
+};
+
+#define HOPPER_CHANNEL 0xc86f
+
 static const uint32_t nodes[] = { [CTL] = TNR_NODE_CTL, [UVM] = TNR_NODE_UVM };
 
 static void fill_fields(struct tnr_piece *piece)
@@ -140,6 +148,14 @@ static void map(uint32_t region, uint32_t flags, uint32_t file)
 	CALL(CTL, NV_ESC_RM_MAP_MEMORY, map, region, flags, 0);
 }
 
+static void alloc(uint32_t parent, uint32_t handle, uint32_t class_id)
+{
+	struct nv_rm_alloc call_ = { CLIENT, parent, handle, class_id,
+				     .params = 1 };
+
+	CALL(CTL, NV_ESC_RM_ALLOC, call_, 0, 0, 0);
+}
+
 static void write_life(uint32_t region)
 {
 	struct nv_rm_alloc_memory pin = {
@@ -149,11 +165,15 @@ static void write_life(uint32_t region)
 	struct nv_rm_free freed = { CLIENT, 0, CLIENT, 0 };
 
 	begin();
+	alloc(CLIENT, DEVICE, NV01_DEVICE_0);
+	alloc(DEVICE, SUBDEVICE, NV20_SUBDEVICE_0);
+	alloc(DEVICE, CHANNEL, HOPPER_CHANNEL);
 	map(FLAGS, TNR_REGION_FLAGS, CTL);
 	map(RINGS, 0, GPU);
 	map(USERMODE, TNR_REGION_USERMODE | TNR_REGION_ERRORS, GPU);
 	SEED(TNR_FRAME_REGION, PLAIN, 0, 80, 0, 0, 0);
-	SEED(TNR_FRAME_REGION, PINNED, TNR_REGION_PINNED, 4, 0, 0, 0);
+	SEED(TNR_FRAME_REGION, PINNED, 0, 4, 0, 0, 0);
+	SEED(TNR_FRAME_KEEP, PINNED, 3, 1, 0);
 	SEED(TNR_FRAME_REGION, MANAGED, 0, 4, UVM, 0, 1);
 	CALL(GPU, NV_ESC_RM_ALLOC_MEMORY, pin, PLAIN, 0, 1);
 
@@ -167,7 +187,20 @@ static void write_life(uint32_t region)
 	SEED(TNR_FRAME_COMMIT, 0, 0);
 	SEED(TNR_FRAME_WRITE, RINGS, 8, 16, 0, 1, 2);
 	SEED(TNR_FRAME_REWRITE, RINGS, 136, 16, 0, 5, 1, 2, 2, 3);
-	SEED(TNR_FRAME_SUBMIT, RINGS, 1, NV_USERD_GP_PUT, 0, USERMODE, 7);
+	SEED(TNR_FRAME_SUBMIT, RINGS, 1, NV_USERD_GP_PUT, 0, FLAGS, 1,
+	     NV_USERMODE_ERRORS, 0, CLIENT, CHANNEL, USERMODE, 0);
+	/* The channel is at work, so these are held. */
+	for (uint32_t type = 0; type < 3; type++) {
+		SEED(type == 1 ? TNR_FRAME_FLAGLESS_PATCH : TNR_FRAME_PATCH,
+		     region, 1, 1, 0);
+		seed_patch(type ? 6 : 1, 0xff);
+		SEED(TNR_FRAME_COMMIT, 0, 0);
+	}
+	SEED(TNR_FRAME_FETCH, PLAIN, 9, 2, TNR_FETCH_KEEP | TNR_FETCH_PUSH, 1,
+	     0);
+	SEED(TNR_FRAME_TURN, 0);
+	SEED(TNR_FRAME_TURN_END, 0);
+	SEED(TNR_FRAME_UNKEEP, PLAIN, 9, 2, 0);
 	SEED(TNR_FRAME_PEEK, RINGS, 0, NV_USERD_GP_GET, 0);
 	for (uint32_t mapping = 0; mapping < 7; mapping++)
 		SEED(STEP_GPU_STORE, mapping, NV_USERMODE_ERRORS, 1);
@@ -197,19 +230,15 @@ static void write_queries(unsigned int count)
 	seed_end();
 }
 
-static void write_pause(void)
+static void write_protect(void)
 {
-	const struct tnr_wire_ioctl wire = { .file = CTL,
-					     .request = NV_RM_CONTROL };
-	const struct nv_rm_control control = {
-		.command = NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS,
-		.params = 1,
-		.params_size = sizeof(struct nv_disable_channels)
+	const struct tnr_wire_ioctl wire = {
+		.file = UVM, .request = UVM_MAP_EXTERNAL_ALLOCATION
 	};
 
 	begin();
-	seed_step(TNR_FRAME_PAUSE, &wire, sizeof(wire));
-	put_pieces(wire, &control, sizeof(control));
+	seed_step(TNR_FRAME_PROTECT, &wire, sizeof(wire));
+	put_pieces(wire, NULL, 0);
 	seed_end();
 }
 
@@ -223,5 +252,5 @@ void fuzz_write_seeds(void)
 		write_life(region);
 	for (unsigned int count = 1; count <= TNR_MAX_PREFETCHED + 1; count++)
 		write_queries(count);
-	write_pause();
+	write_protect();
 }

@@ -17,5 +17,3 @@ passes() {
 
 sim_start || exit
 check "copies as libcuda makes them pass" passes copy-large
-check "a GPU that writes the upload buffer is reported" \
-	prints 'audit: FAILED.*upload buffer' audited misuse

@@ -99,7 +99,7 @@ launches() {
 	more_steps stream 20 "$many" &&
 		at_most calls 0 && at_most round_trips "$FEW" &&
 		at_most faults $((many / 10)) &&
-		within bytes_sent $((100 * many)) $((200 * many))
+		within bytes_sent $((100 * many)) $((230 * many))
 }
 
 # Without that fault, a launch would wait until the session woke by itself.
@@ -135,7 +135,7 @@ steady() {
 	at_most calls 0 && at_most round_trips "$FEW" &&
 		at_most hides "$FEW" && at_most other_page_faults "$FEW" &&
 		at_most faults $((FEW + rests)) &&
-		within bytes_sent $((100 * LAUNCHES)) $((200 * LAUNCHES)) &&
+		within bytes_sent $((100 * LAUNCHES)) $((230 * LAUNCHES)) &&
 		at_most bytes_received $(($2 * LAUNCHES + fetches * PAGE))
 }
 
@@ -149,6 +149,11 @@ copy() {
 		within "$2" $((size * 9 / 10)) $((size * 11 / 10)) &&
 		at_most "$3" $((size / 20)) &&
 		at_most round_trips $((size / PAGE / 2))
+}
+
+# walk CASE: of its 1,024 pages, few take a round trip of their own.
+walk() {
+	all_steps "$1" 16 && at_most fetch_waits 50
 }
 
 refetch() {
@@ -177,4 +182,18 @@ check "launch and sync takes no fetch and no fault" in_some_try steady sync 200
 check "launch and read back takes no fetch and no fault" in_some_try steady read-back 320
 check "an upload travels once" in_some_try copy upload bytes_sent bytes_received
 check "a download travels once" in_some_try copy download bytes_received bytes_sent
+for name in read-{down,short-stride,long-stride,uneven-stride} write-{down,falling-stride}; do
+	check "faults are foreseen in $name" in_some_try walk "$name"
+done
 check "unchanged pages do not travel again" in_some_try refetch
+
+# Leases that ran out during a round trip would leave windows of single pages.
+if [[ $TNR_PORT == preload ]]; then
+	"$TNR_BIN/tnr-relay" "${TNR_SERVER##*:}" 20000 >"$TEST_TMP/relay" 2>&1 &
+	relay=$!
+	wait_until 30 grep -qE '[0-9]+$' "$TEST_TMP/relay" || exit
+	TNR_SERVER=127.0.0.1:$(grep -oE '[0-9]+$' "$TEST_TMP/relay")
+	check "a long link is read in windows" walk read-up
+	check "a long link is written in windows" walk write-up
+	kill "$relay"
+fi

@@ -129,6 +129,7 @@ void sim_channels_schedule(const struct sim_object *group)
 void sim_channel_disable(const struct sim_object *object, bool disabled)
 {
 	channels[object->key - FIRST_SUBMIT_TOKEN].disabled = disabled;
+	__atomic_add_fetch(&sim_usage.pauses, disabled, __ATOMIC_RELAXED);
 	sim_gpu_wake();
 }
 
@@ -207,7 +208,7 @@ static enum sim_step run_semaphore(struct channel *channel)
 	switch (operation) {
 	case SEMAPHORE_RELEASE:
 		if (flags & SEMAPHORE_TIMESTAMP &&
-		    !sim_store(address + 8, 8, tnr_now()))
+		    !sim_store(address + 8, 8, sim_clock()))
 			return SIM_STEP_BAD_ADDRESS;
 		return sim_store(address, width, payload) ?
 			       SIM_STEP_DONE :

@@ -217,6 +217,13 @@ void tnr_driver_ring(void *usermode, uint32_t submit_token)
 	sim_channel_ring(submit_token);
 }
 
+uint64_t tnr_driver_clock(const void *usermode)
+{
+	if (tnr_get32(usermode, 0) != CLASS_USERMODE)
+		sim_die("%p is not a usermode region", usermode);
+	return sim_clock();
+}
+
 int tnr_driver_poll(int fd)
 {
 	bool raised;

@@ -321,6 +321,8 @@ struct sim_block {
 /* Of the calling worker. */
 struct sim_usage {
 	uint64_t ioctls, doorbells;
+	/* Times that a channel has been disabled. */
+	uint64_t pauses;
 	/* Opened less closed, which is too few once it has borrowed any. */
 	uint64_t files;
 	uint64_t sleeps, cpu_microseconds, page_faults;
@@ -343,6 +345,7 @@ struct sim_presence {
 /* Map ids look like the physical addresses that they really are. */
 #define SIM_FIRST_MAP_ID 0x104000000000ULL
 
+#define SIM_CLOCK_AHEAD (1ULL << 55)
 #define SIM_GPU_NAME "Simulated GPU"
 #define SIM_BAR1_SIZE (256U << 20)
 

@@ -293,6 +293,12 @@ void sim_channels_schedule(const struct sim_object *group);
 void sim_channel_disable(const struct sim_object *object, bool disabled);
 void sim_channels_prune(void);
 /* Needs no lock. */
+/* The GPU's clock has nothing in common with either host's. */
+static inline uint64_t sim_clock(void)
+{
+	return tnr_now() + SIM_CLOCK_AHEAD;
+}
+
 void sim_channel_ring(uint32_t submit_token);
 
 /* These need only the worker lock, and each does a bounded piece of work. */

@@ -88,6 +88,7 @@ static uint32_t map_external(const struct nv_uvm_range *params, size_t size)
 {
 	const char *tail = (const char *)params + size -
 			   sizeof(struct nv_uvm_map_external_tail);
+	const struct nv_uvm_gpu_mapping *gpu = (const void *)(params + 1);
 	const struct sim_object *object = find_object((const void *)tail);
 	struct sim_range *range = find_exactly(params);
 
@@ -97,7 +98,8 @@ static uint32_t map_external(const struct nv_uvm_range *params, size_t size)
 		return STATUS_NOT_FOUND;
 
 	sim_view_close(&range->view);
-	range->read_only = object->memory.read_only;
+	range->read_only = object->memory.read_only ||
+			   gpu->type == NV_UVM_READ_ONLY;
 	if (sim_view_open(&range->view, &object->memory, params->offset,
 			  range->size, NULL))
 		return NV_ERR_INVALID_ARGUMENT;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Patches on the wire, and the order in which a batch of them lands. */
+/* Patches on the wire. */
 #include "lib/pages/patch.h"
 #include "tests/unit/unit.h"
+#include "uapi/tnr_wire.h"
 
 #define PAGES 3
 #define SIZE (PAGES * TNR_PAGE_SIZE)
@@ -9,7 +10,6 @@
 
 /* One host changes @source, which was as @twin, and the other has @target. */
 static _Alignas(TNR_PAGE_SIZE) uint8_t source[SIZE], twin[SIZE], target[SIZE];
-static struct tnr_landing landing;
 static struct tnr_helpers helpers;
 static _Alignas(8) uint8_t wire[PAGES][2 * TNR_PAGE_SIZE];
 static struct tnr_patch patches[PAGES];
@@ -34,12 +34,6 @@ static void carry(void)
 	}
 }
 
-static void start_landing(bool device)
-{
-	carry();
-	tnr_landing_add(&landing, &helpers, patches, PAGES, 1, device);
-}
-
 /* The target has bytes of its own, which must stay where nothing changed. */
 static void change_both(uint8_t expected[SIZE])
 {
@@ -56,20 +50,7 @@ START_TEST(a_round_trip_carries_exactly_the_changes)
 	for (int round = 0; round < ROUNDS; round++) {
 		change_both(expected);
 		carry();
-		tnr_patches_apply(&helpers, patches, PAGES);
-		ASSERT(!memcmp(target, expected, SIZE));
-	}
-}
-END_TEST
-
-START_TEST(a_landing_ends_with_exactly_the_changes)
-{
-	uint8_t expected[SIZE];
-
-	for (int round = 0; round < ROUNDS; round++) {
-		change_both(expected);
-		start_landing(round % 2);
-		tnr_landing_finish(&landing);
+		tnr_patches_apply(&helpers, patches, PAGES, round % 2);
 		ASSERT(!memcmp(target, expected, SIZE));
 	}
 }
@@ -91,87 +72,27 @@ START_TEST(a_short_or_inconsistent_patch_is_refused)
 }
 END_TEST
 
-START_TEST(edges_and_words_wait_for_the_end)
+START_TEST(only_what_lands_at_once_is_one_store)
 {
-	const size_t first = 1024, end = TNR_PAGE_SIZE + 1024, word = 8;
+	static const struct {
+		size_t at, size;
+		bool one;
+	} changes[] = { { 8, 8, true },
+			{ 16, 16, true },
+			{ 8, 16, false },
+			{ 60, 8, false } };
+	struct {
+		struct tnr_wire_pages run;
+		_Alignas(8) uint8_t patch[TNR_PAGE_SIZE];
+	} frame = { .run.count = 1 };
+	struct tnr_reader patch;
 
-	memset(source + word, 1, 4);
-	memset(source + first, 1, end - first);
-	start_landing(false);
-	for (size_t at = 0; at < SIZE; at++)
-		ASSERT(target[at] == (at >= first + TNR_LINE_SIZE &&
-				      at < end - TNR_LINE_SIZE));
-	tnr_landing_finish(&landing);
-	ck_assert_mem_eq(target, source, SIZE);
-}
-END_TEST
-
-static void merge_flag_last(uint8_t *live, const uint8_t *line, uint64_t mask)
-{
-	ASSERT(!target[0]);
-	tnr_merge_atomic(live, line, mask);
-}
-
-START_TEST(a_word_lands_after_data_that_lies_behind_it)
-{
-	struct tnr_page_ops spy = *tnr_page;
-
-	spy.merge = merge_flag_last;
-	tnr_page = &spy;
-	source[0] = 1;
-	memset(source + 500, 1, 40);
-	memset(source + TNR_PAGE_SIZE, 1, TNR_PAGE_SIZE);
-	start_landing(false);
-	tnr_landing_finish(&landing);
-	ck_assert_mem_eq(target, source, SIZE);
-}
-END_TEST
-
-static void merge_outer_words_last(uint8_t *live, const uint8_t *line,
-				   uint64_t mask)
-{
-	if (live != target && live != target + SIZE - TNR_LINE_SIZE)
-		ASSERT(!target[0] && !target[SIZE - 1]);
-	tnr_merge_atomic(live, line, mask);
-}
-
-START_TEST(of_scattered_words_the_outer_ones_land_last)
-{
-	struct tnr_page_ops spy = *tnr_page;
-
-	spy.merge = merge_outer_words_last;
-	tnr_page = &spy;
-	for (size_t at = 0; at < SIZE - 128; at += 136)
-		source[at] = 1;
-	source[SIZE - 1] = 1;
-	start_landing(false);
-	tnr_landing_finish(&landing);
-	ck_assert_mem_eq(target, source, SIZE);
-}
-END_TEST
-
-#define ARRAY_WORDS 26
-#define FLAG_AT ROUND_UP(ARRAY_WORDS * sizeof(uint64_t), TNR_LINE_SIZE)
-
-static void merge_before_flag(uint8_t *live, const uint8_t *line, uint64_t mask)
-{
-	ASSERT(!target[FLAG_AT]);
-	tnr_merge_atomic(live, line, mask);
-}
-
-/* The batch before may have caught the writer anywhere, and left a lone word. */
-START_TEST(a_flag_in_the_line_above_lands_after_any_rest_of_its_data)
-{
-	struct tnr_page_ops spy = *tnr_page;
-
-	spy.merge = merge_before_flag;
-	tnr_page = &spy;
-	for (size_t word = _i; word < ARRAY_WORDS; word++)
-		source[word * sizeof(uint64_t)] = 1;
-	source[FLAG_AT] = 1;
-	start_landing(false);
-	tnr_landing_finish(&landing);
-	ck_assert_mem_eq(target, source, SIZE);
+	memset(source + changes[_i].at, 1, changes[_i].size);
+	patch = encode(0);
+	memcpy(frame.patch, patch.next, patch.left);
+	ck_assert(tnr_patch_is_one_store((struct tnr_reader){
+			  (void *)&frame, sizeof(frame.run) + patch.left }) ==
+		  changes[_i].one);
 }
 END_TEST
 
@@ -180,14 +101,7 @@ int main(void)
 	TCase *tests = tcase_create("patch");
 
 	tcase_add_test(tests, a_round_trip_carries_exactly_the_changes);
-	tcase_add_test(tests, a_landing_ends_with_exactly_the_changes);
 	tcase_add_test(tests, a_short_or_inconsistent_patch_is_refused);
-	tcase_add_test(tests, edges_and_words_wait_for_the_end);
-	tcase_add_test(tests, a_word_lands_after_data_that_lies_behind_it);
-	tcase_add_test(tests, of_scattered_words_the_outer_ones_land_last);
-	tcase_add_loop_test(
-		tests,
-		a_flag_in_the_line_above_lands_after_any_rest_of_its_data, 0,
-		ARRAY_WORDS);
+	tcase_add_loop_test(tests, only_what_lands_at_once_is_one_store, 0, 4);
 	return unit_run("patch", tests);
 }

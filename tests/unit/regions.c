@@ -21,6 +21,7 @@ struct page {
 	struct tnr_region *region;
 	enum tnr_access access;
 	unsigned int grants;
+	bool under_io;
 };
 
 static struct page pages[KINDS];
@@ -36,7 +37,7 @@ static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 
 	page->access = access;
 	page->grants += access != TNR_ACCESS_NONE;
-	return false;
+	return page->under_io;
 }
 
 static void on_loss(struct tnr_port *port tnr_unused,
@@ -46,6 +47,21 @@ static void on_loss(struct tnr_port *port tnr_unused,
 {
 }
 
+static unsigned int transfers;
+
+static void transfer(struct tnr_port *port tnr_unused,
+		     const struct tnr_transfer *each, size_t count)
+{
+	ASSERT(count == 1 && each->memory == &pages[PINNED].memory);
+	/* The other pages of the batch are hidden meanwhile. */
+	ASSERT(!pages[DATA].bytes[0] || pages[DATA].access == TNR_ACCESS_NONE);
+	for (size_t line = 0; line < TNR_PAGE_LINES; line++)
+		tnr_page->merge(each->memory->view + line * TNR_LINE_SIZE,
+				each->copy + line * TNR_LINE_SIZE,
+				each->masks[line]);
+	transfers++;
+}
+
 static void add_region(enum kind kind, enum tnr_region_kind as)
 {
 	struct page *page = &pages[kind];
@@ -53,7 +69,7 @@ static void add_region(enum kind kind, enum tnr_region_kind as)
 	page->memory = (struct tnr_memory){ .view = page->bytes, .pages = 1 };
 	page->region = tnr_region_new(regions, &page->memory,
 				      &(struct tnr_region_spec){ .kind = as });
-	page->region->live = true;
+	tnr_region_announce(page->region, 0, 0);
 }
 
 static bool no_work(void *context tnr_unused)
@@ -71,7 +87,8 @@ static void start_regions(void)
 		no_work, no_work, .start_work = start_no_work
 	};
 	static const struct tnr_port_ops ops = { .protect = protect,
-						 .on_loss = on_loss };
+						 .on_loss = on_loss,
+						 .transfer = transfer };
 	static struct tnr_port port = { .ops = &ops };
 	int pair[2];
 
@@ -85,14 +102,17 @@ static void start_regions(void)
 	add_region(SEMAPHORES, TNR_KIND_SEMAPHORES);
 	add_region(DATA, TNR_KIND_DATA);
 	add_region(PINNED, TNR_KIND_PINNED);
-	pages[PINNED].region->states->content = TNR_VALID;
+	regions->dirty.skip_pinned = true;
 }
 
 static void receive(uint32_t type, const void *bytes, size_t size)
 {
 	struct tnr_reader frame = { bytes, size };
 
-	ck_assert(!tnr_regions_receive(regions, type, &frame));
+	if (!tnr_regions_defer(regions, type, frame))
+		ck_assert(!tnr_regions_receive(regions, type, &frame));
+	while ((type = tnr_regions_next_deferred(regions, &frame)))
+		ck_assert(!tnr_regions_receive(regions, type, &frame));
 }
 
 static void receive_commit(void)
@@ -161,6 +181,48 @@ START_TEST(a_counter_lands_last_and_in_plain_sight)
 }
 END_TEST
 
+START_TEST(pinned_pages_change_at_one_instant)
+{
+	fault_and_answer(DATA, false);
+	receive_patch(DATA, 8);
+	receive_patch(PINNED, 1000);
+	ck_assert(!pages[PINNED].bytes[0]);
+	receive_commit();
+	ck_assert(pages[PINNED].bytes[999] && pages[DATA].bytes[0]);
+	ck_assert_uint_eq(transfers, 1);
+}
+END_TEST
+
+/* The GPU has written the page, and then the counter that says so. */
+START_TEST(a_page_under_io_is_right_before_its_counter_moves)
+{
+	const struct tnr_wire_pages run = run_of(DATA);
+	struct {
+		struct tnr_wire_content head;
+		uint8_t page[TNR_PAGE_SIZE];
+	} content = { { run, 1 }, { 7 } };
+
+	fault_and_answer(COUNTERS, false);
+	fault_and_answer(DATA, _i);
+	pages[DATA].under_io = true;
+	receive_patch(COUNTERS, 8);
+	receive(TNR_FRAME_STALE, &run, sizeof(run));
+	receive_commit();
+	ck_assert(!pages[COUNTERS].bytes[0]);
+
+	receive(TNR_FRAME_CONTENT, &content, sizeof(content));
+	ck_assert(pages[COUNTERS].bytes[0]);
+	ck_assert_uint_eq(pages[DATA].bytes[0], 7);
+	receive_commit();
+	ck_assert(pages[DATA].region->states->kept);
+
+	pages[DATA].under_io = false;
+	connection.now += 2 * TNR_SECOND;
+	tnr_send_poll(regions);
+	ck_assert(!pages[DATA].region->states->kept);
+}
+END_TEST
+
 START_TEST(a_fault_is_served_before_the_next_frame_ends_its_lease)
 {
 	const struct tnr_wire_pages run = run_of(DATA);
@@ -174,6 +236,15 @@ END_TEST
 
 /* The longest, in pages. */
 #define WINDOW 256
+
+/* One that has been given the region's first window. */
+static void pretend_long_walk(const struct tnr_region *region, bool write)
+{
+	regions->walks[TNR_WALKS - 1] =
+		(struct tnr_walk){ region->id,	   write,
+				   .direction = 1, .granted = WINDOW,
+				   .order = 5,	   .moved_at = connection.now };
+}
 
 /* The woken thread fills its new window, and then sets a flag. */
 static bool wake_writer(struct tnr_port *port tnr_unused,
@@ -191,7 +262,8 @@ static bool wake_writer(struct tnr_port *port tnr_unused,
 START_TEST(a_window_is_sent_without_what_the_woken_writer_stores)
 {
 	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[2 * WINDOW][TNR_PAGE_SIZE];
-	static struct tnr_memory memory = { bytes[0], ARRAY_SIZE(bytes), NULL };
+	static struct tnr_memory memory = { .view = bytes[0],
+					    .pages = ARRAY_SIZE(bytes) };
 	static const struct tnr_port_ops ops = { .protect = wake_writer };
 	struct tnr_region *region = tnr_region_new(regions, &memory, &plain);
 
@@ -201,7 +273,7 @@ START_TEST(a_window_is_sent_without_what_the_woken_writer_stores)
 	for (size_t page = 0; page < memory.pages; page++)
 		region->states[page].content = TNR_VALID;
 	tnr_dirty_lease(region, 0, WINDOW, true);
-	region->states[WINDOW].window_order = UINT8_MAX;
+	pretend_long_walk(region, true);
 	bytes[0][0] = 1;
 
 	tnr_region_fault(region, WINDOW, true);
@@ -239,7 +311,8 @@ static const struct {
 START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
 {
 	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[6 * WINDOW][TNR_PAGE_SIZE];
-	static struct tnr_memory memory = { bytes[0], ARRAY_SIZE(bytes), NULL };
+	static struct tnr_memory memory = { .view = bytes[0],
+					    .pages = ARRAY_SIZE(bytes) };
 	static const struct tnr_port_ops ops = { .protect = allow };
 	static const struct tnr_key key;
 	struct tnr_region *region = tnr_region_new(regions, &memory, &plain);
@@ -253,8 +326,7 @@ START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
 	if (read_aheads[_i].secure)
 		connection.link.tls = tnr_tls_create(TNR_TLS_CLIENT, &key);
 	region->live = true;
-	region->states[WINDOW - 1].granted = TNR_ACCESS_WRITE;
-	region->states[WINDOW].window_order = UINT8_MAX;
+	pretend_long_walk(region, read_aheads[_i].write);
 
 	tnr_region_fault(region, WINDOW, read_aheads[_i].write);
 	tnr_fault_serve(regions);
@@ -311,6 +383,9 @@ int main(void)
 	tcase_add_loop_test(tests,
 			    launches_on_a_short_link_wait_behind_fewer_windows,
 			    0, ARRAY_SIZE(read_aheads));
+	tcase_add_test(tests, pinned_pages_change_at_one_instant);
+	tcase_add_loop_test(
+		tests, a_page_under_io_is_right_before_its_counter_moves, 0, 2);
 	tcase_add_test(tests, leases_grow_while_a_page_is_wanted_again_at_once);
 	return unit_run("regions", tests);
 }

@@ -118,27 +118,50 @@ static void store_sometimes(void)
 	}
 }
 
+static void expect_one_instant(bool excuse_restless)
+{
+	bool counts[PAGES];
+	uint64_t last = 0;
+
+	for (int page = 0; page < PAGES; page++) {
+		counts[page] = !excuse_restless || !watches[page]->restless;
+		if (counts[page])
+			last = tnr_max(last, tnr_get64(watches[page]->twin, 0));
+	}
+	for (uint64_t store = last; store && store + PAGES > last; store--)
+		if (counts[page_of_store(store)])
+			ASSERT(tnr_get64(watches[page_of_store(store)]->twin,
+					 0) == store);
+}
+
+/* The writer stands still for as long as this takes. */
+static bool snapshot_from_copies(void)
+{
+	static _Alignas(TNR_PAGE_SIZE) uint8_t copies[PAGES][TNR_PAGE_SIZE];
+
+	for (size_t i = 0; i < set.restless.count; i++)
+		memcpy(copies[i], set.restless.items[i]->live, TNR_PAGE_SIZE);
+	return tnr_watch_set_snapshot_from(&set, copies[0]);
+}
+
 START_TEST(a_snapshot_has_all_stores_before_its_last)
 {
-	unsigned int snapshots = 0;
+	unsigned int failures = 0;
 
 	start(store_sometimes);
 	for (int round = 0; round < 3000; round++) {
-		uint64_t last = 0;
+		bool consistent;
 
 		store_chance = round % 50;
 		tnr_watch_set_clear(&set);
-		if (!tnr_watch_set_snapshot(&set))
-			continue;
-		snapshots++;
-		for (int page = 0; page < PAGES; page++)
-			last = tnr_max(last, tnr_get64(watches[page]->twin, 0));
-		for (uint64_t store = last; store && store + PAGES > last;
-		     store--)
-			ASSERT(tnr_get64(watches[page_of_store(store)]->twin,
-					 0) == store);
+		consistent = tnr_watch_set_snapshot(&set);
+		expect_one_instant(true);
+		failures += !consistent;
+		while (!consistent)
+			consistent = snapshot_from_copies();
+		expect_one_instant(false);
 	}
-	ck_assert_uint_gt(snapshots, 300);
+	ck_assert(failures > 300 && failures < 2700);
 }
 END_TEST
 

@@ -122,6 +122,31 @@ START_TEST(a_page_that_never_rests_goes_stale)
 }
 END_TEST
 
+static unsigned int looks;
+
+/* A GPU that writes its data and then its flag, before each of many looks. */
+static bool equal_after_a_round(const uint8_t *live, const uint8_t *twin)
+{
+	if (looks++ < 20000)
+		memory[FLAG][0] = ++memory[DATA][0];
+	return real_ops->equal(live, twin);
+}
+
+/* A page that is being fetched cannot go stale instead. */
+START_TEST(a_fetch_waits_for_a_consistent_snapshot)
+{
+	struct tnr_page_ops spy = *tnr_page;
+
+	real_ops = tnr_page;
+	spy.equal = equal_after_a_round;
+	tnr_page = &spy;
+	fetch_all();
+	ck_assert_uint_eq(send_batch().pages[FLAG], TNR_FRAME_CONTENT);
+	ck_assert_uint_eq(tnr_get64(watches[DATA]->twin, 0),
+			  tnr_get64(watches[FLAG]->twin, 0));
+}
+END_TEST
+
 static void expire_at(uint64_t now)
 {
 	tnr_lease_expire(&worker.watched, now);
@@ -157,6 +182,7 @@ int main(void)
 	tcase_add_checked_fixture(tests, start_worker, NULL);
 	tcase_add_test(tests, a_page_that_has_come_to_rest_is_patched);
 	tcase_add_test(tests, a_page_that_never_rests_goes_stale);
+	tcase_add_test(tests, a_fetch_waits_for_a_consistent_snapshot);
 	tcase_add_test(tests, a_lease_ends_when_its_term_is_over);
 	tcase_add_test(tests, no_lease_ends_before_its_page_is_delivered);
 	return unit_run("worker_send", tests);

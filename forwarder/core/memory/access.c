@@ -12,14 +12,15 @@ static bool enforce(struct tnr_region *region, uint32_t first, uint32_t count,
 {
 	struct tnr_page_state *states = region->states;
 	struct tnr_port *port = region->regions->connection->port;
-	uint32_t end = first + count, next;
+	struct tnr_span leased = tnr_region_span(region, first, first + count);
+	uint32_t end = leased.first + leased.count, next;
 	bool busy = false;
 
 	if (region->regions->connection->failed)
 		return false;
-	for (; first < end; first = next) {
+	for (first = leased.first; first < end; first = next) {
 		enum tnr_access access = due_access(&states[first]);
-		bool needed = always;
+		bool needed = always, held;
 
 		for (next = first;
 		     next < end && due_access(&states[next]) == access;
@@ -27,9 +28,13 @@ static bool enforce(struct tnr_region *region, uint32_t first, uint32_t count,
 			needed |= states[next].access != access;
 			states[next].access = access;
 		}
-		if (needed)
-			busy |= port->ops->protect(port, region->memory, first,
-						   next - first, access);
+		if (!needed)
+			continue;
+		held = port->ops->protect(port, region->memory, first,
+					  next - first, access);
+		for (uint32_t page = first; page < next; page++)
+			states[page].in_io = held && access == TNR_ACCESS_NONE;
+		busy |= held;
 	}
 	return busy;
 }
@@ -51,20 +56,4 @@ void tnr_region_keep_on_loss(struct tnr_region *region)
 	struct tnr_port *port = region->regions->connection->port;
 
 	port->ops->on_loss(port, region->memory, 0, NULL);
-}
-
-void tnr_regions_trap_doorbells(struct tnr_regions *regions, bool trapped)
-{
-	if (regions->doorbells_trapped == trapped)
-		return;
-	regions->doorbells_trapped = trapped;
-	regions->connection->stats.rests += trapped;
-
-	for (size_t i = 0; i < regions->doorbells.count; i++) {
-		struct tnr_region *region = regions->doorbells.entries[i].value;
-
-		region->states[0].granted = trapped ? TNR_ACCESS_READ :
-						      TNR_ACCESS_WRITE;
-		tnr_region_enforce(region, 0, 1);
-	}
 }

@@ -19,6 +19,7 @@ struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 	watch->flagless = tnr_region_is_flagless(region);
 	watch->rank = tnr_region_rank(region->id, region->flags);
 	region->states[page].watch = watch;
+	region->watch_count++;
 	return watch;
 }
 
@@ -31,16 +32,19 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 						   regions->connection->now);
 	bool quick = lease.quick && regions->dirty.counts[TNR_LANE_QUICK] <
 					    TNR_MAX_QUICK_WRITTEN;
+	enum tnr_lane lane = quick ? TNR_LANE_QUICK : TNR_LANE_BULK;
 
+	if (region->kind == TNR_KIND_MANAGED) {
+		lane = TNR_LANE_MANAGED;
+		tnr_turn_use(regions, false);
+	}
 	for (uint32_t i = 0; i < count; i++) {
 		struct tnr_watch *watch = states[i].watch;
 
 		if (watch)
 			tnr_lease_reopen(&regions->dirty, watch);
 		else
-			watch = tnr_dirty_add(
-				region, first + i,
-				quick ? TNR_LANE_QUICK : TNR_LANE_BULK, false);
+			watch = tnr_dirty_add(region, first + i, lane, false);
 		watch->term = lease.term;
 		watch->credit = lease.credit;
 		tnr_lease_renew(&regions->dirty, watch,
@@ -63,47 +67,92 @@ void tnr_dirty_remove(struct tnr_regions *regions, struct tnr_watch *watch)
 	struct tnr_page_state *state = state_of(watch);
 
 	state->watch = NULL;
+	((struct tnr_region *)watch->region)->watch_count--;
 	tnr_backoff_end(&state->write_backoff, regions->connection->now);
 	tnr_watch_set_remove(&regions->dirty, watch);
+}
+
+/* I/O has let go of these pages. gpud may let them go stale again. */
+static void unkeep(struct tnr_region *region, uint32_t first, uint32_t count)
+{
+	struct tnr_wire_pages run = { region->id, first, count, 0 };
+	bool kept = false;
+
+	for (uint32_t page = first; page < first + count; page++) {
+		kept |= region->states[page].kept;
+		region->states[page].kept = false;
+	}
+	if (kept)
+		tnr_link_send(region->regions->link, TNR_FRAME_UNKEEP, &run,
+			      sizeof(run));
+}
+
+/* Takes write access away. Returns false if the pages must stay dirty. */
+static bool protect(struct tnr_region *region, uint32_t first, uint32_t count)
+{
+	bool fetching = false;
+
+	for (uint32_t page = first; page < first + count; page++) {
+		struct tnr_page_state *state = &region->states[page];
+
+		/* Only NONE shows whether I/O still reads it. */
+		if (state->kept)
+			state->granted = TNR_ACCESS_NONE;
+		else if (state->granted == TNR_ACCESS_WRITE)
+			state->granted = TNR_ACCESS_READ;
+		/* Its answer would overwrite what is sent after the fetch. */
+		fetching |= state->content == TNR_FETCHING;
+	}
+	if (tnr_region_reenforce(region, first, count) || fetching)
+		return false;
+	unkeep(region, first, count);
+	return true;
 }
 
 void tnr_dirty_protect_closing(struct tnr_regions *regions)
 {
 	struct tnr_watch_array *closing = &regions->dirty.closing;
 	struct tnr_watch **items = closing->items;
-	size_t kept = 0;
+	size_t closed = 0;
 
 	tnr_watch_array_sort(closing);
 	for (size_t first = 0, end; first < closing->count; first = end) {
-		bool busy;
+		bool protected;
 
-		end = tnr_watch_run_end(closing, first, SIZE_MAX);
-		for (size_t i = first; i < end; i++)
-			if (state_of(items[i])->granted == TNR_ACCESS_WRITE)
-				state_of(items[i])->granted = TNR_ACCESS_READ;
-		busy = tnr_region_reenforce(items[first]->region,
-					    items[first]->page, end - first);
-
+		end = tnr_watch_run_end(closing, first, TNR_MAX_BULK_LENT);
+		protected = protect(items[first]->region, items[first]->page,
+				    end - first);
 		for (size_t i = first; i < end; i++) {
-			items[i]->closed = !busy;
-			if (busy)
-				tnr_lease_renew(&regions->dirty, items[i],
-						regions->connection->now +
-							TNR_BUSY_TERM);
-			else
-				items[kept++] = items[i];
+			struct tnr_watch *watch = items[i];
+
+			watch->closed = protected;
+			if (protected) {
+				items[closed++] = watch;
+				continue;
+			}
+			watch->credit = 0;
+			watch->term = state_of(watch)->kept ?
+					      tnr_min(2 * watch->term,
+						      TNR_LAST_BUSY_TERM) :
+					      TNR_FIRST_BUSY_TERM;
+			tnr_lease_renew(&regions->dirty, watch,
+					regions->connection->now + watch->term);
 		}
 	}
-	closing->count = kept;
+	closing->count = closed;
 }
 
 void tnr_dirty_renew_moved(struct tnr_regions *regions)
 {
 	const struct tnr_watch_array *moved = &regions->dirty.moved;
 
-	for (size_t i = 0; i < moved->count; i++)
-		if (moved->items[i]->term)
-			tnr_lease_renew(&regions->dirty, moved->items[i],
-					regions->connection->now +
-						moved->items[i]->term);
+	for (size_t i = 0; i < moved->count; i++) {
+		struct tnr_watch *watch = moved->items[i];
+
+		if (watch->term)
+			tnr_lease_renew(&regions->dirty, watch,
+					regions->connection->now + watch->term);
+		if (watch->lane == TNR_LANE_MANAGED)
+			tnr_turn_use(regions, true);
+	}
 }

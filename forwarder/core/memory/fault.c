@@ -1,190 +1,125 @@
 // SPDX-License-Identifier: MIT
 /*
- * Faults. One that continues a sequential run gets a window of pages, each
- * larger than the last, and the window after that is fetched in advance. That
- * one stays inaccessible, so that the fault on its first page drives the run.
+ * Faults. Each gets a window of pages, and the windows after that are fetched in
+ * advance. Those stay inaccessible, so that a fault on each drives the walk.
  */
 #include "forwarder/core/memory/private.h"
 #include "lib/base/log.h"
 
 #include <sched.h>
 
-static const uint32_t window_pages[] = { 1, 4, 16, 64, 128, TNR_LONGEST_WINDOW };
-
-#define LAST_ORDER (ARRAY_SIZE(window_pages) - 1)
-/* Video memory reads at a few MB/s. */
-#define LAST_DEVICE_ORDER 1
-
 struct tnr_fault {
 	uint32_t region, page;
 	bool write, waited;
+	/* From its first look on. Others may have taken the walk's place since. */
+	struct tnr_walk *slot;
+	struct tnr_walk walk;
 };
 
-struct window {
-	uint32_t first, count;
-	unsigned int order;
-};
-
-static bool is_bulk(struct window window)
+static bool is_bulk(const struct tnr_window *window)
 {
-	return window.order > 1;
+	return window->order > 1;
 }
 
-static struct window window_at(const struct tnr_region *region, uint32_t page,
-			       unsigned int order)
+static bool is_longest(const struct tnr_window *window)
 {
-	order = tnr_min(order, region->device ? LAST_DEVICE_ORDER : LAST_ORDER);
-	return (struct window){
-		page, tnr_min(window_pages[order], region->pages - page), order
-	};
+	return window->count == TNR_LONGEST_WINDOW;
 }
 
-static struct window fault_window(const struct tnr_region *region,
-				  const struct tnr_fault *fault)
-{
-	const struct tnr_page_state *state = &region->states[fault->page];
-	enum tnr_access needed = fault->write ? TNR_ACCESS_WRITE :
-						TNR_ACCESS_READ;
-	bool sequential = fault->page && state[-1].granted >= needed;
-
-	return window_at(region, fault->page,
-			 sequential ? state->window_order : 0);
-}
-
-static bool wants_hashes(const struct tnr_region *region, struct window window,
-			 bool write)
+static bool wants_hashes(const struct tnr_region *region,
+			 const struct tnr_window *window, bool write)
 {
 	/* A download changes every page. Now and then, see if that is still so. */
-	return write || window.order < LAST_ORDER - 1 || region->hashes_pay ||
-	       window.first / TNR_LONGEST_WINDOW % 16 == 0;
+	return write || window->count < TNR_LONGEST_WINDOW / 2 ||
+	       region->hashes_pay ||
+	       window->page / TNR_LONGEST_WINDOW % 16 == 0;
 }
 
-struct hashing {
-	const struct tnr_region *region;
-	uint32_t first;
-	struct tnr_hash *hashes;
-};
-
-static void hash_page(void *context, size_t index)
+/* A lease must last until its pages are used, however slow the link or thread. */
+static uint64_t term_for(const struct tnr_region *region,
+			 const struct tnr_walk *walk,
+			 const struct tnr_window *window, uint64_t term)
 {
-	const struct hashing *hashing = context;
-	uint32_t page = hashing->first + index;
-	const struct tnr_watch *watch = hashing->region->states[page].watch;
-
-	hashing->hashes[index] = tnr_page->hash(
-		watch ? watch->twin : tnr_region_page(hashing->region, page));
+	/* No longer than the walk needs, since its last windows run out unused. */
+	if (is_bulk(window))
+		term = tnr_max(
+			term, tnr_min(4 * TNR_WINDOWS_AHEAD * walk->window_time,
+				      TNR_LONG_RUN_TERM));
+	/* Every copy changes these, and their credit ends the lease afterwards. */
+	if (tnr_region_is_flagless(region))
+		term = tnr_max(term, TNR_LONG_RUN_TERM);
+	return term +
+	       TNR_TERM_ROUND_TRIPS * region->regions->connection->round_trip;
 }
 
-static void put_hashes(struct tnr_region *region, uint32_t first,
-		       uint32_t count)
-{
-	struct tnr_regions *regions = region->regions;
-	size_t size = count * sizeof(struct tnr_hash);
-	struct hashing hashing = {
-		region, first, tnr_buffer_reserve(&regions->link->out, size)
-	};
-
-	tnr_helpers_run(&regions->dirty.helpers, hash_page, &hashing, count,
-			tnr_region_page(region, first));
-	regions->link->out.size += size;
-}
-
-/* No longer than the run needs, since its last windows are left to run out. */
-static uint64_t long_run_term(const struct tnr_region *region)
-{
-	return tnr_min(4 * TNR_WINDOWS_AHEAD * region->window_time,
-		       TNR_LONG_RUN_TERM);
-}
-
-static void send_fetch(struct tnr_region *region, uint32_t first,
-		       uint32_t count, struct window window, bool write)
+static void fetch_span(struct tnr_region *region, struct tnr_span span,
+		       const struct tnr_walk *walk,
+		       const struct tnr_window *window)
 {
 	struct tnr_regions *regions = region->regions;
-	struct tnr_page_state *states = region->states + first;
-	struct tnr_lease lease = tnr_backoff_lease(&states->read_backoff,
-						   is_bulk(window),
-						   regions->connection->now);
-	struct tnr_wire_fetch fetch = { .region = region->id,
-					.first = first,
-					.count = count,
-					.lease_us = lease.term / TNR_US,
-					.credit = lease.credit };
+	struct tnr_page_state *states = region->states + span.first;
+	struct tnr_page_state *end = states + span.count, *first = states;
+	struct tnr_wire_fetch fetch = { 0 };
+	struct tnr_lease lease;
 
-	/* A run ends these leases itself, and may take its time over them. */
-	if (window.order == LAST_ORDER)
-		fetch.lease_us =
-			tnr_max(fetch.lease_us, long_run_term(region) / TNR_US);
+	while (first < end && !tnr_page_needs_fetch(first))
+		first++;
+	if (first == end)
+		return;
+	lease = tnr_backoff_lease(&first->read_backoff, is_bulk(window),
+				  regions->connection->now);
+	for (struct tnr_page_state *state = first; state < end; state++) {
+		if (!tnr_page_needs_fetch(state))
+			continue;
+		state->read_backoff.level = first->read_backoff.level;
+		/* The GPU cannot write there, so our copy is right. */
+		if (region->kind == TNR_KIND_UPLOAD)
+			state->content = TNR_VALID;
+	}
+
+	fetch.lease_us = term_for(region, walk, window, lease.term) / TNR_US;
+	/* Batches would use it up long before a distant thread came to the page. */
+	if (regions->connection->round_trip <
+		    TNR_FIRST_TERM / TNR_FIRST_CREDIT ||
+	    tnr_region_is_flagless(region))
+		fetch.credit = lease.credit;
 	/* Read-only flags are statistics, which nobody waits for. */
 	if (region->flags & TNR_REGION_FLAGS ? region->writable : lease.hot)
 		fetch.flags |= TNR_FETCH_PUSH;
-	/* Every copy changes these, and their credit ends the lease afterwards. */
-	if (tnr_region_is_flagless(region)) {
+	if (tnr_region_is_flagless(region))
 		fetch.flags |= TNR_FETCH_FLAGLESS | TNR_FETCH_PUSH;
-		fetch.lease_us =
-			tnr_max(fetch.lease_us, TNR_LONG_RUN_TERM / TNR_US);
-	}
 	if (lease.quick)
 		fetch.flags |= TNR_FETCH_QUICK;
-	if (wants_hashes(region, window, write))
+	if (wants_hashes(region, window, walk->write))
 		fetch.flags |= TNR_FETCH_HASHES;
 
-	tnr_link_begin(regions->link, TNR_FRAME_FETCH, &fetch, sizeof(fetch));
-	if (fetch.flags & TNR_FETCH_HASHES)
-		put_hashes(region, first, count);
-	tnr_link_end(regions->link);
-
-	for (uint32_t i = 0; i < count; i++) {
-		states[i].content = TNR_FETCHING;
-		states[i].read_backoff.level = states->read_backoff.level;
-	}
+	/* The answer must include the pages' own last writes. */
+	if (regions->dirty.closing.count && tnr_page_needs_fetch(first))
+		tnr_regions_send(regions);
+	tnr_fetch(region, span, fetch);
 }
 
-static bool needs_fetch(const struct tnr_page_state *state)
+static void fetch_window(struct tnr_region *region, const struct tnr_walk *walk,
+			 const struct tnr_window *window)
 {
-	return state->content == TNR_STALE && !state->direct;
+	for (uint32_t i = 0; i < tnr_window_parts(window); i++)
+		fetch_span(region, tnr_window_part(region, window, i), walk,
+			   window);
 }
 
-static void assume_valid(struct tnr_region *region, struct window window)
+/* A long walk will not come back soon, so nobody need watch what it passed. */
+static void drop_behind(struct tnr_region *region, const struct tnr_walk *walk)
 {
-	for (uint32_t i = 0; i < window.count; i++)
-		if (needs_fetch(&region->states[window.first + i]))
-			region->states[window.first + i].content = TNR_VALID;
-}
-
-static void fetch_window(struct tnr_region *region, struct window window,
-			 bool write)
-{
-	uint32_t end = window.first + window.count, next;
-
-	/* Our copy is the only one that changes. An audit checks that. */
-	if (region->kind == TNR_KIND_UPLOAD && !region->regions->audit) {
-		assume_valid(region, window);
-		return;
-	}
-	for (uint32_t page = window.first; page < end; page = next) {
-		next = page + 1;
-		if (!needs_fetch(&region->states[page]))
-			continue;
-		while (next < end && needs_fetch(&region->states[next]))
-			next++;
-		/* The answer must include the page's own last writes. */
-		if (region->regions->dirty.closing.count)
-			tnr_regions_send(region->regions);
-		send_fetch(region, page, next - page, window, write);
-	}
-}
-
-/* A long run will not come back soon, so nobody need watch what it passed. */
-static void drop_behind(struct tnr_region *region, struct window window)
-{
+	const int64_t length = 2L * TNR_LONGEST_WINDOW;
+	const int64_t first = walk->direction > 0 ?
+				      walk->page - TNR_TRAILING_PAGES - length :
+				      walk->page + TNR_TRAILING_PAGES + 1;
+	struct tnr_span span = tnr_region_span(region, first, first + length);
+	struct tnr_wire_pages run = { region->id, span.first, span.count, 0 };
 	struct tnr_regions *regions = region->regions;
-	struct tnr_wire_pages run = { .region = region->id };
-	uint32_t end = window.first - tnr_min(window.first, TNR_TRAILING_PAGES);
 
-	run.first = end - tnr_min(end, 2 * TNR_LONGEST_WINDOW);
-	run.count = end - run.first;
-	for (uint32_t page = run.first; page < end; page++) {
-		struct tnr_page_state *state = &region->states[page];
+	for (uint32_t i = 0; i < span.count; i++) {
+		struct tnr_page_state *state = &region->states[span.first + i];
 
 		/* One change of access, in place of another at gpud's answer. */
 		if (state->content == TNR_VALID)
@@ -192,7 +127,7 @@ static void drop_behind(struct tnr_region *region, struct window window)
 		if (state->watch)
 			tnr_lease_close(&regions->dirty, state->watch);
 	}
-	tnr_region_enforce(region, run.first, run.count);
+	tnr_region_enforce(region, span.first, span.count);
 	/* Ahead of their last bytes, which then need go into no twin. */
 	tnr_link_send(regions->link, TNR_FRAME_FORGET, &run, sizeof(run));
 }
@@ -203,47 +138,75 @@ static void drop_behind(struct tnr_region *region, struct window window)
  * A cipher is slower than we are, so under TLS that queue is always full.
  */
 static int windows_ahead(const struct tnr_regions *regions,
-			 struct window window, bool write)
+			 const struct tnr_window *window, bool write)
 {
-	if (window.order < LAST_ORDER)
-		return 1;
-	if (write && regions->connection->round_trip < TNR_SHORT_ROUND_TRIP &&
-	    regions->connection->now < regions->gpu_busy_at + TNR_GPU_BUSY_TIME)
+	const struct tnr_connection *connection = regions->connection;
+
+	if (!is_longest(window))
+		return is_bulk(window);
+	if (write && connection->round_trip < TNR_SHORT_ROUND_TRIP &&
+	    connection->now < regions->gpu_busy_at + TNR_GPU_BUSY_TIME)
 		return regions->link->tls ? 1 : TNR_WINDOWS_AHEAD - 1;
 	return TNR_WINDOWS_AHEAD;
 }
 
-static void fetch_ahead(struct tnr_region *region, struct window window,
-			bool write)
+static void fetch_ahead(struct tnr_region *region, const struct tnr_walk *walk,
+			struct tnr_window window)
 {
-	if (!is_bulk(window))
-		return;
-	tnr_link_push(region->regions->link);
-	for (int ahead = windows_ahead(region->regions, window, write);
-	     ahead--;) {
-		window = window_at(region, window.first + window.count,
-				   window.order + 1);
-		fetch_window(region, window, write);
-	}
+	int ahead = windows_ahead(region->regions, &window, walk->write);
+
+	if (ahead)
+		tnr_link_push(region->regions->link);
+	while (ahead-- && tnr_window_advance(region, walk, &window))
+		fetch_window(region, walk, &window);
 }
 
-static void grant(struct tnr_region *region, struct window window, bool write)
+static bool is_ready(const struct tnr_page_state *state)
 {
-	struct tnr_page_state *states = region->states + window.first;
-	uint32_t count = 0;
+	return state->content == TNR_VALID && !state->hidden;
+}
 
-	for (; count < window.count; count++) {
-		if (states[count].content != TNR_VALID || states[count].hidden)
-			break;
-		if (states[count].granted == TNR_ACCESS_NONE)
-			states[count].granted = TNR_ACCESS_READ;
-	}
+/* The pages of @span that are ready, and adjacent to @page, which is. */
+static struct tnr_span ready_around(const struct tnr_region *region,
+				    struct tnr_span span, uint32_t page)
+{
+	uint32_t first = page, end = page + 1;
+
+	while (first > span.first && is_ready(&region->states[first - 1]))
+		first--;
+	while (end < span.first + span.count && is_ready(&region->states[end]))
+		end++;
+	return (struct tnr_span){ first, end - first };
+}
+
+static void grant_span(struct tnr_region *region, struct tnr_span span,
+		       bool write, bool bulk)
+{
+	for (uint32_t page = span.first; page < span.first + span.count; page++)
+		if (region->states[page].granted == TNR_ACCESS_NONE)
+			region->states[page].granted = TNR_ACCESS_READ;
 	if (write)
-		tnr_dirty_lease(region, window.first, count, is_bulk(window));
-	if (window.first + count < region->pages)
-		states[count].window_order = tnr_min(
-			window.order + (count == window.count), LAST_ORDER);
-	tnr_region_enforce(region, window.first, count);
+		tnr_dirty_lease(region, span.first, span.count, bulk);
+	tnr_region_enforce(region, span.first, span.count);
+}
+
+/* Returns how many steps. The faulting page comes last, as that wakes the thread. */
+static uint32_t grant(struct tnr_region *region,
+		      const struct tnr_window *window, bool write)
+{
+	struct tnr_span span;
+
+	for (uint32_t i = tnr_window_parts(window); --i;) {
+		span = tnr_window_part(region, window, i);
+		if (span.count && is_ready(&region->states[span.first]))
+			grant_span(region,
+				   ready_around(region, span, span.first),
+				   write, is_bulk(window));
+	}
+	span = ready_around(region, tnr_window_part(region, window, 0),
+			    window->page);
+	grant_span(region, span, write, is_bulk(window));
+	return window->strided ? window->count : span.count;
 }
 
 static void start_grace(struct tnr_region *region, uint32_t page)
@@ -286,11 +249,11 @@ static void open_pushbuffer(struct tnr_region *region, uint32_t first)
 }
 
 static bool is_ready_and_clean(const struct tnr_region *region,
-			       struct window window)
+			       struct tnr_span span)
 {
-	for (uint32_t i = 0; i < window.count; i++) {
+	for (uint32_t i = 0; i < span.count; i++) {
 		const struct tnr_page_state *state =
-			&region->states[window.first + i];
+			&region->states[span.first + i];
 
 		if (state->content != TNR_VALID || state->watch)
 			return false;
@@ -302,25 +265,41 @@ static bool is_ready_and_clean(const struct tnr_region *region,
  * Returns true if it leaves a send begun, so that the application can fill
  * this window while the last one is compared and sent.
  */
-static bool enter(struct tnr_region *region, struct window window, bool write)
+static bool enter(struct tnr_region *region, const struct tnr_walk *walk,
+		  const struct tnr_window *window)
 {
 	struct tnr_regions *regions = region->regions;
 
 	/* libcuda comes round to all of a copy buffer again. */
-	if (window.count == TNR_LONGEST_WINDOW &&
+	if (is_longest(window) && !window->strided &&
 	    !tnr_region_is_flagless(region)) {
-		region->window_time =
-			regions->connection->now - region->entered_at;
-		region->entered_at = regions->connection->now;
-		drop_behind(region, window);
+		drop_behind(region, walk);
 		if (regions->dirty.closing.count &&
-		    is_ready_and_clean(region, window)) {
+		    is_ready_and_clean(region,
+				       tnr_window_part(region, window, 0))) {
 			tnr_send_begin(regions);
 			return true;
 		}
 	}
-	fetch_window(region, window, write);
+	fetch_window(region, walk, window);
 	return false;
+}
+
+static bool may_write(struct tnr_region *region)
+{
+	return region->kind != TNR_KIND_MANAGED ||
+	       tnr_turn_take(region->regions);
+}
+
+static bool must_wait(struct tnr_region *region, const struct tnr_fault *fault)
+{
+	/* A turn is asked for first, so that the fetch's answer comes in it. */
+	if (fault->write && !may_write(region) &&
+	    region->regions->turn.state != TNR_TURN_ASKED)
+		return true;
+	return region->states[fault->page].hidden || !region->live ||
+	       region->moving == TNR_UPLOADING ||
+	       tnr_link_congested(region->regions->link);
 }
 
 /* Returns whether the thread has been woken. */
@@ -328,11 +307,9 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 {
 	struct tnr_regions *regions = region->regions;
 	struct tnr_page_state *state = &region->states[fault->page];
-	struct window window;
+	struct tnr_window window;
 	bool entering, sending, valid;
 
-	if (region->flags & TNR_REGION_USERMODE)
-		tnr_regions_trap_doorbells(regions, false);
 	if (state->access >=
 	    (fault->write ? TNR_ACCESS_WRITE : TNR_ACCESS_READ)) {
 		tnr_region_reenforce(region, fault->page, 1);
@@ -342,17 +319,27 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		open_pushbuffer(region, fault->page);
 		return true;
 	}
-	if (state->hidden || !region->live || tnr_link_congested(regions->link))
+	if (must_wait(region, fault))
 		return false;
 
-	window = fault_window(region, fault);
-	/* The run has just reached this window, or has lost it again. */
-	entering = !fault->waited || state->content == TNR_STALE;
-	sending = entering && enter(region, window, fault->write);
+	/* The walk has just reached this window, or has lost it again. */
+	entering = !fault->slot || state->content == TNR_STALE;
+	if (!fault->slot) {
+		fault->slot =
+			tnr_walk_follow(region, fault->page, fault->write);
+		fault->walk = *fault->slot;
+	}
+	window = tnr_walk_window(region, &fault->walk);
+	sending = entering && enter(region, &fault->walk, &window);
 
-	valid = state->content == TNR_VALID;
+	valid = state->content == TNR_VALID &&
+		(!fault->write || may_write(region));
 	if (valid) {
-		grant(region, window, fault->write);
+		uint32_t granted = grant(region, &window, fault->write);
+
+		if (fault->slot->region == region->id &&
+		    fault->slot->page == fault->page)
+			fault->slot->granted = granted;
 		start_grace(region, fault->page);
 	} else if (!fault->waited) {
 		tnr_debug("fetch of page %#x of region %u", fault->page,
@@ -360,11 +347,11 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		regions->connection->stats.fetch_waits++;
 		fault->waited = true;
 	}
-	regions->window_at = sending && fault->write ? tnr_now() : 0;
+	regions->window_at = sending && valid && fault->write ? tnr_now() : 0;
 	if (sending)
 		tnr_send_end(regions);
 	if (entering)
-		fetch_ahead(region, window, fault->write);
+		fetch_ahead(region, &fault->walk, window);
 	return valid;
 }
 
@@ -388,11 +375,15 @@ void tnr_region_fault(struct tnr_region *region, uint64_t page, bool write)
 {
 	struct tnr_regions *regions = region->regions;
 	struct tnr_fault *faults = (struct tnr_fault *)regions->faults.data;
-	struct tnr_fault fault = { region->id, page, write, false };
+	struct tnr_fault fault = { region->id, page, .write = write };
 
-	if (page >= region->pages)
+	if (page >= region->pages || tnr_page_is_pinned(region, page))
 		return;
 	regions->connection->stats.faults++;
+	if (region->kind == TNR_KIND_DOORBELL && !page) {
+		tnr_doorbell_fault(region, write);
+		return;
+	}
 	regions->connection->active = true;
 	for (size_t i = 0; i < regions->faults.size / sizeof(fault); i++)
 		if (faults[i].region == fault.region &&

@@ -21,10 +21,10 @@ struct tnr_regions_ops {
 	 */
 	bool (*prepare_work)(void *context);
 	void (*start_work)(void *context);
-	/* Keeps the GPU from running while a batch lands. */
-	void (*pause)(void *context, bool paused);
 	/* gpud has sent a word of a direct page. */
 	void (*got_word)(void *context, void *owner, uint64_t offset);
+	/* An upload, or a return, has ended. The region may be destroyed. */
+	void (*moved)(void *context, void *owner);
 };
 
 struct tnr_regions *tnr_regions_create(struct tnr_connection *connection,
@@ -36,10 +36,18 @@ void tnr_regions_destroy(struct tnr_regions *regions);
 /* Takes a frame about memory. Returns 0, or -EPROTO. */
 int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
 			struct tnr_reader *frame);
+/*
+ * Returns true if it has kept a frame, of any type, for later. Such frames come
+ * back from the second, which returns a type or 0, ahead of any new one.
+ */
+bool tnr_regions_defer(struct tnr_regions *regions, uint32_t type,
+		       struct tnr_reader frame);
+uint32_t tnr_regions_next_deferred(struct tnr_regions *regions,
+				   struct tnr_reader *frame);
 /* Sends all that the CPU has written, and then the work that it queued. */
 void tnr_regions_send(struct tnr_regions *regions);
-/* For each turn. Returns whether a store could go unannounced. */
-bool tnr_regions_poll(struct tnr_regions *regions);
+/* For each turn of the loop. Returns how long that may then sleep; 0 to spin. */
+uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling);
 /* A call or a launch shows that the last thread to be woken has run. */
 void tnr_regions_end_grace(struct tnr_regions *regions);
 void tnr_regions_note_submit(struct tnr_regions *regions);
@@ -48,7 +56,10 @@ void tnr_regions_trap_doorbells(struct tnr_regions *regions, bool trapped);
 
 enum tnr_region_kind {
 	TNR_KIND_DATA,
-	/* The application's own pages, which cannot fault. */
+	/* The GPU and the CPU take turns to write it. */
+	TNR_KIND_MANAGED,
+	/* As in enum tnr_registration_kind. Pinned pages cannot fault. */
+	TNR_KIND_BORROWED,
 	TNR_KIND_PINNED,
 	TNR_KIND_DOORBELL,
 	/* Words that libcuda waits for, and must reach after a loss. */
@@ -86,9 +97,15 @@ void tnr_region_mapped(struct tnr_region *region);
 /* The copy holds zeros, or with a @uvm_file, what that maps at @address. */
 void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
 			 uint64_t address);
-/* Sends what registered memory held before gpud had a copy. */
+/*
+ * These start to send what registered memory held before gpud had a copy; and,
+ * once the GPU has no more use for borrowed memory, to fetch it and give it back.
+ */
 void tnr_region_upload(struct tnr_region *region);
-/* Gives a region of plain data one of the last three kinds. */
+void tnr_region_return(struct tnr_region *region);
+/* Gives back borrowed memory that the GPU has never had. */
+void tnr_region_give_back(struct tnr_region *region);
+/* Makes semaphores counters, or gives plain data one of the last three kinds. */
 void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind);
 /* libcuda must be able to touch it after a loss, to report an error. */
 void tnr_region_keep_on_loss(struct tnr_region *region);

@@ -4,14 +4,68 @@
  * meanwhile. receive.c decides when.
  */
 #include "forwarder/core/memory/private.h"
-#include "lib/base/log.h"
 
 #include <errno.h>
 
-/* The GPU cannot write there, and we would crash if we did. */
-static bool is_read_only(const struct tnr_region *region)
+struct tnr_pinned_store {
+	struct tnr_transfer transfer;
+	uint64_t masks[TNR_PAGE_LINES];
+};
+
+/* The page's twin has the bytes, until tnr_merge_pinned(). */
+static void keep_for_pinned(struct tnr_region *region, uint32_t page,
+			    struct tnr_patch *patch)
 {
-	return tnr_region_is_pinned(region) && !region->writable;
+	struct tnr_pinned_store store = { .transfer = { region->memory, page,
+							patch->twin, NULL } };
+
+	tnr_for_each_bit(line, patch->changes.lines)
+		store.masks[line] = tnr_changes_mask(&patch->changes, line);
+	tnr_buffer_put(&region->regions->pinned_stores, &store, sizeof(store));
+	patch->live = NULL;
+}
+
+/* Returns the number of its line, or -1. */
+static int find_single_store(const struct tnr_pinned_store *store)
+{
+	int found = -1;
+
+	for (int line = 0; line < TNR_PAGE_LINES; line++) {
+		if (!store->masks[line])
+			continue;
+		if (found >= 0 || !tnr_mask_within(store->masks[line], 16))
+			return -1;
+		found = line;
+	}
+	return found;
+}
+
+void tnr_merge_pinned(struct tnr_regions *regions)
+{
+	struct tnr_pinned_store *stores = (void *)regions->pinned_stores.data;
+	size_t count = regions->pinned_stores.size / sizeof(*stores);
+	int line = count == 1 ? find_single_store(stores) : -1;
+	struct tnr_port *port = regions->connection->port;
+	struct tnr_transfer *transfers;
+
+	if (line >= 0) {
+		const struct tnr_transfer *one = &stores->transfer;
+		size_t at = line * TNR_LINE_SIZE;
+
+		tnr_page->merge(tnr_region_page(one->memory->owner, one->page) +
+					at,
+				one->copy + at, stores->masks[line]);
+	} else if (count) {
+		transfers = tnr_zalloc(count * sizeof(*transfers));
+		for (size_t i = 0; i < count; i++) {
+			transfers[i] = stores[i].transfer;
+			transfers[i].masks = stores[i].masks;
+		}
+		port->ops->transfer(port, transfers, count);
+		regions->connection->stats.hides++;
+		free(transfers);
+	}
+	tnr_buffer_reset(&regions->pinned_stores);
 }
 
 static void aim(struct tnr_region *region, uint32_t page, uint32_t ack,
@@ -24,36 +78,28 @@ static void aim(struct tnr_region *region, uint32_t page, uint32_t ack,
 	patch->twin = watch ? watch->twin : NULL;
 }
 
-static void audit_upload(const struct tnr_region *region)
-{
-	if (region->kind == TNR_KIND_UPLOAD && region->regions->audit)
-		tnr_log("audit: FAILED: the GPU has written to libcuda's upload buffer");
-}
-
 static int apply_patches(struct tnr_run run, struct tnr_reader *frame)
 {
 	struct tnr_regions *regions = run.region->regions;
 	struct tnr_patch patches[TNR_MAX_FRAME_PAGES];
 	uint32_t count = run.wire->count;
 
-	audit_upload(run.region);
 	tnr_reader_take(frame, sizeof(*run.wire));
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t page = run.wire->first + i;
 
 		if (!tnr_patch_decode(frame, &patches[i]))
 			return -EPROTO;
-		if (run.region->states[page].content == TNR_VALID &&
-		    !is_read_only(run.region))
-			aim(run.region, page, run.wire->ack, &patches[i]);
+		/* Read-only: the GPU cannot write there, and we would crash. */
+		if (run.region->states[page].content != TNR_VALID ||
+		    (run.region->kind == TNR_KIND_PINNED &&
+		     !run.region->writable))
+			continue;
+		aim(run.region, page, run.wire->ack, &patches[i]);
+		if (tnr_page_is_pinned(run.region, page))
+			keep_for_pinned(run.region, page, &patches[i]);
 	}
-
-	if (tnr_region_is_pinned(run.region) ||
-	    run.region->kind == TNR_KIND_COUNTERS)
-		tnr_landing_add(&regions->landing, &regions->dirty.helpers,
-				patches, count, run.region->id, false);
-	else
-		tnr_patches_apply(&regions->dirty.helpers, patches, count);
+	tnr_patches_apply(&regions->dirty.helpers, patches, count, false);
 	return 0;
 }
 
@@ -71,7 +117,7 @@ static void merge_content(struct tnr_region *region, uint32_t page,
 	patch.changes.lines = patch.changes.partial = UINT64_MAX;
 	tnr_page->diff(theirs, base, &patch.changes);
 	aim(region, page, ack, &patch);
-	tnr_patches_apply(&region->regions->dirty.helpers, &patch, 1);
+	tnr_patches_apply(&region->regions->dirty.helpers, &patch, 1, false);
 }
 
 static int apply_content(struct tnr_run run, struct tnr_reader *frame)
@@ -84,8 +130,6 @@ static int apply_content(struct tnr_run run, struct tnr_reader *frame)
 
 	if (!content)
 		return -EPROTO;
-	if (content->sent)
-		audit_upload(region);
 	region->hashes_pay = (uint32_t)__builtin_popcountll(content->sent) <
 			     run.wire->count;
 

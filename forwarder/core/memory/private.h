@@ -39,14 +39,15 @@ struct tnr_page_state {
 	 * are any it is always writable and never compared.
 	 */
 	uint8_t direct;
-	/* A sequential run ends just before it: how far to go on. */
-	uint8_t window_order;
 	uint8_t content : 2;
 	/* What the application may do, and what the port now lets it do. */
 	uint8_t granted : 2;
 	uint8_t access : 2;
 	/* The batch that is arriving has changed it, and is not yet whole. */
 	uint8_t hidden : 1;
+	/* I/O held it when it lost all access; and so gpud keeps it watched. */
+	uint8_t in_io : 1;
+	uint8_t kept : 1;
 };
 
 /* The page last granted, until its thread is known to have run. */
@@ -55,14 +56,66 @@ struct tnr_grace {
 	uint64_t until;
 };
 
+/* The CPU's turn to write managed memory. */
+struct tnr_turn {
+	enum {
+		TNR_TURN_NONE,
+		TNR_TURN_ASKED,
+		TNR_TURN_HELD,
+		TNR_TURN_ENDING
+	} state;
+	/* The GPU's work waits for its end. A write has been seen in it. */
+	bool contended, used;
+	uint64_t began_at, quiet_at, patience;
+	/* Until then the GPU has its turn. */
+	uint64_t next_at;
+};
+
+/* Faults that follow one another through a region, up or down. */
+struct tnr_walk {
+	uint32_t region;
+	bool write;
+	/* Its first and last fault, and for a strided one the steps between. */
+	int64_t origin, page, steps;
+	/* 1 or -1, or 0 for a single fault. */
+	int direction;
+	/* Its steps skip pages; and they have not all been equal. */
+	bool strided, uneven;
+	/* How many steps from @page on were granted, and the size of windows. */
+	uint32_t granted, order;
+	/* When it last moved, and how long it had taken over the window before. */
+	uint64_t moved_at, window_time;
+};
+
+/* @count steps from @page. Unless strided, each is one page. */
+struct tnr_window {
+	int64_t page;
+	double step;
+	uint32_t count, order;
+	/* Pages around each of a stride's, for a step that is not known exactly. */
+	uint32_t margin;
+	bool strided;
+};
+
+struct tnr_span {
+	uint32_t first, count;
+};
+
 struct tnr_regions {
 	struct tnr_connection *connection;
 	struct tnr_link *link;
 	const struct tnr_regions_ops *ops;
 	void *context;
-	bool audit, strict_order, doorbells_trapped;
-	/* All by id; and those of two kinds. */
-	struct tnr_map all, doorbells, uploads;
+	bool audit;
+	/* All by id; those of two kinds; and those that move as a whole. */
+	struct tnr_map all, doorbells, uploads, moving;
+	bool doorbells_trapped;
+	/* While trapped: until when a clock may be read, and how long that was. */
+	uint64_t clock_until, clock_term;
+	uint32_t submits;
+	/* gpud has said that all those are done. */
+	bool gpu_idle;
+	struct tnr_turn turn;
 	/* When the GPU last got work, or finished some. */
 	uint64_t gpu_busy_at;
 
@@ -82,11 +135,17 @@ struct tnr_regions {
 
 	/* From the GPU to the CPU: the batch that is arriving. */
 	struct tnr_buffer held_frames, hidden_runs;
-	struct tnr_landing landing;
+	/* Its stores to pinned pages, each a struct tnr_pinned_store. */
+	struct tnr_buffer pinned_stores;
+	/* Pages that I/O holds, and that are on their way; what waits for them. */
+	uint32_t owed;
+	struct tnr_buffer deferred;
+	size_t deferred_start;
 
 	/* struct tnr_fault, for each thread that waits for a page. */
 	struct tnr_buffer faults;
 	struct tnr_grace grace;
+	struct tnr_walk walks[TNR_WALKS];
 };
 
 struct tnr_region {
@@ -101,10 +160,21 @@ struct tnr_region {
 	/* gpud has it. Until then no frame may name it. */
 	bool live;
 	bool writable, device;
+	/* The pages that can fault. Those before and after are pinned in place. */
+	uint32_t leased_first, leased_end;
+	uint32_t watch_count, owed;
+	/* As a whole: how far it has been sent or asked for, and has come. */
+	enum {
+		TNR_STAYING,
+		TNR_UPLOADING,
+		TNR_RETURNING
+	} moving;
+	uint32_t moved, arrived;
+	/* A doorbell with a clock: how far the GPU's is ahead of ours. */
+	bool has_clock;
+	uint64_t clock_offset;
 	/* The last fetch with hashes found a page that had not changed. */
 	bool hashes_pay;
-	/* When a long run last entered a window, and how long the one before took. */
-	uint64_t entered_at, window_time;
 	/* When a writer was last given a window of many pages. */
 	uint64_t granted_at;
 	/* In an audit, the bytes of a pushbuffer that were sent. */
@@ -114,12 +184,26 @@ struct tnr_region {
 static inline uint8_t *tnr_region_page(const struct tnr_region *region,
 				       uint64_t page)
 {
+	if (region->kind == TNR_KIND_BORROWED &&
+	    (!page || page == region->pages - 1))
+		return region->memory->edges[page != 0];
 	return region->memory->view + page * TNR_PAGE_SIZE;
 }
 
-static inline bool tnr_region_is_pinned(const struct tnr_region *region)
+static inline bool tnr_page_is_pinned(const struct tnr_region *region,
+				      uint32_t page)
 {
-	return region->kind == TNR_KIND_PINNED;
+	return page < region->leased_first || page >= region->leased_end;
+}
+
+/* The leased pages from @first up to @end. */
+static inline struct tnr_span tnr_region_span(const struct tnr_region *region,
+					      int64_t first, int64_t end)
+{
+	first = first < region->leased_first ? region->leased_first : first;
+	end = end > region->leased_end ? region->leased_end : end;
+	return first < end ? (struct tnr_span){ first, end - first } :
+			     (struct tnr_span){ 0 };
 }
 
 static inline bool tnr_region_is_flagless(const struct tnr_region *region)
@@ -150,6 +234,49 @@ struct tnr_lease {
 struct tnr_lease tnr_backoff_lease(struct tnr_backoff *backoff, bool bulk,
 				   uint64_t now);
 void tnr_backoff_end(struct tnr_backoff *backoff, uint64_t now);
+
+/* doorbell.c */
+void tnr_doorbell_fault(struct tnr_region *region, bool write);
+void tnr_doorbell_set_clock(struct tnr_region *region, uint64_t time);
+/* Returns when it is next due, or TNR_FOREVER. */
+uint64_t tnr_doorbell_poll(struct tnr_regions *regions);
+
+/* walk.c: the walk that a fault belongs to, which may be a new one. */
+struct tnr_walk *tnr_walk_follow(struct tnr_region *region, uint32_t page,
+				 bool write);
+struct tnr_window tnr_walk_window(const struct tnr_region *region,
+				  const struct tnr_walk *walk);
+/* Moves @window to the next. Returns false if that is too far to foresee. */
+bool tnr_window_advance(const struct tnr_region *region,
+			const struct tnr_walk *walk, struct tnr_window *window);
+/* Its parts, from 0 on. One that lies outside the region is empty. */
+uint32_t tnr_window_parts(const struct tnr_window *window);
+struct tnr_span tnr_window_part(const struct tnr_region *region,
+				const struct tnr_window *window,
+				uint32_t index);
+
+/* fetch.c: asks for the pages of @wanted that are stale, as @model says. */
+void tnr_fetch(struct tnr_region *region, struct tnr_span wanted,
+	       struct tnr_wire_fetch model);
+bool tnr_page_needs_fetch(const struct tnr_page_state *state);
+
+/* turn.c: asks for a turn if need be. Returns whether the CPU has it. */
+bool tnr_turn_take(struct tnr_regions *regions);
+int tnr_turn_granted(struct tnr_regions *regions, struct tnr_reader *frame);
+/* Managed memory has been granted, or with @written, found changed. */
+void tnr_turn_use(struct tnr_regions *regions, bool written);
+/* Whether a send is due, to see if the turn is still in use. */
+bool tnr_turn_is_due(const struct tnr_regions *regions);
+/* Around each send; and after one that was due. */
+void tnr_turn_before_send(struct tnr_regions *regions, bool launched);
+void tnr_turn_after_send(struct tnr_regions *regions);
+bool tnr_turn_expire(struct tnr_regions *regions);
+
+/* io.c: keeps those pages valid that have gone stale under I/O. */
+void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count);
+
+/* move.c */
+void tnr_move_poll(struct tnr_regions *regions);
 
 /* fault.c: serves the faults that can be served. */
 void tnr_fault_serve(struct tnr_regions *regions);
@@ -195,5 +322,7 @@ struct tnr_run {
 /* Takes a PATCH or a CONTENT that is about @run. Returns 0, or -EPROTO. */
 int tnr_merge_frame(struct tnr_run run, uint32_t type,
 		    struct tnr_reader *frame);
+/* Makes the stores to pinned pages that those have left, all at once. */
+void tnr_merge_pinned(struct tnr_regions *regions);
 
 #endif

@@ -3,7 +3,8 @@
  * What the GPU wrote reaches the application, a whole batch at once.
  *
  * A batch does not say which of its changes are flags for which. So the pages
- * that it changes are hidden from the application until all are done. Two
+ * that it changes are hidden from the application until all are done, and the
+ * port makes its stores to pinned pages at one instant meanwhile. Two
  * exceptions keep a loop of launches and waits free of faults. One change needs
  * no hiding if it is a single store that comes after the others. And libcuda's
  * progress counters come last of all, in plain sight: nothing else depends on
@@ -31,6 +32,18 @@ static int peek_run(struct tnr_regions *regions, struct tnr_reader frame,
 	    !tnr_fits(run->wire->first, run->wire->count, run->region->pages))
 		return -EPROTO;
 	return 0;
+}
+
+static bool is_single_store(uint32_t type, struct tnr_reader frame)
+{
+	return type == TNR_FRAME_PATCH && tnr_patch_is_one_store(frame);
+}
+
+static bool has_pinned_pages(struct tnr_run run)
+{
+	return tnr_region_span(run.region, run.wire->first,
+			       run.wire->first + run.wire->count)
+		       .count != run.wire->count;
 }
 
 static void hide(struct tnr_run run)
@@ -71,17 +84,6 @@ static void reveal_all(struct tnr_regions *regions)
 	regions->hidden_runs.size = 0;
 }
 
-static bool is_single_store(uint32_t type, struct tnr_reader frame)
-{
-	const struct tnr_wire_pages *wire =
-		tnr_reader_get(&frame, struct tnr_wire_pages);
-	struct tnr_changes changes;
-
-	return type == TNR_FRAME_PATCH && wire && wire->count == 1 &&
-	       tnr_changes_decode(&frame, &changes) &&
-	       tnr_changes_are_one_store(&changes);
-}
-
 static int take_change(struct tnr_run run, uint32_t type,
 		       struct tnr_reader *frame)
 {
@@ -98,10 +100,10 @@ static int take_change(struct tnr_run run, uint32_t type,
 		return tnr_merge_frame(run, type, frame);
 	/*
 	 * Semaphores stay readable if the link is lost, so they must never hold
-	 * a part of a batch. Pinned pages cannot be hidden, and a send must
-	 * not find them and their twins apart.
+	 * a part of a batch. A send must not find pinned pages and their twins
+	 * apart.
 	 */
-	if (run.region->flags & (TNR_REGION_FLAGS | TNR_REGION_PINNED) ||
+	if (run.region->flags & TNR_REGION_FLAGS || has_pinned_pages(run) ||
 	    is_single_store(type, *frame)) {
 		if (frame->left % 8)
 			return -EPROTO;
@@ -142,7 +144,6 @@ static bool next_held(struct tnr_regions *regions, struct tnr_reader *all,
 
 /* The order in which the held frames land. */
 enum stage {
-	STAGE_PINNED,
 	STAGE_HIDDEN,
 	STAGE_SINGLE,
 	STAGE_COUNTERS,
@@ -151,30 +152,25 @@ enum stage {
 /* The held frame that may land in plain sight, after those that may not. */
 static const uint8_t *choose_single(struct tnr_regions *regions)
 {
-	bool any_pinned = false, is_flag = false;
 	const uint8_t *single = NULL;
 	struct held held;
 
 	for_each_held(held, regions) {
 		const struct tnr_region *region = held.run.region;
 
-		if (tnr_region_is_pinned(region)) {
-			any_pinned = true;
-		} else if (region->kind != TNR_KIND_COUNTERS &&
-			   is_single_store(held.type, held.frame) &&
-			   region->states[held.run.wire->first].access) {
+		/* A flag in pinned memory would come ahead of it. */
+		if (has_pinned_pages(held.run))
+			return NULL;
+		if (region->kind != TNR_KIND_COUNTERS &&
+		    is_single_store(held.type, held.frame) &&
+		    region->states[held.run.wire->first].access)
 			single = held.frame.next;
-			is_flag = region->flags & TNR_REGION_FLAGS;
-		}
 	}
-	/* A flag in pinned memory would come ahead of that data. */
-	return any_pinned && !is_flag ? NULL : single;
+	return single;
 }
 
 static enum stage stage_of(const struct held *held, const uint8_t *single)
 {
-	if (tnr_region_is_pinned(held->run.region))
-		return STAGE_PINNED;
 	if (held->run.region->kind == TNR_KIND_COUNTERS &&
 	    held->type == TNR_FRAME_PATCH)
 		return STAGE_COUNTERS;
@@ -196,7 +192,7 @@ static int apply_held(struct tnr_regions *regions)
 			if (stage_of(&held, single) == stage)
 				error |= tnr_merge_frame(held.run, held.type,
 							 &held.frame);
-		tnr_landing_finish(&regions->landing);
+		tnr_merge_pinned(regions);
 	}
 	tnr_buffer_reset(&regions->held_frames);
 	return error;
@@ -225,18 +221,20 @@ static void withdraw(struct tnr_run run, enum tnr_content content)
 	tnr_fault_await_grace(run.region, run.wire->first, run.wire->count);
 	for (struct tnr_page_state *state = states;
 	     state < states + run.wire->count; state++) {
-		if (state->direct ||
-		    (content == TNR_STALE && state->content != TNR_VALID))
+		if (state->direct || (content == TNR_STALE &&
+				      (state->content != TNR_VALID ||
+				       run.region->moving == TNR_RETURNING)))
 			continue;
 		state->content = content;
+		state->kept = false;
 		state->granted = content == TNR_LOST ? TNR_ACCESS_LOST :
 						       TNR_ACCESS_NONE;
-		state->window_order = 0;
 		tnr_backoff_end(&state->read_backoff, regions->connection->now);
 		if (state->watch)
 			tnr_lease_close(&regions->dirty, state->watch);
 	}
 	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
+	tnr_io_keep(run.region, run.wire->first, run.wire->count);
 }
 
 static int store_word(struct tnr_regions *regions, struct tnr_reader *frame)
@@ -261,6 +259,32 @@ static int store_word(struct tnr_regions *regions, struct tnr_reader *frame)
 	return 0;
 }
 
+static int set_clock(struct tnr_regions *regions, struct tnr_reader *frame)
+{
+	const struct tnr_wire_clock *clock =
+		tnr_reader_get(frame, struct tnr_wire_clock);
+	struct tnr_region *region;
+
+	if (!clock)
+		return -EPROTO;
+	region = tnr_map_get(&regions->all, clock->region);
+	if (region && region->kind == TNR_KIND_DOORBELL)
+		tnr_doorbell_set_clock(region, clock->time);
+	return 0;
+}
+
+static int note_idle(struct tnr_regions *regions, struct tnr_reader *frame)
+{
+	const struct tnr_wire_idle *idle =
+		tnr_reader_get(frame, struct tnr_wire_idle);
+
+	if (!idle)
+		return -EPROTO;
+	regions->gpu_idle = idle->submits == regions->submits;
+	regions->dirty.skip_pinned = regions->gpu_idle;
+	return 0;
+}
+
 int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
 			struct tnr_reader *frame)
 {
@@ -270,6 +294,12 @@ int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
 		return commit(regions, frame);
 	if (type == TNR_FRAME_WORD)
 		return store_word(regions, frame);
+	if (type == TNR_FRAME_CLOCK)
+		return set_clock(regions, frame);
+	if (type == TNR_FRAME_IDLE)
+		return note_idle(regions, frame);
+	if (type == TNR_FRAME_TURN_GRANT)
+		return tnr_turn_granted(regions, frame);
 	if (peek_run(regions, *frame, &run))
 		return -EPROTO;
 
@@ -279,7 +309,7 @@ int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
 		return run.region ? take_change(run, type, frame) : 0;
 	case TNR_FRAME_STALE:
 	case TNR_FRAME_LOST:
-		if (run.region && tnr_region_is_pinned(run.region))
+		if (run.region && has_pinned_pages(run))
 			return -EPROTO;
 		if (run.region)
 			withdraw(run,

@@ -13,7 +13,7 @@ struct tnr_regions *tnr_regions_create(struct tnr_connection *connection,
 	regions->ops = ops;
 	regions->context = context;
 	regions->audit = tnr_env_is("TNR_AUDIT", "1");
-	regions->strict_order = tnr_env_is("TNR_STRICT_ORDER", "1");
+	regions->gpu_idle = true;
 	tnr_watch_set_init(&regions->dirty);
 	return regions;
 }
@@ -21,10 +21,12 @@ struct tnr_regions *tnr_regions_create(struct tnr_connection *connection,
 void tnr_regions_destroy(struct tnr_regions *regions)
 {
 	tnr_watch_set_free(&regions->dirty);
-	tnr_landing_free(&regions->landing);
 	tnr_map_free(&regions->all);
 	tnr_map_free(&regions->doorbells);
 	tnr_map_free(&regions->uploads);
+	tnr_map_free(&regions->moving);
+	tnr_buffer_free(&regions->pinned_stores);
+	tnr_buffer_free(&regions->deferred);
 	tnr_buffer_free(&regions->unacked);
 	tnr_buffer_free(&regions->held_frames);
 	tnr_buffer_free(&regions->hidden_runs);
@@ -32,21 +34,44 @@ void tnr_regions_destroy(struct tnr_regions *regions)
 	free(regions);
 }
 
-bool tnr_regions_poll(struct tnr_regions *regions)
+uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling)
 {
+	struct tnr_connection *connection = regions->connection;
+	const struct tnr_turn *turn = &regions->turn;
+	uint64_t due, now;
+
 	tnr_fault_serve(regions);
+	tnr_move_poll(regions);
 	tnr_send_poll(regions);
-	return tnr_watch_set_count(&regions->dirty);
+	if (connection->active) {
+		tnr_regions_trap_doorbells(regions, false);
+		connection->pace.active_at = connection->now = tnr_now();
+		connection->active = false;
+	}
+	due = tnr_doorbell_poll(regions);
+	now = connection->now;
+
+	/* Until the doorbells are trapped, only polling finds a launch. */
+	polling |= regions->doorbells.count &&
+		   !tnr_pace_at_rest(&connection->pace, now);
+	polling |= tnr_watch_set_count(&regions->dirty) ||
+		   regions->moving.count ||
+		   (turn->state == TNR_TURN_NONE ?
+			    regions->faults.size && turn->next_at > now :
+			    turn->contended);
+	return tnr_min(tnr_pace_timeout(&connection->pace, now, polling),
+		       due - tnr_min(due, now));
 }
 
 void tnr_regions_note_submit(struct tnr_regions *regions)
 {
+	regions->submits++;
+	regions->gpu_idle = regions->dirty.skip_pinned = false;
 	regions->gpu_busy_at = regions->connection->now;
 	tnr_regions_end_grace(regions);
 }
 
 static const uint32_t wire_flags[] = {
-	[TNR_KIND_PINNED] = TNR_REGION_PINNED,
 	[TNR_KIND_DOORBELL] = TNR_REGION_USERMODE,
 	[TNR_KIND_SEMAPHORES] = TNR_REGION_FLAGS,
 	[TNR_KIND_COUNTERS] = TNR_REGION_FLAGS,
@@ -57,6 +82,7 @@ struct tnr_region *tnr_region_new(struct tnr_regions *regions,
 				  const struct tnr_region_spec *spec)
 {
 	struct tnr_port *port = regions->connection->port;
+	const bool edged = spec->kind == TNR_KIND_BORROWED;
 	struct tnr_page_state *states = NULL;
 	struct tnr_region *region;
 
@@ -78,7 +104,12 @@ struct tnr_region *tnr_region_new(struct tnr_regions *regions,
 				       .kind = spec->kind,
 				       .flags = wire_flags[spec->kind],
 				       .writable = !spec->read_only,
-				       .device = spec->device };
+				       .device = spec->device,
+				       .leased_first = edged,
+				       .leased_end =
+					       spec->kind == TNR_KIND_PINNED ?
+						       0 :
+						       memory->pages - edged };
 	memory->owner = region;
 	tnr_map_put(&regions->all, region->id, region);
 	if (region->flags & (TNR_REGION_FLAGS | TNR_REGION_USERMODE))
@@ -112,14 +143,19 @@ void tnr_region_mapped(struct tnr_region *region)
 	tnr_map_put(&region->regions->doorbells, region->id, region);
 }
 
-/* Nothing can fault on these pages, so both hosts watch them all the time. */
-static void watch_pinned(struct tnr_region *region)
+/* Nothing can fault on these pages, so both hosts compare them. */
+static void watch_pinned(struct tnr_region *region, uint32_t first,
+			 uint32_t end)
 {
-	for (uint32_t page = 0; page < region->pages; page++) {
-		tnr_dirty_add(region, page, tnr_pinned_lane(region->pages),
-			      true);
+	struct tnr_wire_pages run = { region->id, first, end - first, 0 };
+
+	for (uint32_t page = first; page < end; page++) {
+		tnr_dirty_add(region, page, TNR_LANE_PINNED, true);
 		region->states[page].content = TNR_VALID;
 	}
+	if (run.count)
+		tnr_link_send(region->regions->link, TNR_FRAME_KEEP, &run,
+			      sizeof(run));
 }
 
 void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
@@ -131,29 +167,14 @@ void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
 	tnr_link_send(region->regions->link, TNR_FRAME_REGION, &wire,
 		      sizeof(wire));
 	region->live = true;
-	if (tnr_region_is_pinned(region))
-		watch_pinned(region);
-}
-
-/* gpud's copy starts as zeros. The pages here stay stale, but are right. */
-void tnr_region_upload(struct tnr_region *region)
-{
-	struct tnr_watch_set *dirty = &region->regions->dirty;
-
-	for (uint32_t page = 0; page < region->pages; page++) {
-		struct tnr_watch *watch =
-			tnr_dirty_add(region, page, TNR_LANE_BULK, true);
-
-		watch->term = 1;
-		tnr_lease_close(dirty, watch);
-		if (dirty->closing.count >= TNR_UPLOAD_STEP_PAGES)
-			tnr_regions_send(region->regions);
-	}
+	watch_pinned(region, 0, region->leased_first);
+	watch_pinned(region, region->leased_end, region->pages);
 }
 
 void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind)
 {
-	if (region->kind != TNR_KIND_DATA)
+	if (region->kind !=
+	    (kind == TNR_KIND_COUNTERS ? TNR_KIND_SEMAPHORES : TNR_KIND_DATA))
 		return;
 	region->kind = kind;
 	if (kind == TNR_KIND_PUSHBUFFER)
@@ -163,21 +184,6 @@ void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind)
 	tnr_map_put(&region->regions->uploads, region->id, region);
 	/* The CPU only writes it, and the next wait reports the loss. */
 	tnr_region_keep_on_loss(region);
-}
-
-static void forget_dirty_pages(struct tnr_region *region)
-{
-	struct tnr_regions *regions = region->regions;
-	struct tnr_watch *watch, *next;
-
-	for (int lane = 0; lane < TNR_LANES; lane++) {
-		for (watch = TAILQ_FIRST(&regions->dirty.lanes[lane]); watch;
-		     watch = next) {
-			next = TAILQ_NEXT(watch, entry);
-			if (watch->region == region)
-				tnr_dirty_remove(regions, watch);
-		}
-	}
 }
 
 void tnr_region_destroy(struct tnr_region *region)
@@ -190,7 +196,11 @@ void tnr_region_destroy(struct tnr_region *region)
 		tnr_link_send(regions->link, TNR_FRAME_REGION_END, &end,
 			      sizeof(end));
 	tnr_pushbuffer_end(region);
-	forget_dirty_pages(region);
+	for (uint32_t page = 0; region->watch_count; page++)
+		if (region->states[page].watch)
+			tnr_dirty_remove(regions, region->states[page].watch);
+	regions->owed -= region->owed;
+	tnr_map_remove(&regions->moving, region->id);
 	tnr_map_remove(&regions->doorbells, region->id);
 	tnr_map_remove(&regions->uploads, region->id);
 	tnr_map_remove(&regions->all, region->id);

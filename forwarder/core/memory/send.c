@@ -46,6 +46,49 @@ static bool will_pause_soon(const struct tnr_regions *regions)
 	return true;
 }
 
+/* A leased page is here only if I/O holds it, and no CPU can write it then. */
+static bool snapshot_restless(struct tnr_regions *regions)
+{
+	const struct tnr_watch_array *restless = &regions->dirty.restless;
+	struct tnr_port *port = regions->connection->port;
+	struct tnr_transfer *transfers =
+		tnr_zalloc(restless->count * sizeof(*transfers));
+	uint8_t *space = tnr_realloc(NULL, restless->count * TNR_PAGE_SIZE +
+						   TNR_LINE_SIZE);
+	uint8_t *copies = space + -(uintptr_t)space % TNR_LINE_SIZE;
+	size_t count = 0;
+	bool consistent;
+
+	for (size_t i = 0; i < restless->count; i++) {
+		const struct tnr_watch *watch = restless->items[i];
+		const struct tnr_region *region = watch->region;
+		uint8_t *copy = copies + i * TNR_PAGE_SIZE;
+
+		if (watch->lane == TNR_LANE_PINNED)
+			transfers[count++] = (struct tnr_transfer){
+				region->memory, watch->page, copy, NULL
+			};
+		else
+			tnr_page->copy(copy, watch->live);
+	}
+	if (count)
+		port->ops->transfer(port, transfers, count);
+	consistent = tnr_watch_set_snapshot_from(&regions->dirty, copies);
+	free(transfers);
+	free(space);
+	return consistent;
+}
+
+static bool only_pinned_are_restless(const struct tnr_regions *regions)
+{
+	const struct tnr_watch_array *restless = &regions->dirty.restless;
+
+	for (size_t i = 0; i < restless->count; i++)
+		if (restless->items[i]->lane != TNR_LANE_PINNED)
+			return false;
+	return true;
+}
+
 /* Writers that give no pause for a consistent snapshot are made to pause. */
 static void take_snapshot(struct tnr_regions *regions)
 {
@@ -56,40 +99,27 @@ static void take_snapshot(struct tnr_regions *regions)
 		if (try_snapshot(regions))
 			return;
 	}
-	close_restless(regions);
-	if (try_snapshot(regions))
-		return;
+	if (!only_pinned_are_restless(regions)) {
+		close_restless(regions);
+		if (try_snapshot(regions))
+			return;
+	}
+	while (only_pinned_are_restless(regions))
+		if (snapshot_restless(regions))
+			return;
+
+	/* Each try takes in more pages, so this ends. */
 	close_all(regions);
-	try_snapshot(regions);
-}
-
-static bool is_one_store(const struct tnr_watch *watch)
-{
-	return !watch->unread && tnr_changes_are_one_store(watch->changes);
-}
-
-/* A running kernel would see the stores of a batch land one by one. */
-static bool needs_pause(const struct tnr_regions *regions)
-{
-	const struct tnr_watch_array *moved = &regions->dirty.moved;
-	unsigned int stores = 0;
-
-	if (!regions->strict_order)
-		return false;
-	for (size_t i = 0; i < moved->count && stores < 2; i++)
-		if (!moved->items[i]->flagless)
-			stores += is_one_store(moved->items[i]) ? 1 : 2;
-	return stores >= 2;
+	if (!try_snapshot(regions))
+		while (!snapshot_restless(regions))
+			;
 }
 
 static void send_batch(struct tnr_regions *regions)
 {
 	struct tnr_watch_array *moved = &regions->dirty.moved;
 	struct tnr_wire_commit commit = { 0 };
-	const bool pause = needs_pause(regions);
 
-	if (pause)
-		regions->ops->pause(regions->context, true);
 	regions->batches++;
 	tnr_watch_array_sort(moved);
 	for (size_t first = 0, end; first < moved->count; first = end) {
@@ -97,14 +127,15 @@ static void send_batch(struct tnr_regions *regions)
 
 		end = tnr_watch_run_end(moved, first, TNR_MAX_FRAME_PAGES);
 		tnr_watch_set_send(&regions->dirty, regions->link,
+				   tnr_region_is_flagless(region) ?
+					   TNR_FRAME_FLAGLESS_PATCH :
+					   TNR_FRAME_PATCH,
 				   moved->items + first, end - first,
 				   region->id, 0);
 		for (size_t i = first; i < end; i++)
 			tnr_unacked_add(regions, moved->items[i]);
 	}
 	tnr_link_send(regions->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
-	if (pause)
-		regions->ops->pause(regions->context, false);
 
 	tnr_dirty_renew_moved(regions);
 	tnr_watch_set_clear(&regions->dirty);
@@ -117,9 +148,13 @@ bool tnr_send_begin(struct tnr_regions *regions)
 	uint64_t start = tnr_now();
 	bool launched = regions->ops->prepare_work(regions->context);
 
+	/* An idle GPU reads nothing before the next launch. */
+	regions->dirty.skip_pinned = regions->gpu_idle && !launched;
+	tnr_turn_before_send(regions, launched);
 	take_snapshot(regions);
 	tnr_pace_scanned(&regions->connection->pace, start);
 	return launched || regions->dirty.moved.count ||
+	       regions->turn.state == TNR_TURN_ENDING ||
 	       regions->dirty.closing.count;
 }
 
@@ -132,6 +167,7 @@ void tnr_send_end(struct tnr_regions *regions)
 		send_batch(regions);
 	while (closing->count)
 		tnr_dirty_remove(regions, closing->items[closing->count - 1]);
+	tnr_turn_after_send(regions);
 	regions->ops->start_work(regions->context);
 }
 
@@ -205,4 +241,9 @@ void tnr_send_poll(struct tnr_regions *regions)
 		follow_upload(regions->uploads.entries[i].value);
 	tnr_lease_expire(&regions->dirty, regions->connection->now);
 	send_if_due(regions);
+	if (!tnr_turn_is_due(regions))
+		return;
+	tnr_regions_send(regions);
+	if (tnr_turn_expire(regions))
+		tnr_regions_send(regions);
 }

@@ -6,27 +6,30 @@
  * watch, and the doorbell serves only to wake the session.
  */
 #include "forwarder/core/rm/private.h"
+#include "lib/abi/fence.h"
 
 #include <stdlib.h>
 
 struct tnr_channel {
 	struct tnr_rm_object *object;
 	struct nv_channel_params params;
-	uint32_t submit_token;
-	bool has_submit_token, has_loss_write;
+	bool has_loss_write;
 
-	/* Set once it is watched. Without @ring, that is ordinary memory. */
+	/* Each is set once it is known. A ring that is not direct is compared. */
 	struct tnr_rm_mapping *userd, *ring;
 	uint64_t userd_at, ring_at;
+	bool direct_ring;
 	uint32_t usermode;
 
 	/* GPPut as far as its commands have been sent, and as far as rung. */
 	uint32_t sent, rung;
-	bool used;
 	uint64_t extended_base, commands_end;
 	/* Where its first commands lay, if that may be a pushbuffer. */
 	uint32_t pushbuffer;
 	bool started;
+	/* How its commands end; and the last fence that they could be given. */
+	struct tnr_fence_finder finder;
+	struct tnr_fence fence;
 
 	/* A quarter of the ring is full, as far as the application can tell. */
 	bool filling, peeking;
@@ -53,6 +56,20 @@ static uint32_t ring_pages(const struct tnr_channel *channel)
 	       TNR_PAGE_SIZE;
 }
 
+const char *tnr_channel_check(struct tnr_rm *rm, uint32_t client,
+			      const void *params)
+{
+	const struct nv_channel_params *channel = params;
+	const struct tnr_rm_object *userd =
+		tnr_rm_find(rm, client, channel->userd_memory[0]);
+
+	if (!userd || userd->registered)
+		return "cannot serve a channel unless its USERD lies in memory that this process has allocated from the driver";
+	if (!channel->ring_entries || channel->userd_offset[0] % NV_USERD_SIZE)
+		return "cannot serve a channel that has no ring, or whose USERD is not aligned";
+	return NULL;
+}
+
 void tnr_channel_create(struct tnr_rm *rm, struct tnr_rm_object *object,
 			const void *params)
 {
@@ -69,12 +86,12 @@ static void unbind(struct tnr_channel *channel)
 	if (channel->userd)
 		tnr_region_end_direct(channel->userd->region,
 				      channel->userd_at / TNR_PAGE_SIZE, 1);
-	if (channel->ring)
+	if (channel->direct_ring)
 		tnr_region_end_direct(channel->ring->region,
 				      channel->ring_at / TNR_PAGE_SIZE,
 				      ring_pages(channel));
 	channel->userd = channel->ring = NULL;
-	channel->filling = channel->peeking = false;
+	channel->direct_ring = channel->filling = channel->peeking = false;
 }
 
 void tnr_channel_destroy(struct tnr_rm *rm, struct tnr_channel *channel)
@@ -88,21 +105,12 @@ void tnr_channel_forget_mapping(struct tnr_rm_mapping *mapping)
 {
 	struct tnr_channel *channel;
 
-	for_each_channel(channel, mapping->rm)
-		if (channel->userd == mapping || channel->ring == mapping ||
-		    channel->usermode == mapping->id)
+	for_each_channel(channel, mapping->rm) {
+		if (channel->userd == mapping || channel->ring == mapping)
 			unbind(channel);
-}
-
-void tnr_channel_set_token(struct tnr_channel *channel, uint32_t submit_token)
-{
-	channel->submit_token = submit_token;
-	channel->has_submit_token = true;
-}
-
-struct tnr_object *tnr_channel_if_used(const struct tnr_channel *channel)
-{
-	return channel->used ? &channel->object->node : NULL;
+		if (channel->usermode == mapping->id)
+			channel->usermode = 0;
+	}
 }
 
 static struct tnr_rm_mapping *find_memory(struct tnr_rm *rm,
@@ -139,9 +147,13 @@ static void bind_ring(struct tnr_rm *rm, struct tnr_channel *channel)
 	struct tnr_rm_mapping *ring = tnr_uvm_resolve(
 		rm, channel->params.ring_address, size, &channel->ring_at);
 
-	if (ring != channel->userd || (channel->ring_at | size) % TNR_PAGE_SIZE)
-		return;
 	channel->ring = ring;
+	channel->direct_ring = ring == channel->userd && !channel->started &&
+			       !((channel->ring_at | size) % TNR_PAGE_SIZE);
+	if (!channel->direct_ring)
+		return;
+	/* What was written to these pages so far still goes the ordinary way. */
+	tnr_regions_send(rm->regions);
 	tnr_region_make_direct(ring->region, channel->ring_at / TNR_PAGE_SIZE,
 			       ring_pages(channel));
 }
@@ -153,11 +165,8 @@ static void bind(struct tnr_rm *rm, struct tnr_channel *channel)
 		find_memory(rm, channel, channel->params.userd_memory[0], &at,
 			    NV_USERD_SIZE);
 
-	channel->usermode = find_usermode(rm, channel);
-	if (!userd || at % NV_USERD_SIZE || !channel->usermode ||
-	    !channel->params.ring_entries)
+	if (!userd)
 		return;
-
 	/* What was written to these pages so far still goes the ordinary way. */
 	tnr_regions_send(rm->regions);
 	channel->userd = userd;
@@ -166,7 +175,6 @@ static void bind(struct tnr_rm *rm, struct tnr_channel *channel)
 	tnr_put32(userd->memory->view, at + NV_USERD_GP_PUT, channel->sent);
 	tnr_region_make_direct(userd->region, at / TNR_PAGE_SIZE, 1);
 	tnr_region_keep_on_loss(userd->region);
-	bind_ring(rm, channel);
 }
 
 /* libcuda spins until a semaphore moves, or the error notifier is written. */
@@ -189,29 +197,30 @@ void tnr_channel_bind_all(struct tnr_rm *rm)
 	struct tnr_channel *channel;
 
 	for_each_channel(channel, rm) {
-		if (channel->has_submit_token && !channel->userd)
+		if (!channel->userd)
 			bind(rm, channel);
+		if (channel->userd && !channel->ring)
+			bind_ring(rm, channel);
+		if (!channel->usermode)
+			channel->usermode = find_usermode(rm, channel);
 		if (!channel->has_loss_write)
 			set_loss_write(rm, channel);
 	}
 }
 
-/* An end outside the ring is no launch; the real GPU would stop on it. */
+/* An end outside the ring is no launch, nor one with no doorbell to ring. */
 static uint32_t read_put(const struct tnr_channel *channel)
 {
 	uint32_t put = userd_word(channel, NV_USERD_GP_PUT);
 
-	return put < channel->params.ring_entries ? put : channel->sent;
+	return put < channel->params.ring_entries && channel->usermode ?
+		       put :
+		       channel->sent;
 }
 
 bool tnr_channel_has_work(void *context)
 {
 	return tnr_rm_has_work(context);
-}
-
-bool tnr_rm_has_channels(const struct tnr_rm *rm)
-{
-	return rm->channels.count;
 }
 
 bool tnr_rm_has_work(const struct tnr_rm *rm)
@@ -239,11 +248,19 @@ static void send_entry_commands(struct tnr_rm *rm, struct tnr_channel *channel,
 		rm, channel->extended_base | NV_ENTRY_ADDRESS(entry), size,
 		&offset);
 
-	if (mapping && !mapping->spec.read_only &&
-	    tnr_hint_is_pushbuffer(mapping->object->use, !channel->started))
-		channel->pushbuffer = mapping->id;
-	channel->started = true;
+	tnr_fence_follow(&channel->finder,
+			 mapping ? (void *)(mapping->memory->view + offset) :
+				   NULL,
+			 size / sizeof(uint32_t));
 
+	if (mapping && !channel->started && !mapping->spec.read_only) {
+		tnr_region_keep_on_loss(mapping->region);
+		if (tnr_hint_is_pushbuffer(&channel->object->node,
+					   mapping->object->use,
+					   mapping->memory->pages))
+			channel->pushbuffer = mapping->id;
+	}
+	channel->started = true;
 	if (mapping) {
 		tnr_region_send_commands(mapping->region, offset, size,
 					 channel->commands_end);
@@ -259,10 +276,11 @@ static void send_entries(struct tnr_rm *rm, struct tnr_channel *channel,
 	for (uint64_t index = first; index < end; index++)
 		send_entry_commands(rm, channel,
 				    tnr_get64(ring, index * NV_ENTRY_SIZE));
-	tnr_region_send_direct(channel->ring->region,
-			       channel->ring_at +
-				       (uint64_t)first * NV_ENTRY_SIZE,
-			       (uint64_t)(end - first) * NV_ENTRY_SIZE);
+	if (channel->direct_ring)
+		tnr_region_send_direct(channel->ring->region,
+				       channel->ring_at +
+					       (uint64_t)first * NV_ENTRY_SIZE,
+				       (uint64_t)(end - first) * NV_ENTRY_SIZE);
 }
 
 bool tnr_channel_send_commands(void *context)
@@ -282,6 +300,8 @@ bool tnr_channel_send_commands(void *context)
 		}
 		if (channel->ring && put > channel->sent)
 			send_entries(rm, channel, channel->sent, put);
+		if (!channel->ring && put != channel->sent)
+			tnr_fence_follow(&channel->finder, NULL, 0);
 		channel->sent = put;
 		any |= put != channel->rung;
 	}
@@ -297,39 +317,70 @@ static void check_filling(struct tnr_channel *channel)
 			   entries / 4;
 }
 
+/*
+ * Only a counter of the channel's own will do: one that the driver allocated,
+ * that its commands have always ended with, and that grows.
+ */
+static struct tnr_wire_word find_fence(struct tnr_rm *rm,
+				       struct tnr_channel *channel)
+{
+	const struct tnr_fence *found = &channel->finder.fence;
+	struct tnr_fence *last = &channel->fence;
+	struct tnr_rm_mapping *mapping = NULL;
+	uint64_t offset;
+
+	if (channel->finder.is_last &&
+	    (!last->address || (found->address == last->address &&
+				(int32_t)(found->value - last->value) > 0)))
+		mapping = tnr_uvm_resolve(rm, found->address,
+					  sizeof(found->value), &offset);
+	if (!mapping || mapping->spec.device)
+		return (struct tnr_wire_word){ 0 };
+
+	if (!last->address) {
+		tnr_region_keep_on_loss(mapping->region);
+		if (mapping->object->use == TNR_USE_COUNTERS)
+			tnr_region_classify(mapping->region, TNR_KIND_COUNTERS);
+	}
+	*last = *found;
+	return (struct tnr_wire_word){ mapping->id, found->value, offset };
+}
+
+static void submit(struct tnr_rm *rm, struct tnr_channel *channel)
+{
+	struct tnr_rm_mapping *pushbuffer =
+		tnr_map_get(&rm->mappings, channel->pushbuffer);
+	const struct tnr_wire_submit wire = {
+		.put = { channel->userd->id, channel->sent,
+			 channel->userd_at + NV_USERD_GP_PUT },
+		.fence = find_fence(rm, channel),
+		.client = channel->object->node.client,
+		.channel = channel->object->node.handle,
+		.usermode = channel->usermode,
+	};
+
+	if (pushbuffer)
+		tnr_uvm_protect(pushbuffer, TNR_KIND_PUSHBUFFER);
+	channel->pushbuffer = 0;
+	tnr_link_send(&rm->connection->link, TNR_FRAME_SUBMIT, &wire,
+		      sizeof(wire));
+	channel->rung = channel->sent;
+	channel->peek_pause = TNR_FIRST_PEEK_PAUSE;
+	check_filling(channel);
+	rm->connection->stats.submits++;
+	rm->connection->active = true;
+	tnr_regions_note_submit(rm->regions);
+}
+
 void tnr_channel_submit(void *context)
 {
 	struct tnr_rm *rm = context;
 	struct tnr_channel *channel;
 
-	for_each_channel(channel, rm) {
-		struct tnr_wire_submit submit;
-		struct tnr_rm_mapping *pushbuffer;
-
-		if (channel->rung == channel->sent || !channel->userd)
-			continue;
-		submit = (struct tnr_wire_submit){
-			.put = { channel->userd->id, channel->sent,
-				 channel->userd_at + NV_USERD_GP_PUT },
-			.usermode = channel->usermode,
-			.submit_token = channel->submit_token
-		};
-		tnr_link_send(&rm->connection->link, TNR_FRAME_SUBMIT, &submit,
-			      sizeof(submit));
-		channel->rung = channel->sent;
-		channel->used = true;
-		channel->peek_pause = TNR_FIRST_PEEK_PAUSE;
-		check_filling(channel);
-		rm->connection->stats.submits++;
-		tnr_regions_note_submit(rm->regions);
-		rm->connection->active = true;
-
-		pushbuffer = tnr_map_get(&rm->mappings, channel->pushbuffer);
-		if (pushbuffer)
-			tnr_region_classify(pushbuffer->region,
-					    TNR_KIND_PUSHBUFFER);
-		channel->pushbuffer = 0;
-	}
+	for_each_channel(channel, rm)
+		if (channel->rung != channel->sent && channel->userd &&
+		    channel->usermode)
+			submit(rm, channel);
 }
 
 /* Reading GPGet is slow, and matters only to a writer that may run out of room. */

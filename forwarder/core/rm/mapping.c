@@ -20,6 +20,8 @@ struct tnr_rm_mapping *tnr_rm_mapping_new(struct tnr_rm *rm,
 	}
 	mapping->id = tnr_region_id(mapping->region);
 	tnr_map_put(&rm->mappings, mapping->id, mapping);
+	if (spec.device)
+		tnr_map_put(&rm->devices, mapping->id, mapping);
 	return mapping;
 }
 
@@ -34,6 +36,7 @@ void tnr_rm_mapping_destroy(struct tnr_rm_mapping *mapping)
 	tnr_region_destroy(mapping->region);
 	if (mapping->object)
 		LIST_REMOVE(mapping, object_entry);
+	tnr_map_remove(&rm->devices, mapping->id);
 	tnr_map_remove(&rm->usermodes, mapping->id);
 	tnr_map_remove(&rm->mappings, mapping->id);
 	free(mapping);
@@ -44,7 +47,7 @@ void tnr_rm_unmapped(struct tnr_memory *memory)
 	struct tnr_rm_mapping *mapping = tnr_region_owner(memory->owner);
 
 	mapping->unmapped = true;
-	if (!mapping->registrations)
+	if (!mapping->registrations && !mapping->moving)
 		tnr_rm_mapping_destroy(mapping);
 }
 
@@ -84,10 +87,10 @@ static struct tnr_rm_mapping *find_map_id(struct tnr_rm *rm, uint32_t client,
 /* gpud must let go of a BAR before the driver gives that window to another. */
 void tnr_rm_mapping_end_devices(struct tnr_rm *rm, struct tnr_rm_object *object)
 {
-	for (size_t i = rm->mappings.count; i--;) {
-		struct tnr_rm_mapping *mapping = rm->mappings.entries[i].value;
+	for (size_t i = rm->devices.count; i--;) {
+		struct tnr_rm_mapping *mapping = rm->devices.entries[i].value;
 
-		if (mapping->spec.device && mapping->object &&
+		if (mapping->object &&
 		    tnr_object_lies_under(&mapping->object->node,
 					  &object->node))
 			tnr_rm_mapping_destroy(mapping);

@@ -11,27 +11,29 @@ struct tnr_rm {
 	struct tnr_connection *connection;
 	struct tnr_regions *regions;
 	struct tnr_object_tree objects;
-	/* By their region's id: all, and the doorbells. */
-	struct tnr_map mappings, usermodes;
+	/* By their region's id: all, those of a BAR, and the doorbells. */
+	struct tnr_map mappings, devices, usermodes;
+	/* How many of them are on their way back to the application. */
+	unsigned int returning;
 	/* Hears of each mapping that is about to end. */
 	void (*mapping_ends)(struct tnr_rm_mapping *mapping);
 	/* By address: the GPU's for objects, and UVM's pools. */
 	struct tnr_map gpu_ranges, semaphore_pools;
 	struct tnr_map channels;
-	struct tnr_copy_buffer_search copy_buffers;
+	struct tnr_map copy_buffer_searches;
 };
 
 struct tnr_rm_object {
 	struct tnr_object node;
 	/* A root client dies with the file that it was made on. */
 	uint32_t file;
-	/* Calls to free it that are under way. */
-	unsigned int frees;
 
 	/* For its mappings: their kind, and more TNR_REGION_* for gpud. */
 	enum tnr_region_kind kind;
 	uint32_t region_flags;
 	enum tnr_memory_use use;
+	/* The GPU may only read it. */
+	bool protected;
 	LIST_HEAD(, tnr_rm_mapping) mappings;
 	/* An OS descriptor: the application's memory that it pins. */
 	struct tnr_rm_mapping *registered;
@@ -54,6 +56,8 @@ struct tnr_rm_mapping {
 	uint64_t uvm_address;
 	/* Of the application's own memory: how many RM objects describe it. */
 	bool is_registered, unmapped;
+	/* The GPU has had it. It is being uploaded, or returned. */
+	bool lent, moving;
 	unsigned int registrations;
 };
 
@@ -88,31 +92,33 @@ struct tnr_rm_mapping *tnr_rm_mapping_locate(struct tnr_rm_object *object,
 
 /* registration.c */
 void tnr_registration_put(struct tnr_rm_mapping *mapping);
+void tnr_registration_moved(void *context, void *owner);
 
 /* uvm.c */
 void tnr_uvm_before(struct tnr_rm *rm, const struct tnr_plan *plan);
-void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_plan *plan);
+void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_exchange *exchange);
+/*
+ * Classifies a buffer that the GPU is taken only to read, and has it mapped so.
+ * If that is wrong, the application gets a CUDA error.
+ */
+void tnr_uvm_protect(struct tnr_rm_mapping *mapping, enum tnr_region_kind kind);
 /* The mapping that has these bytes of GPU address space, and where; or NULL. */
 struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint64_t address,
 				       uint64_t size, uint64_t *offset);
 
-/* channel.c */
+/* channel.c. The first returns NULL, or why it could not be served. */
+const char *tnr_channel_check(struct tnr_rm *rm, uint32_t client,
+			      const void *params);
 void tnr_channel_create(struct tnr_rm *rm, struct tnr_rm_object *object,
 			const void *params);
 void tnr_channel_destroy(struct tnr_rm *rm, struct tnr_channel *channel);
-void tnr_channel_set_token(struct tnr_channel *channel, uint32_t submit_token);
-/* Its object once it has been rung; until then NULL. */
-struct tnr_object *tnr_channel_if_used(const struct tnr_channel *channel);
 /* Starts to watch each channel whose memory is now known. */
 void tnr_channel_bind_all(struct tnr_rm *rm);
 void tnr_channel_forget_mapping(struct tnr_rm_mapping *mapping);
-/* These, and the next file's, are the regions' ops. */
+/* These are the regions' ops. */
 bool tnr_channel_has_work(void *context);
 bool tnr_channel_send_commands(void *context);
 void tnr_channel_submit(void *context);
 void tnr_channel_got_word(void *context, void *owner, uint64_t offset);
-
-/* pause.c */
-void tnr_pause_channels(void *context, bool paused);
 
 #endif

@@ -9,9 +9,14 @@
 static struct tnr_rm_mapping *
 create(struct tnr_rm *rm, const struct tnr_registration *registration)
 {
+	static const enum tnr_region_kind kinds[] = {
+		[TNR_REGISTRATION_REMAPPED] = TNR_KIND_DATA,
+		[TNR_REGISTRATION_BORROWED] = TNR_KIND_BORROWED,
+		[TNR_REGISTRATION_PINNED] = TNR_KIND_PINNED,
+	};
 	bool pinned = registration->kind == TNR_REGISTRATION_PINNED;
 	const struct tnr_region_spec spec = {
-		.kind = pinned ? TNR_KIND_PINNED : TNR_KIND_DATA,
+		.kind = kinds[registration->kind],
 		.read_only = pinned && registration->read_only,
 	};
 	struct tnr_rm_mapping *mapping =
@@ -21,7 +26,8 @@ create(struct tnr_rm *rm, const struct tnr_registration *registration)
 		return NULL;
 	mapping->is_registered = true;
 	tnr_region_announce(mapping->region, 0, 0);
-	if (!pinned && registration->has_content)
+	mapping->moving = !pinned && registration->has_content;
+	if (mapping->moving)
 		tnr_region_upload(mapping->region);
 	return mapping;
 }
@@ -40,6 +46,11 @@ uint32_t tnr_rm_register(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		tnr_log("cannot register memory that the driver itself has mapped");
 		return NV_ERR_NOT_SUPPORTED;
 	}
+	if (!mapping->registrations && known &&
+	    mapping->spec.kind == TNR_KIND_BORROWED) {
+		tnr_log("cannot register memory that another thread is unregistering");
+		return NV_ERR_NOT_SUPPORTED;
+	}
 
 	mapping->registrations++;
 	exchange->registered = mapping;
@@ -54,9 +65,40 @@ uint32_t tnr_rm_register(struct tnr_rm *rm, struct tnr_exchange *exchange,
  */
 void tnr_registration_put(struct tnr_rm_mapping *mapping)
 {
-	if (!--mapping->registrations &&
-	    (mapping->unmapped || mapping->spec.kind == TNR_KIND_PINNED))
+	struct tnr_rm *rm = mapping->rm;
+
+	if (--mapping->registrations)
+		return;
+	if (mapping->spec.kind == TNR_KIND_BORROWED && !mapping->lent) {
+		tnr_region_give_back(mapping->region);
+	} else if (mapping->spec.kind == TNR_KIND_BORROWED &&
+		   !rm->connection->failed) {
+		mapping->moving = true;
+		rm->returning++;
+		tnr_region_return(mapping->region);
+		return;
+	}
+	if (mapping->unmapped || mapping->spec.kind != TNR_KIND_DATA)
 		tnr_rm_mapping_destroy(mapping);
+}
+
+void tnr_registration_moved(void *context, void *owner)
+{
+	struct tnr_rm_mapping *mapping = owner;
+	struct tnr_rm *rm = context;
+
+	mapping->moving = false;
+	if (mapping->registrations)
+		return;
+	rm->returning -= mapping->spec.kind == TNR_KIND_BORROWED;
+	if (mapping->unmapped || mapping->spec.kind == TNR_KIND_BORROWED)
+		tnr_rm_mapping_destroy(mapping);
+}
+
+bool tnr_rm_is_moving(const struct tnr_exchange *exchange)
+{
+	return (exchange->registered && exchange->registered->moving) ||
+	       (exchange->returning && exchange->returning->returning);
 }
 
 void tnr_rm_end(struct tnr_exchange *exchange)

@@ -47,8 +47,8 @@ struct tnr_rm *tnr_rm_create(struct tnr_connection *connection,
 		.has_work = tnr_channel_has_work,
 		.prepare_work = tnr_channel_send_commands,
 		.start_work = tnr_channel_submit,
-		.pause = tnr_pause_channels,
 		.got_word = tnr_channel_got_word,
+		.moved = tnr_registration_moved,
 	};
 	struct tnr_rm *rm = tnr_zalloc(sizeof(*rm));
 
@@ -69,7 +69,9 @@ void tnr_rm_destroy(struct tnr_rm *rm)
 	tnr_regions_destroy(rm->regions);
 	tnr_map_free(&rm->objects.map);
 	tnr_map_free(&rm->mappings);
+	tnr_map_free(&rm->devices);
 	tnr_map_free(&rm->usermodes);
+	tnr_map_free_with_values(&rm->copy_buffer_searches);
 	tnr_map_free(&rm->channels);
 	tnr_map_free_with_values(&rm->gpu_ranges);
 	tnr_map_free_with_values(&rm->semaphore_pools);
@@ -84,16 +86,14 @@ const struct tnr_object_tree *tnr_rm_objects(const struct tnr_rm *rm)
 static void describe(struct tnr_rm *rm, struct tnr_rm_object *object,
 		     const struct tnr_plan *plan)
 {
-	static const enum tnr_region_kind kinds[] = {
-		[TNR_USE_SEMAPHORES] = TNR_KIND_SEMAPHORES,
-		[TNR_USE_COUNTERS] = TNR_KIND_COUNTERS,
-	};
 	const uint8_t *params = tnr_plan_params(plan, 1);
 	const struct tnr_row *row = plan->inner;
 
-	if (row->id == NV01_MEMORY_SYSTEM && params) {
+	if (row->id == NV01_MEMORY_SYSTEM && params && rm->connection->hints) {
 		object->use = tnr_hint_memory_use(params);
-		object->kind = kinds[object->use];
+		if (object->use == TNR_USE_SEMAPHORES ||
+		    object->use == TNR_USE_COUNTERS)
+			object->kind = TNR_KIND_SEMAPHORES;
 	} else if (row->id == RM_USER_SHARED_DATA) {
 		object->kind = TNR_KIND_SEMAPHORES;
 	} else if (row->flags & TNR_ROW_CHANNEL && params) {
@@ -121,39 +121,10 @@ static void add(struct tnr_rm *rm, struct tnr_exchange *exchange,
 	object->file = exchange->wire.file;
 	object->registered = exchange->registered;
 	exchange->registered = NULL;
+	if (object->registered)
+		object->registered->lent = true;
 	if (tnr_plan_escape(&exchange->plan, NV_ESC_RM_ALLOC))
 		describe(rm, object, &exchange->plan);
-}
-
-static void note_success(struct tnr_rm *rm, struct tnr_exchange *exchange)
-{
-	const struct tnr_plan *plan = &exchange->plan;
-	const struct nv_rm_control *control =
-		tnr_plan_escape(plan, NV_ESC_RM_CONTROL);
-	const void *token = tnr_plan_control(
-		plan, NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4);
-	struct tnr_object_place place;
-	struct tnr_rm_object *object;
-
-	/* A duplicate may not be mapped: its memory has a copy somewhere. */
-	if (tnr_object_place_of(plan, &place) && !place.duplicate) {
-		add(rm, exchange, &place);
-	} else if (token) {
-		object = tnr_rm_find(rm, control->client, control->object);
-		if (object && object->channel)
-			tnr_channel_set_token(object->channel,
-					      tnr_get32(token, 0));
-	} else if (plan->uvm) {
-		tnr_uvm_after(rm, plan);
-	}
-}
-
-static void classify(struct tnr_rm *rm, uint32_t id, enum tnr_region_kind kind)
-{
-	const struct tnr_rm_mapping *mapping = tnr_map_get(&rm->mappings, id);
-
-	if (mapping)
-		tnr_region_classify(mapping->region, kind);
 }
 
 static void find_copy_buffers(struct tnr_rm *rm,
@@ -162,6 +133,7 @@ static void find_copy_buffers(struct tnr_rm *rm,
 	const struct tnr_rm_mapping *made =
 		tnr_map_get(&rm->mappings, exchange->wire.region);
 	struct tnr_new_region region = { 0 };
+	struct tnr_rm_mapping *upload, *download;
 	struct tnr_copy_buffers found;
 
 	if (made)
@@ -170,10 +142,15 @@ static void find_copy_buffers(struct tnr_rm *rm,
 							  made->object->use :
 							  TNR_USE_UNKNOWN,
 						  made->is_registered };
-	found = tnr_hint_copy_buffers(&rm->copy_buffers, &exchange->plan,
+	found = tnr_hint_copy_buffers(&rm->copy_buffer_searches,
+				      exchange->thread, &exchange->plan,
 				      &region);
-	classify(rm, found.upload, TNR_KIND_UPLOAD);
-	classify(rm, found.download, TNR_KIND_DOWNLOAD);
+	upload = tnr_map_get(&rm->mappings, found.upload);
+	download = tnr_map_get(&rm->mappings, found.download);
+	if (upload)
+		tnr_uvm_protect(upload, TNR_KIND_UPLOAD);
+	if (download)
+		tnr_region_classify(download->region, TNR_KIND_DOWNLOAD);
 }
 
 static struct tnr_rm_object *find_freed(struct tnr_rm *rm,
@@ -188,13 +165,19 @@ void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		  bool succeeded)
 {
 	struct tnr_rm_object *freed = find_freed(rm, &exchange->plan);
+	const unsigned int returning = rm->returning;
+	struct tnr_object_place place;
 
 	if (freed && succeeded)
 		tnr_object_forget(&rm->objects, &freed->node);
-	else if (freed)
-		freed->frees -= freed->frees > 0;
-	else if (succeeded)
-		note_success(rm, exchange);
+	/* A duplicate may not be mapped: its memory has a copy somewhere. */
+	else if (succeeded && tnr_object_place_of(&exchange->plan, &place) &&
+		 !place.duplicate)
+		add(rm, exchange, &place);
+	else if (succeeded && exchange->plan.uvm)
+		tnr_uvm_after(rm, exchange);
+	if (rm->returning != returning)
+		exchange->returning = rm;
 	tnr_rm_mapping_after(rm, exchange, succeeded);
 	if (succeeded)
 		find_copy_buffers(rm, exchange);
@@ -230,19 +213,31 @@ static bool exports_host_memory(struct tnr_rm *rm, const struct tnr_plan *plan)
 				     tnr_get32(one, NV_EXPORT_OBJECT_AT));
 }
 
+static const char *find_refusal(struct tnr_rm *rm, const struct tnr_plan *plan)
+{
+	const struct nv_rm_alloc *alloc =
+		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
+	const void *params = tnr_plan_params(plan, 1);
+
+	if (alloc && params && plan->inner->flags & TNR_ROW_CHANNEL)
+		return tnr_channel_check(rm, alloc->client, params);
+	if (exports_host_memory(rm, plan))
+		return "host memory cannot be exported to another process; device memory can";
+	return NULL;
+}
+
 uint32_t tnr_rm_before(struct tnr_rm *rm, struct tnr_exchange *exchange)
 {
 	const struct tnr_plan *plan = &exchange->plan;
 	struct tnr_rm_object *freed = find_freed(rm, plan);
+	const char *refusal = find_refusal(rm, plan);
 
-	if (exports_host_memory(rm, plan)) {
-		tnr_log("host memory cannot be exported to another process; device memory can");
+	if (refusal) {
+		tnr_log("%s", refusal);
 		return NV_ERR_NOT_SUPPORTED;
 	}
-	if (freed) {
+	if (freed)
 		tnr_rm_mapping_end_devices(rm, freed);
-		freed->frees++;
-	}
 	if (plan->uvm)
 		tnr_uvm_before(rm, plan);
 	return tnr_rm_mapping_before(rm, exchange);

@@ -18,12 +18,15 @@ struct tnr_exchange {
 	struct tnr_wire_ioctl wire;
 	/* The last file that its fields name, through which it may map. */
 	struct tnr_file_name mapping_file;
+	uint32_t thread;
 
 	/* The rest is this part's. What it maps; and as which region, by id. */
 	struct tnr_plan_mapping mapping;
 	uint32_t region;
 	/* What it registers, until an object takes that over. */
 	struct tnr_rm_mapping *registered;
+	/* Set if it has ended a registration of borrowed memory. */
+	const struct tnr_rm *returning;
 };
 
 /* It also makes the regions, and supplies their ops. */
@@ -38,6 +41,8 @@ uint32_t tnr_rm_register(struct tnr_rm *rm, struct tnr_exchange *exchange,
 uint32_t tnr_rm_before(struct tnr_rm *rm, struct tnr_exchange *exchange);
 void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		  bool succeeded);
+/* Whether the ioctl must wait, to be sent or to return, for memory to move. */
+bool tnr_rm_is_moving(const struct tnr_exchange *exchange);
 /* For every exchange, however far it came. */
 void tnr_rm_end(struct tnr_exchange *exchange);
 
@@ -48,7 +53,6 @@ void tnr_rm_uvm_mapped(struct tnr_rm *rm, uint32_t file,
 		       struct tnr_memory *memory, uint64_t address);
 void tnr_rm_unmapped(struct tnr_memory *memory);
 
-bool tnr_rm_has_channels(const struct tnr_rm *rm);
 /* Whether the application has queued work that has not been sent. */
 bool tnr_rm_has_work(const struct tnr_rm *rm);
 /* Keeps GPGet fresh in rings that fill up. Returns whether there are any. */

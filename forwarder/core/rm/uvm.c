@@ -10,6 +10,10 @@
 struct gpu_range {
 	struct nv_uvm_range range;
 	uint32_t client, memory;
+	/* For write-combined memory: the call that mapped it. */
+	struct tnr_wire_ioctl call;
+	uint32_t params_size;
+	_Alignas(8) uint8_t params[];
 };
 
 static void forget_ranges(struct tnr_map *map, uint64_t base, uint64_t length)
@@ -21,12 +25,77 @@ static void forget_ranges(struct tnr_map *map, uint64_t base, uint64_t length)
 		free(tnr_map_remove(map, last->range.base));
 }
 
-static void add_range(struct tnr_map *map, struct gpu_range range)
+static struct gpu_range *add_range(struct tnr_map *map,
+				   const struct nv_uvm_range *range,
+				   uint32_t params_size)
 {
-	forget_ranges(map, range.range.base, range.range.length);
-	free(tnr_map_put(map, range.range.base,
-			 memcpy(tnr_zalloc(sizeof(range)), &range,
-				sizeof(range))));
+	struct gpu_range *added = tnr_zalloc(sizeof(*added) + params_size);
+
+	added->range = *range;
+	added->params_size = params_size;
+	forget_ranges(map, range->base, range->length);
+	free(tnr_map_put(map, range->base, added));
+	return added;
+}
+
+/* Makes the same call again, with less access. */
+static void protect_range(struct tnr_rm *rm, struct gpu_range *range)
+{
+	const struct tnr_rm_object *root =
+		tnr_rm_find(rm, range->client, range->client);
+	uint8_t *end = range->params + range->params_size;
+	struct nv_uvm_map_external_tail *tail = (void *)(end - sizeof(*tail));
+	struct nv_uvm_gpu_mapping *gpu =
+		(void *)(range->params + sizeof(range->range));
+	struct tnr_link *link = &rm->connection->link;
+
+	for (; (uint8_t *)(gpu + 1) <= (uint8_t *)tail; gpu++)
+		gpu->type = NV_UVM_READ_ONLY;
+	tail->fd = root ? root->file : 0;
+	tnr_link_begin(link, TNR_FRAME_PROTECT, &range->call,
+		       sizeof(range->call));
+	tnr_buffer_put_blob(&link->out, range->params, range->params_size);
+	tnr_link_end(link);
+}
+
+void tnr_uvm_protect(struct tnr_rm_mapping *mapping, enum tnr_region_kind kind)
+{
+	struct tnr_rm_object *object = mapping->object;
+	struct tnr_rm *rm = mapping->rm;
+
+	if (!object || object->protected)
+		return;
+	object->protected = true;
+	for (size_t i = 0; i < rm->gpu_ranges.count; i++) {
+		struct gpu_range *range = rm->gpu_ranges.entries[i].value;
+
+		if (range->params_size &&
+		    tnr_rm_find(rm, range->client, range->memory) == object)
+			protect_range(rm, range);
+	}
+	tnr_region_classify(mapping->region, kind);
+}
+
+static void add_external(struct tnr_rm *rm, const struct tnr_exchange *exchange)
+{
+	const struct tnr_piece *piece = &exchange->plan.pieces[0];
+	const struct nv_uvm_map_external_tail *tail =
+		(void *)(piece->data + piece->size - sizeof(*tail));
+	const struct tnr_rm_object *object =
+		tnr_rm_find(rm, tail->client, tail->memory);
+	struct gpu_range *range = add_range(
+		&rm->gpu_ranges, (void *)piece->data,
+		object && object->use == TNR_USE_WRITE_COMBINED ? piece->size :
+								  0);
+
+	range->client = tail->client;
+	range->memory = tail->memory;
+	range->call =
+		(struct tnr_wire_ioctl){ .file = exchange->wire.file,
+					 .request = exchange->wire.request };
+	memcpy(range->params, piece->data, range->params_size);
+	if (object && object->protected)
+		protect_range(rm, range);
 }
 
 /* From branch 590 on, UVM_FREE names only the start of its range. */
@@ -59,23 +128,18 @@ void tnr_uvm_before(struct tnr_rm *rm, const struct tnr_plan *plan)
 	}
 }
 
-void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_plan *plan)
+void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_exchange *exchange)
 {
-	const struct tnr_piece *piece = &plan->pieces[0];
-	const struct nv_uvm_range *range = (void *)piece->data;
-	const struct nv_uvm_map_external_tail *tail;
+	const struct tnr_plan *plan = &exchange->plan;
+	const struct nv_uvm_range *range = (void *)plan->pieces[0].data;
 	struct nv_uvm_range freed;
 
 	switch (plan->row->id) {
 	case UVM_MAP_EXTERNAL_ALLOCATION:
-		tail = (void *)(piece->data + piece->size - sizeof(*tail));
-		add_range(&rm->gpu_ranges,
-			  (struct gpu_range){ *range, tail->client,
-					      tail->memory });
+		add_external(rm, exchange);
 		break;
 	case UVM_ALLOC_SEMAPHORE_POOL:
-		add_range(&rm->semaphore_pools,
-			  (struct gpu_range){ .range = *range });
+		add_range(&rm->semaphore_pools, range, 0);
 		break;
 	case UVM_UNMAP_EXTERNAL:
 		forget_ranges(&rm->gpu_ranges, range->base, range->length);
@@ -109,7 +173,7 @@ void tnr_rm_uvm_mapped(struct tnr_rm *rm, uint32_t file,
 	const struct tnr_region_spec spec = {
 		.kind = tnr_map_get(&rm->semaphore_pools, address) ?
 				TNR_KIND_SEMAPHORES :
-				TNR_KIND_DATA
+				TNR_KIND_MANAGED
 	};
 	struct tnr_rm_mapping *mapping = tnr_rm_mapping_new(rm, memory, spec);
 

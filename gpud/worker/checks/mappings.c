@@ -106,16 +106,14 @@ void tnr_mappings_prune(struct tnr_objects *objects)
 static bool is_doomed(const struct tnr_objects *objects,
 		      const struct tnr_cpu_mapping *mapping)
 {
-	const struct tnr_request *request;
+	const struct tnr_object_tree *tree = &objects->tree;
 
-	LIST_FOREACH(request, &objects->frees, free_entry) {
-		const struct nv_rm_free *call =
-			tnr_plan_escape(&request->plan, NV_ESC_RM_FREE);
-
-		if (ends_with(objects, mapping, call->client, call->object))
-			return true;
-	}
-	return false;
+	return tnr_objects_are_freeing(objects,
+				       tnr_object_find(tree, mapping->client,
+						       mapping->memory)) ||
+	       tnr_objects_are_freeing(objects,
+				       tnr_object_find(tree, mapping->client,
+						       mapping->device));
 }
 
 static bool reserve(struct tnr_request *request,

@@ -30,10 +30,32 @@ static struct tnr_object *find(const struct tnr_objects *objects,
 	return tnr_object_find(&objects->tree, client, handle);
 }
 
+int tnr_objects_fd(const struct tnr_objects *objects, uint32_t client)
+{
+	return object_of(find(objects, client, 0))->file->fd;
+}
+
+bool tnr_objects_are_freeing(const struct tnr_objects *objects,
+			     const struct tnr_object *object)
+{
+	const struct tnr_request *request;
+
+	LIST_FOREACH(request, &objects->frees, free_entry) {
+		const struct nv_rm_free *call =
+			tnr_plan_escape(&request->plan, NV_ESC_RM_FREE);
+
+		if (tnr_object_lies_under(object, find(objects, call->client,
+						       call->object)))
+			break;
+	}
+	return request;
+}
+
 static void forgotten(struct tnr_object_tree *tree, struct tnr_object *node)
 {
-	struct tnr_objects *objects =
-		container_of(tree, struct tnr_objects, tree);
+	struct tnr_worker *worker =
+		container_of(tree, struct tnr_worker, objects.tree);
+	struct tnr_objects *objects = &worker->objects;
 	struct charge *charge = object_of(node)->charge;
 
 	if (charge && !--charge->references) {
@@ -41,6 +63,7 @@ static void forgotten(struct tnr_object_tree *tree, struct tnr_object *node)
 		objects->refund.pinned_bytes += charge->cost.pinned_bytes;
 		free(charge);
 	}
+	tnr_channels_forget(&worker->channels, node);
 	objects->root_count -= !node->parent;
 	free(object_of(node));
 }

@@ -36,7 +36,8 @@ static void make_room(struct tnr_worker *worker, enum tnr_lane lane,
 						TNR_MAX_BULK_LENT;
 	struct tnr_watch *watch;
 
-	if (worker->watched.counts[lane] + count <= limit)
+	if (lane == TNR_LANE_PINNED ||
+	    worker->watched.counts[lane] + count <= limit)
 		return;
 	TAILQ_FOREACH(watch, &worker->watched.lanes[lane], entry) {
 		if (worker->watched.closing.count == count)
@@ -49,6 +50,8 @@ static void make_room(struct tnr_worker *worker, enum tnr_lane lane,
 static enum tnr_lane choose_lane(const struct tnr_real_region *region,
 				 const struct tnr_wire_fetch *fetch)
 {
+	if (fetch->flags & TNR_FETCH_KEEP)
+		return TNR_LANE_PINNED;
 	/* A semaphore pool is mapped as managed memory is, but never moves. */
 	if (region->backing == TNR_BACKING_MANAGED &&
 	    !(region->flags & TNR_REGION_FLAGS))
@@ -56,6 +59,34 @@ static enum tnr_lane choose_lane(const struct tnr_real_region *region,
 	if (region->backing == TNR_BACKING_DEVICE)
 		return TNR_LANE_DEVICE;
 	return fetch->flags & TNR_FETCH_QUICK ? TNR_LANE_QUICK : TNR_LANE_BULK;
+}
+
+static bool watches_any(const struct tnr_real_region *region, uint32_t first,
+			uint32_t count)
+{
+	while (count && !region->watches[first + count - 1])
+		count--;
+	return count;
+}
+
+int tnr_lease_keep(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	const struct tnr_wire_pages *run =
+		tnr_reader_get(frame, struct tnr_wire_pages);
+	struct tnr_real_region *region =
+		run ? tnr_real_region_find(worker, run->region, run->first,
+					   run->count) :
+		      NULL;
+
+	if (!region || region->backing != TNR_BACKING_ANONYMOUS ||
+	    watches_any(region, run->first, run->count))
+		return -EPROTO;
+	for (uint32_t i = 0; region->base && i < run->count; i++)
+		tnr_real_region_watch(worker, region, run->first + i,
+				      TNR_LANE_PINNED)
+			->push = true;
+	tnr_watch_set_fill(&worker->watched);
+	return 0;
 }
 
 int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
@@ -70,8 +101,9 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 		return -EPROTO;
 	region = tnr_real_region_find(worker, fetch->region, fetch->first,
 				      fetch->count);
-	if (!region ||
-	    region->flags & (TNR_REGION_PINNED | TNR_REGION_USERMODE))
+	if (!region || region->flags & TNR_REGION_USERMODE ||
+	    (fetch->flags & TNR_FETCH_KEEP &&
+	     watches_any(region, fetch->first, fetch->count)))
 		return -EPROTO;
 	if (fetch->flags & TNR_FETCH_HASHES) {
 		hashes = tnr_reader_take(frame, fetch->count * sizeof(*hashes));
@@ -86,6 +118,8 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 		return 0;
 	}
 
+	if (tnr_receive_holds(worker, region->id, fetch->first, fetch->count))
+		tnr_receive_held(worker);
 	lane = choose_lane(region, fetch);
 	make_room(worker, lane, fetch->count);
 	for (uint32_t i = 0; i < fetch->count; i++) {
@@ -97,7 +131,9 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 		watch->fresh = true;
 		watch->push = fetch->flags & TNR_FETCH_PUSH;
 		watch->flagless = fetch->flags & TNR_FETCH_FLAGLESS;
-		watch->term = fetch->lease_us * TNR_US;
+		watch->term = watch->lane == TNR_LANE_PINNED ?
+				      0 :
+				      fetch->lease_us * TNR_US;
 		watch->credit = fetch->credit;
 		watch->has_known = hashes;
 		if (hashes)
@@ -109,7 +145,8 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 	return 0;
 }
 
-int tnr_lease_forget(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_lease_forget(struct tnr_worker *worker, uint32_t type,
+		     struct tnr_reader *frame)
 {
 	const struct tnr_wire_pages *run =
 		tnr_reader_get(frame, struct tnr_wire_pages);
@@ -121,10 +158,15 @@ int tnr_lease_forget(struct tnr_worker *worker, struct tnr_reader *frame)
 				      run->count);
 	if (!region)
 		return -EPROTO;
-	for (uint32_t i = 0; i < run->count; i++)
-		if (region->watches[run->first + i])
-			tnr_lease_close(&worker->watched,
-					region->watches[run->first + i]);
+	for (uint32_t i = 0; i < run->count; i++) {
+		struct tnr_watch *watch = region->watches[run->first + i];
+
+		if (!watch)
+			continue;
+		if (type == TNR_FRAME_UNKEEP)
+			watch->term = 1;
+		tnr_lease_close(&worker->watched, watch);
+	}
 	tnr_lease_end_closed(worker);
 	return 0;
 }

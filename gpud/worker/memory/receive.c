@@ -1,9 +1,17 @@
 // SPDX-License-Identifier: MIT
-/* What the client's CPU wrote reaches the memory that the GPU reads. */
-#include "gpud/driver/driver.h"
+/*
+ * What the client's CPU wrote reaches the memory that the GPU reads.
+ *
+ * A batch does not say which of its stores came last, so no order of landing is
+ * safe while work runs. Unless it is one single store, a batch lands only while
+ * the channels are idle or paused. A pause is slow, so until then it is held.
+ */
 #include "gpud/worker/worker.h"
 
 #include <errno.h>
+
+#define MAX_HELD_SIZE (64UL << 20)
+#define MAX_HELD_FRAMES 1024
 
 static void aim(struct tnr_worker *worker, struct tnr_real_region *region,
 		uint32_t page, struct tnr_patch *patch)
@@ -13,14 +21,13 @@ static void aim(struct tnr_worker *worker, struct tnr_real_region *region,
 	patch->live = region->base + page * TNR_PAGE_SIZE;
 	if (!watch)
 		return;
-	/* Nothing scans while a batch is open, so the twin may run ahead. */
 	patch->twin = watch->twin;
 	watch->quiet_batches = 0;
 	if (watch->term)
 		watch->expires = worker->now + watch->term;
 }
 
-int tnr_receive_patch(struct tnr_worker *worker, struct tnr_reader *frame)
+static int land(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	const struct tnr_wire_pages *run =
 		tnr_reader_get(frame, struct tnr_wire_pages);
@@ -40,42 +47,133 @@ int tnr_receive_patch(struct tnr_worker *worker, struct tnr_reader *frame)
 		if (region->base)
 			aim(worker, region, run->first + i, &patches[i]);
 	}
-	tnr_landing_add(&worker->landing, &worker->watched.helpers, patches,
-			run->count, region->id,
-			region->backing == TNR_BACKING_DEVICE);
-	worker->batch_open = true;
+	tnr_patches_apply(&worker->watched.helpers, patches, run->count,
+			  region->backing == TNR_BACKING_DEVICE);
 	worker->unacked_pages += run->count;
+	return 0;
+}
+
+static void acknowledge(struct tnr_worker *worker, uint32_t batches)
+{
+	struct tnr_wire_commit ack = { .ack = worker->batches += batches };
+
+	if (worker->unacked_pages < TNR_ACK_PAGES)
+		return;
+	tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &ack, sizeof(ack));
+	worker->unacked_pages = 0;
+}
+
+static bool next_held(struct tnr_reader *all, struct tnr_reader *frame)
+{
+	const struct tnr_frame *header = tnr_reader_get(all, struct tnr_frame);
+
+	if (header)
+		*frame =
+			(struct tnr_reader){ tnr_reader_take(all, header->size),
+					     header->size };
+	return header;
+}
+
+#define for_each_held(frame, held)                               \
+	for (struct tnr_reader frame,                            \
+	     all = { (held)->frames.data, (held)->frames.size }; \
+	     next_held(&all, &frame);)
+
+static bool is_one_store(const struct tnr_held *held)
+{
+	if (held->frame_count == 1 && held->batches)
+		for_each_held(frame, held)
+			return tnr_patch_is_one_store(frame);
+	return false;
+}
+
+void tnr_receive_held(struct tnr_worker *worker)
+{
+	struct tnr_held *held = &worker->held;
+
+	if (!held->frame_count)
+		return;
+	if (!is_one_store(held))
+		tnr_channels_pause(worker);
+	for_each_held(frame, held)
+		if (land(worker, &frame))
+			tnr_worker_give_up(worker,
+					   "a patch breaks the protocol");
+	acknowledge(worker, held->batches);
+	tnr_buffer_reset(&held->frames);
+	*held = (struct tnr_held){ .frames = held->frames };
+}
+
+void tnr_receive_held_if_due(struct tnr_worker *worker)
+{
+	const struct tnr_held *held = &worker->held;
+
+	if (held->frame_count &&
+	    (is_one_store(held) || !tnr_channels_are_running(worker) ||
+	     tnr_now() >=
+		     tnr_min(held->quiet_at, held->since + TNR_LONGEST_HOLD)))
+		tnr_receive_held(worker);
+}
+
+bool tnr_receive_holds(const struct tnr_worker *worker, uint32_t region,
+		       uint32_t first, uint32_t count)
+{
+	for_each_held(frame, &worker->held) {
+		const struct tnr_wire_pages *run = (void *)frame.next;
+
+		if (run->region == region &&
+		    run->first < (uint64_t)first + count &&
+		    first < (uint64_t)run->first + run->count)
+			return true;
+	}
+	return false;
+}
+
+int tnr_receive_patch(struct tnr_worker *worker, uint32_t type,
+		      struct tnr_reader *frame)
+{
+	const struct tnr_frame header = { frame->left, type };
+	const struct tnr_wire_pages *run = (void *)frame->next;
+	struct tnr_held *held = &worker->held;
+
+	if (frame->left < sizeof(*run) || frame->left % 8)
+		return -EPROTO;
+	worker->batch_open = true;
+	if (held->frame_count == MAX_HELD_FRAMES ||
+	    held->frames.size > MAX_HELD_SIZE ||
+	    (type == TNR_FRAME_FLAGLESS_PATCH &&
+	     tnr_receive_holds(worker, run->region, run->first, run->count)))
+		tnr_receive_held(worker);
+	if (type == TNR_FRAME_FLAGLESS_PATCH ||
+	    (!held->frame_count && !tnr_channels_are_running(worker)))
+		return land(worker, frame);
+
+	if (!held->frame_count++)
+		held->since = tnr_now();
+	held->last_pages += run->count;
+	tnr_buffer_put(&held->frames, &header, sizeof(header));
+	tnr_buffer_put(&held->frames, frame->next, frame->left);
 	return 0;
 }
 
 int tnr_receive_commit(struct tnr_worker *worker, struct tnr_reader *frame)
 {
-	struct tnr_wire_commit ack = { .ack = ++worker->batches };
+	struct tnr_held *held = &worker->held;
 
 	if (!tnr_reader_get(frame, struct tnr_wire_commit))
 		return -EPROTO;
-	tnr_landing_finish(&worker->landing);
 	worker->batch_open = false;
-
-	if (worker->unacked_pages >= TNR_ACK_PAGES) {
-		tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &ack,
-			      sizeof(ack));
-		worker->unacked_pages = 0;
+	if (!held->frame_count) {
+		acknowledge(worker, 1);
+		return 0;
 	}
+	held->batches++;
+	if (held->last_pages)
+		held->quiet_at = tnr_now() + TNR_HOLD_QUIET_TIME +
+				 held->last_pages * TNR_HOLD_PAGE_TIME;
+	held->last_pages = 0;
+	tnr_receive_held_if_due(worker);
 	return 0;
-}
-
-/* The place of @size bytes, which start and end on a word; or NULL. */
-static volatile uint32_t *find_words(struct tnr_worker *worker, uint32_t id,
-				     uint64_t offset, uint64_t size, bool write)
-{
-	struct tnr_real_region *region = tnr_map_get(&worker->regions, id);
-
-	if (!region || !region->base || (write && !region->writable) ||
-	    (offset | size) % sizeof(uint32_t) ||
-	    !tnr_fits(offset, size, region->pages * TNR_PAGE_SIZE))
-		return NULL;
-	return (uint32_t *)(region->base + offset);
 }
 
 /* Returns NULL if the frame does not hold them. */
@@ -102,60 +200,12 @@ int tnr_receive_write(struct tnr_worker *worker, uint32_t type,
 
 	if (!data)
 		return -EPROTO;
-	target = find_words(worker, write->region, write->offset, write->size,
-			    true);
+	target = tnr_real_region_words(worker, write->region, write->offset,
+				       write->size, true);
 	if (!target)
 		return -EPROTO;
 	/* The GPU reads none of it before the SUBMIT that follows. */
 	memcpy((void *)target, data, write->size);
-	return 0;
-}
-
-static volatile uint32_t *find_put(struct tnr_worker *worker,
-				   const struct tnr_wire_submit *submit)
-{
-	return find_words(worker, submit->put.region, submit->put.offset,
-			  sizeof(uint32_t), true);
-}
-
-void tnr_receive_held_submit(struct tnr_worker *worker)
-{
-	struct tnr_wire_submit *submit = &worker->submit;
-	struct tnr_real_region *usermode;
-	volatile uint32_t *put;
-
-	if (!submit->usermode)
-		return;
-	usermode = tnr_map_get(&worker->usermodes, submit->usermode);
-	put = find_put(worker, submit);
-
-	/* Rings are write-combined: only a fence keeps these stores in order. */
-	__builtin_ia32_sfence();
-	*put = submit->put.value;
-	__builtin_ia32_mfence();
-	/* Stores to different BARs may pass each other, but a read cannot. */
-	if (usermode->flags & TNR_REGION_ERRORS)
-		(void)*put;
-	tnr_driver_ring(usermode->base, submit->submit_token);
-	submit->usermode = 0;
-}
-
-int tnr_receive_submit(struct tnr_worker *worker, struct tnr_reader *frame)
-{
-	const struct tnr_wire_submit *submit =
-		tnr_reader_get(frame, struct tnr_wire_submit);
-	struct tnr_real_region *usermode;
-
-	if (!submit || !submit->usermode || !find_put(worker, submit))
-		return -EPROTO;
-	usermode = tnr_map_get(&worker->usermodes, submit->usermode);
-	if (!usermode || !usermode->writable)
-		return -EPROTO;
-
-	if (submit->put.region != worker->submit.put.region ||
-	    submit->put.offset != worker->submit.put.offset)
-		tnr_receive_held_submit(worker);
-	worker->submit = *submit;
 	return 0;
 }
 
@@ -168,8 +218,8 @@ int tnr_receive_peek(struct tnr_worker *worker, struct tnr_reader *frame)
 
 	if (!peek)
 		return -EPROTO;
-	word = find_words(worker, peek->region, peek->offset, sizeof(*word),
-			  false);
+	word = tnr_real_region_words(worker, peek->region, peek->offset,
+				     sizeof(*word), false);
 	if (!word)
 		return -EPROTO;
 	answer = (struct tnr_wire_word){ peek->region, *word, peek->offset };

@@ -79,13 +79,26 @@ struct tnr_real_region *tnr_real_region_find(struct tnr_worker *worker,
 	return region && tnr_fits(first, count, region->pages) ? region : NULL;
 }
 
+volatile uint32_t *tnr_real_region_words(struct tnr_worker *worker, uint32_t id,
+					 uint64_t offset, uint64_t size,
+					 bool write)
+{
+	struct tnr_real_region *region = tnr_map_get(&worker->regions, id);
+
+	if (!region || !region->base || (write && !region->writable) ||
+	    (offset | size) % sizeof(uint32_t) ||
+	    !tnr_fits(offset, size, region->pages * TNR_PAGE_SIZE))
+		return NULL;
+	return (uint32_t *)(region->base + offset);
+}
+
 struct tnr_watch *tnr_real_region_watch(struct tnr_worker *worker,
 					struct tnr_real_region *region,
 					uint32_t page, enum tnr_lane lane)
 {
-	struct tnr_watch *watch = tnr_watch_set_add(
-		&worker->watched, lane, region->base + page * TNR_PAGE_SIZE,
-		region->flags & TNR_REGION_PINNED);
+	struct tnr_watch *watch =
+		tnr_watch_set_add(&worker->watched, lane,
+				  region->base + page * TNR_PAGE_SIZE, false);
 
 	watch->region = region;
 	watch->page = page;
@@ -113,8 +126,7 @@ static void unwatch_all(struct tnr_worker *worker,
 	tnr_map_remove(&worker->usermodes, region->id);
 }
 
-static int map_anonymous(struct tnr_worker *worker,
-			 struct tnr_real_region *region)
+static int map_anonymous(struct tnr_real_region *region)
 {
 	size_t size = region->pages * TNR_PAGE_SIZE;
 	void *base = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -124,13 +136,6 @@ static int map_anonymous(struct tnr_worker *worker,
 		return -errno;
 	madvise(base, size, MADV_HUGEPAGE);
 	region->base = base;
-
-	if (!(region->flags & TNR_REGION_PINNED))
-		return 0;
-	for (uint32_t page = 0; page < region->pages; page++)
-		tnr_real_region_watch(worker, region, page,
-				      tnr_pinned_lane(region->pages))
-			->push = true;
 	return 0;
 }
 
@@ -199,7 +204,7 @@ int tnr_real_region_create(struct tnr_worker *worker, struct tnr_reader *frame)
 
 	if (!wire || tnr_map_get(&worker->regions, wire->region) ||
 	    worker->regions.count == TNR_MAX_REGIONS ||
-	    wire->flags & ~(wire->file ? TNR_REGION_FLAGS : TNR_REGION_PINNED))
+	    wire->flags & ~(wire->file ? TNR_REGION_FLAGS : 0))
 		return -EPROTO;
 	region = tnr_real_region_new(wire->region, wire->flags,
 				     wire->file ? TNR_BACKING_MANAGED :
@@ -209,7 +214,7 @@ int tnr_real_region_create(struct tnr_worker *worker, struct tnr_reader *frame)
 		return -EPROTO;
 
 	error = wire->file ? map_managed(worker, region, wire) :
-			     map_anonymous(worker, region);
+			     map_anonymous(region);
 	if (error == -EEXIST)
 		note_collision(worker, wire->address);
 	else if (error)

@@ -3,8 +3,12 @@
  * What the GPU wrote reaches the client. A batch accounts for every page that
  * the client may read: each is found unchanged, is patched, or goes stale.
  */
+#include "gpud/driver/driver.h"
 #include "gpud/worker/worker.h"
 #include "lib/abi/nvidia.h"
+
+/* For a writer that no pause stops, such as the driver, to rest in. */
+#define SNAPSHOT_TIME TNR_SECOND
 
 static uint32_t read_register(const struct tnr_real_region *usermode,
 			      uint32_t offset)
@@ -36,6 +40,39 @@ void tnr_send_error_counts(struct tnr_worker *worker)
 			send_word(worker, usermode, NV_USERMODE_ERRORS, errors);
 		usermode->errors = errors;
 	}
+}
+
+/* The client's own clock fills the time between two of these. */
+void tnr_send_clocks(struct tnr_worker *worker)
+{
+	for (size_t i = 0; i < worker->usermodes.count; i++) {
+		const struct tnr_real_region *usermode =
+			worker->usermodes.entries[i].value;
+		struct tnr_wire_clock clock = { .region = usermode->id };
+
+		if (!(usermode->flags & TNR_REGION_ERRORS))
+			continue;
+		clock.time = tnr_driver_clock(usermode->base);
+		tnr_link_send(&worker->link, TNR_FRAME_CLOCK, &clock,
+			      sizeof(clock));
+	}
+	worker->clock_at = worker->now + TNR_PING_SECONDS * TNR_SECOND;
+}
+
+bool tnr_send_idle(struct tnr_worker *worker)
+{
+	const struct tnr_channels *channels = &worker->channels;
+	const struct tnr_wire_idle idle = { .submits = channels->submits };
+
+	if (!worker->watched.counts[TNR_LANE_PINNED] ||
+	    worker->idle_submits == idle.submits)
+		return false;
+	if (!worker->watched.skip_pinned || channels->waiting ||
+	    channels->paused || worker->now < channels->rung_at + TNR_IDLE_TIME)
+		return true;
+	worker->idle_submits = idle.submits;
+	tnr_link_send(&worker->link, TNR_FRAME_IDLE, &idle, sizeof(idle));
+	return false;
 }
 
 static void check_known(void *context, size_t index)
@@ -98,15 +135,17 @@ static void send_moved(struct tnr_worker *worker)
 		while (end < moved->count &&
 		       end - first < TNR_MAX_FRAME_PAGES &&
 		       tnr_watch_precedes(items[end - 1], items[end]) &&
-		       items[end]->fresh == lead->fresh && !items[end]->closed)
+		       items[end]->fresh == lead->fresh &&
+		       !items[end]->term == !lead->term && !items[end]->closed)
 			end++;
 
 		if (lead->fresh)
 			send_content(worker, items + first, end - first);
 		else
 			tnr_watch_set_send(&worker->watched, &worker->link,
-					   items + first, end - first,
-					   region->id, worker->batches);
+					   TNR_FRAME_PATCH, items + first,
+					   end - first, region->id,
+					   worker->batches);
 	}
 }
 
@@ -127,12 +166,41 @@ static void start_leases(struct tnr_worker *worker)
 	worker->fresh_pages = 0;
 }
 
+/* A page that never rests goes stale. Returns false if one cannot. */
+static bool try_snapshot(struct tnr_watch_set *set)
+{
+	bool consistent = true;
+
+	tnr_watch_set_snapshot(set);
+	for (size_t i = 0; i < set->restless.count; i++) {
+		tnr_lease_close(set, set->restless.items[i]);
+		consistent &= set->restless.items[i]->closed;
+	}
+	return consistent;
+}
+
+/* No copy goes out that is not known to be of one instant. */
 static void take_snapshot(struct tnr_worker *worker)
 {
-	uint64_t start = tnr_now();
+	struct tnr_watch_set *set = &worker->watched;
+	const uint64_t start = tnr_now();
+	/* Before the scan, which then finds all that the GPU has written. */
+	const bool still = set->counts[TNR_LANE_PINNED] && !set->skip_pinned &&
+			   !tnr_channels_are_running(worker);
 
 	tnr_lease_end_costly(worker);
-	tnr_watch_set_snapshot(&worker->watched);
+	for (uint64_t deadline = 0, tries = 0; !try_snapshot(set); tries++) {
+		/* The pages that the first try has closed may have been all. */
+		if (!tries)
+			continue;
+		tnr_channels_pause(worker);
+		deadline = deadline ?: tnr_now() + SNAPSHOT_TIME;
+		if (tnr_now() > deadline)
+			tnr_worker_give_up(
+				worker,
+				"shared memory keeps changing while the GPU is paused, so it cannot be copied exactly");
+	}
+	set->skip_pinned |= still;
 	tnr_pace_scanned(&worker->pace, start);
 }
 
@@ -145,7 +213,7 @@ static bool send_snapshot(struct tnr_worker *worker)
 	for (size_t i = 0; i < set->moved.count; i++) {
 		struct tnr_watch *watch = set->moved.items[i];
 
-		if (watch->restless || !watch->push)
+		if (!watch->push)
 			tnr_lease_close(set, watch);
 		any_sent |= !watch->closed;
 	}
@@ -191,6 +259,9 @@ bool tnr_send_back_poll(struct tnr_worker *worker)
 	if (!set->moved.count)
 		return false;
 	tnr_send_error_counts(worker);
+	/* That register is so slow to read that the last write may have come. */
+	if (tnr_watch_set_poll(set))
+		return tnr_send_changes_back(worker);
 	tnr_watch_set_complete(set);
 	return send_snapshot(worker);
 }

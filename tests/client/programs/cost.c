@@ -113,10 +113,26 @@ static void unchanged_does_not_travel(int kind)
 		   USED_SIZE / 8);
 }
 
+/* Neither host compares it, keeps a twin of it, or is sent it again. */
+static void idle_registered(int variant tnr_unused)
+{
+	const size_t size = port_size(64 * MIB), few = size / PAGE / 4;
+	struct channel *channel = channel_open_first();
+	struct context *context = channel->context;
+	struct buffer idle = buffer_alloc(context, BUFFER_HEAP, size);
+	uint64_t faults = context_usage(context).page_faults;
+
+	launch_a_few(channel);
+	CHECK_THAT(buffer_presence(context, &idle), <, tnr_max(few, 1100));
+	CHECK_THAT(context_usage(context).page_faults - faults, <, few);
+}
+
 const struct test_case test_cases[] = {
 	{ "idle-pinned", idle_stays_untouched, BUFFER_PINNED },
 	{ "idle-cached", idle_stays_untouched, BUFFER_CACHED },
 	{ "idle-managed", idle_stays_untouched, BUFFER_MANAGED },
+	{ "idle-heap", idle_registered, 0 },
+	{ "unread-heap", unread_does_not_travel, BUFFER_HEAP },
 	{ "unread-pinned", unread_does_not_travel, BUFFER_PINNED },
 	{ "unread-managed", unread_does_not_travel, BUFFER_MANAGED },
 	{ "lease-ends", lease_ends, BUFFER_PINNED },

@@ -114,6 +114,45 @@ static void download(int variant tnr_unused)
 	download_new(case_scale() * COPY_SIZE);
 }
 
+/* Visits a word every @stride bytes; a step of the loop is 64 pages or words. */
+static void walk(long stride, bool write)
+{
+	const size_t step = labs(stride),
+		     count = case_scale() * COPY_SIZE / PAGE;
+	struct channel *channel = channel_open_first();
+	struct buffer buffer =
+		buffer_alloc(channel->context, BUFFER_PINNED, count * step);
+	struct sim_launch each = { .kernel = write ? SIM_KERNEL_EMPTY :
+						     SIM_KERNEL_FILL,
+				   .data = address_of(buffer.bytes),
+				   .count = count,
+				   .width = 8,
+				   .stride = step,
+				   .value = 1 };
+
+	push_launch(channel, &each);
+	channel_finish(channel);
+	for (size_t i = 0; i < count; i++) {
+		size_t index = stride < 0 ? count - 1 - i : i;
+
+		if (write)
+			store64(buffer.bytes + index * step, index);
+		else
+			CHECK_EQUAL(load64(buffer.bytes + index * step),
+				    sim_pattern(1, index));
+	}
+}
+
+static void read_with(int stride)
+{
+	walk(stride, false);
+}
+
+static void write_with(int stride)
+{
+	walk(stride, true);
+}
+
 static void refetch(int variant tnr_unused)
 {
 	struct buffer buffer = download_new(COPY_SIZE);
@@ -133,6 +172,14 @@ const struct test_case test_cases[] = {
 	{ "spin", launch_and_spin, 0 },
 	{ "upload", upload, 0 },
 	{ "download", download, 0 },
+	{ "read-up", read_with, PAGE },
+	{ "read-down", read_with, -(int)PAGE },
+	{ "write-down", write_with, -(int)PAGE },
+	{ "read-short-stride", read_with, 10000 },
+	{ "read-long-stride", read_with, 16 * PAGE },
+	{ "write-falling-stride", write_with, -7 * (int)PAGE },
+	{ "read-uneven-stride", read_with, 50000 },
+	{ "write-up", write_with, PAGE },
 	{ "refetch", refetch, 0 },
 	{ 0 },
 };

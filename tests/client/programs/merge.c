@@ -122,7 +122,7 @@ static const struct race_layout layouts[] = {
 
 static void gpu_stores(int layout)
 {
-	race_gpu_to_cpu(&layouts[layout]);
+	race_gpu_to_cpu(race_prepare(&layouts[layout]), RACE_CHANGES);
 }
 
 static void cpu_stores(int index)
@@ -130,7 +130,7 @@ static void cpu_stores(int index)
 	struct race_layout layout = layouts[index];
 
 	layout.place = FLAG_LINE_AFTER;
-	race_cpu_to_gpu(&layout);
+	race_cpu_to_gpu(race_prepare(&layout), RACE_CHANGES);
 }
 
 const struct test_case test_cases[] = {

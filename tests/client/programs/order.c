@@ -21,6 +21,10 @@ enum {
 	HEAP_AFTER,
 	MANAGED_DATA,
 	MANAGED_BOTH,
+	AMID,
+	HEAP_AMID,
+	MANAGED_AMID,
+	EDGES,
 };
 
 #define ONE_PAGE 31, 8, 128
@@ -28,7 +32,7 @@ enum {
 /* Takes long to scan and to apply, and the flag is not alone in its page. */
 #define WIDE 500, 8, 136
 
-#define DENSE 64, 8, 8
+#define AROUND_FLAG 1000, 8, 16
 
 static const struct race_layout layouts[] = {
 	[SEMAPHORE] = { BUFFER_PINNED, SIX_PAGES, FLAG_OLDER_BUFFER,
@@ -51,49 +55,31 @@ static const struct race_layout layouts[] = {
 			BUFFER_POOL },
 	[HEAP_FLAG] = { BUFFER_PINNED, SIX_PAGES, FLAG_NEWER_BUFFER,
 			BUFFER_HEAP },
-	/* A CPU that watches both would see two single words land one by one. */
-	[HEAP_BEFORE] = { BUFFER_HEAP, DENSE, FLAG_PAGE_BEFORE, 0 },
+	[HEAP_BEFORE] = { BUFFER_HEAP, WIDE, FLAG_PAGE_BEFORE, 0 },
 	[HEAP_AFTER] = { BUFFER_HEAP, SIX_PAGES, FLAG_AFTER, 0 },
 	[MANAGED_DATA] = { BUFFER_MANAGED, SIX_PAGES, FLAG_NEWER_BUFFER,
 			   BUFFER_CACHED },
 	[MANAGED_BOTH] = { BUFFER_MANAGED, ONE_PAGE, FLAG_PAGE_AFTER, 0 },
+	[AMID] = { BUFFER_PINNED, AROUND_FLAG, FLAG_AMID, 0 },
+	[HEAP_AMID] = { BUFFER_HEAP, AROUND_FLAG, FLAG_AMID, 0 },
+	[MANAGED_AMID] = { BUFFER_MANAGED, AROUND_FLAG, FLAG_AMID, 0 },
+	/* Data in a registration's last page, which stays in place, as the flag does. */
+	[EDGES] = { BUFFER_HEAP, ONE_PAGE, FLAG_OLDER_BUFFER, BUFFER_HEAP },
 };
 
 static void gpu_to_cpu(int layout)
 {
-	race_gpu_to_cpu(&layouts[layout]);
+	race_gpu_to_cpu(race_prepare(&layouts[layout]), RACE_CHANGES);
 }
 
 static void cpu_to_gpu(int layout)
 {
-	race_cpu_to_gpu(&layouts[layout]);
+	race_cpu_to_gpu(race_prepare(&layouts[layout]), RACE_CHANGES);
 }
 
-/*
- * Nothing can be hidden from a GPU. A flag below scattered single words lands a
- * few stores ahead of the last of them, so those layouts get whole lines.
- */
-static struct race_layout dense(int index)
+static void mailbox(int layout)
 {
-	struct race_layout layout = layouts[index];
-
-	layout.count = tnr_min(layout.count * layout.stride / 8, 1100);
-	layout.stride = 8;
-	return layout;
-}
-
-static void cpu_to_gpu_dense(int index)
-{
-	const struct race_layout layout = dense(index);
-
-	race_cpu_to_gpu(&layout);
-}
-
-static void mailbox(int index)
-{
-	const struct race_layout layout = dense(index);
-
-	race_in_lockstep(&layout);
+	race_in_lockstep(race_prepare(&layouts[layout]), RACE_CHANGES);
 }
 
 /* As an event is recorded. The channel's own semaphore is its completion. */
@@ -201,26 +187,36 @@ const struct test_case test_cases[] = {
 	{ "gpu-heap-after", gpu_to_cpu, HEAP_AFTER },
 	{ "gpu-managed-data", gpu_to_cpu, MANAGED_DATA },
 	{ "gpu-managed-both", gpu_to_cpu, MANAGED_BOTH },
+	{ "gpu-amid", gpu_to_cpu, AMID },
+	{ "gpu-heap-amid", gpu_to_cpu, HEAP_AMID },
+	{ "gpu-managed-amid", gpu_to_cpu, MANAGED_AMID },
+	{ "gpu-edges", gpu_to_cpu, EDGES },
 	{ "timestamp-below", timestamp_then_completion, 3 },
 	{ "timestamp-above", timestamp_then_completion, 0x37 },
 	{ "cpu-semaphore", cpu_to_gpu, SEMAPHORE },
-	{ "cpu-same-page-before", cpu_to_gpu_dense, SAME_PAGE_BEFORE },
+	{ "cpu-same-page-before", cpu_to_gpu, SAME_PAGE_BEFORE },
 	{ "cpu-same-page-after", cpu_to_gpu, SAME_PAGE_AFTER },
-	{ "cpu-page-before", cpu_to_gpu_dense, PAGE_BEFORE },
+	{ "cpu-page-before", cpu_to_gpu, PAGE_BEFORE },
 	{ "cpu-page-after", cpu_to_gpu, PAGE_AFTER },
-	{ "cpu-wide-before", cpu_to_gpu_dense, WIDE_BEFORE },
+	{ "cpu-wide-before", cpu_to_gpu, WIDE_BEFORE },
 	{ "cpu-wide-after", cpu_to_gpu, WIDE_AFTER },
-	{ "cpu-older-buffer", cpu_to_gpu_dense, OLDER_BUFFER },
+	{ "cpu-older-buffer", cpu_to_gpu, OLDER_BUFFER },
 	{ "cpu-newer-buffer", cpu_to_gpu, NEWER_BUFFER },
-	{ "cpu-flag-page-below", cpu_to_gpu_dense, FLAG_PAGE_BELOW },
+	{ "cpu-flag-page-below", cpu_to_gpu, FLAG_PAGE_BELOW },
 	{ "cpu-flag-page-above", cpu_to_gpu, FLAG_PAGE_ABOVE },
-	{ "cpu-flag-page-as-data", cpu_to_gpu_dense, FLAG_PAGE_AS_DATA },
+	{ "cpu-flag-page-as-data", cpu_to_gpu, FLAG_PAGE_AS_DATA },
 	{ "cpu-heap-data", cpu_to_gpu, HEAP_DATA },
 	{ "cpu-heap-flag", cpu_to_gpu, HEAP_FLAG },
-	{ "cpu-heap-before", cpu_to_gpu_dense, HEAP_BEFORE },
+	{ "cpu-heap-before", cpu_to_gpu, HEAP_BEFORE },
 	{ "cpu-heap-after", cpu_to_gpu, HEAP_AFTER },
 	{ "cpu-managed-data", cpu_to_gpu, MANAGED_DATA },
 	{ "cpu-managed-both", cpu_to_gpu, MANAGED_BOTH },
+	{ "cpu-amid", cpu_to_gpu, AMID },
+	{ "cpu-heap-amid", cpu_to_gpu, HEAP_AMID },
+	{ "cpu-managed-amid", cpu_to_gpu, MANAGED_AMID },
+	{ "cpu-edges", cpu_to_gpu, EDGES },
+	{ "mailbox-amid", mailbox, AMID },
+	{ "mailbox-managed", mailbox, MANAGED_AMID },
 	{ "mailbox-semaphore", mailbox, SEMAPHORE },
 	{ "mailbox-page-before", mailbox, PAGE_BEFORE },
 	{ "mailbox-heap", mailbox, HEAP_BEFORE },

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The two buffers through which libcuda copies ordinary memory. */
-#include "tests/client/client.h"
+#include <pthread.h>
+
+#include "tests/client/race.h"
 
 #define HALF MIB
 
@@ -90,7 +92,7 @@ static void expect_gpu_write_seen(struct channel *channel, uint8_t *bytes)
 	}
 }
 
-/* Another thread's cudaHostAlloc() falls into the making of a context. */
+/* A second such buffer falls into the making of a context. */
 static void lookalike(int comes_first)
 {
 	struct channel *channel = channel_open_first();
@@ -105,13 +107,50 @@ static void lookalike(int comes_first)
 	expect_gpu_write_seen(channel, own.bytes);
 }
 
-/* libcuda never does this, and it works only in an audit. */
-static void misuse(int variant tnr_unused)
+static void *allocate_download(void *staging)
+{
+	struct staging *own = staging;
+
+	own->down =
+		buffer_alloc(own->channel->context, BUFFER_PINNED, 2 * HALF);
+	return NULL;
+}
+
+/* Taken for the download buffer, it would hold no flags, and be sent no change. */
+static void lookalike_download(int variant tnr_unused)
+{
+	struct staging own = { .channel = channel_open_first() };
+	struct channel *channel = own.channel;
+	pthread_t thread;
+
+	alloc_like_upload(channel);
+	CHECK(!pthread_create(&thread, NULL, allocate_download, &own));
+	pthread_join(thread, NULL);
+	buffer_alloc(channel->context, BUFFER_PINNED, 2 * HALF);
+	announce(channel);
+
+	race_gpu_to_cpu((struct race){ channel, 64, 8, 136, own.down.bytes + 8,
+				       own.down.bytes,
+				       channel->context->semaphores.bytes,
+				       NULL },
+			RACE_CHANGES);
+}
+
+/* libcuda never does this. If it did, that would be an error, or else work. */
+static void gpu_writes(int to_pushbuffer)
 {
 	struct staging staging = allocate(channel_open_first());
+	struct channel *channel = staging.channel;
+	const struct buffer *pushbuffer = &channel->context->pushbuffer;
+	uint8_t *bytes = to_pushbuffer ?
+				 pushbuffer->bytes + pushbuffer->size - PAGE :
+				 staging.up.bytes;
 
-	announce(staging.channel);
-	expect_gpu_write_seen(staging.channel, staging.up.bytes);
+	announce(channel);
+	channel_submit(channel);
+	push_fill(channel, bytes, PAGE, 1);
+	if (channel_try_finish(channel) != XID_BAD_ADDRESS)
+		CHECK(pattern_holds(bytes, PAGE, 1));
 }
 
 const struct test_case test_cases[] = {
@@ -120,6 +159,8 @@ const struct test_case test_cases[] = {
 	{ "copy-large", copy, HALF },
 	{ "lookalike-before", lookalike, true },
 	{ "lookalike-after", lookalike, false },
-	{ "misuse", misuse, 0 },
+	{ "lookalike-download", lookalike_download, 0 },
+	{ "gpu-writes-upload", gpu_writes, false },
+	{ "gpu-writes-pushbuffer", gpu_writes, true },
 	{ 0 },
 };
