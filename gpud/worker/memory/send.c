@@ -188,7 +188,6 @@ static void take_snapshot(struct tnr_worker *worker)
 	const bool still = set->counts[TNR_LANE_PINNED] && !set->skip_pinned &&
 			   !tnr_channels_are_running(worker);
 
-	tnr_lease_end_costly(worker);
 	for (uint64_t deadline = 0, tries = 0; !try_snapshot(set); tries++) {
 		/* The pages that the first try has closed may have been all. */
 		if (!tries)
@@ -233,6 +232,7 @@ static bool send_snapshot(struct tnr_worker *worker)
 
 bool tnr_send_changes_back(struct tnr_worker *worker)
 {
+	tnr_lease_end_costly(worker);
 	take_snapshot(worker);
 	tnr_watch_set_complete(&worker->watched);
 	if (!worker->watched.moved.count)
@@ -254,14 +254,17 @@ bool tnr_send_back_poll(struct tnr_worker *worker)
 	     tnr_watch_set_is_all_quick(set)))
 		return false;
 
+	tnr_lease_end_costly(worker);
 	take_snapshot(worker);
 	/* Flagless pages wait for whatever announces them. */
 	if (!set->moved.count)
 		return false;
 	tnr_send_error_counts(worker);
 	/* That register is so slow to read that the last write may have come. */
-	if (tnr_watch_set_poll(set))
-		return tnr_send_changes_back(worker);
+	if (tnr_watch_set_poll(set)) {
+		take_snapshot(worker);
+		tnr_send_error_counts(worker);
+	}
 	tnr_watch_set_complete(set);
 	return send_snapshot(worker);
 }
