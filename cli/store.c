@@ -51,8 +51,13 @@ void tnr_store_use_cached(const char *version)
 	tnr_scoped char *lib = tnr_format("%s/%s/lib", store ?: "", version);
 	tnr_scoped char *bin = tnr_format("%s/%s/bin", store ?: "", version);
 
-	if (!store || !tnr_exists(lib))
+	if (!store || !tnr_exists(lib)) {
+		/* Not unset, or an outer "run" would put its own back. */
+		setenv("TNR_LIBRARY_PATH", "", true);
 		return;
+	}
+	/* The preload library keeps this one in LD_LIBRARY_PATH. */
+	setenv("TNR_LIBRARY_PATH", lib, true);
 	put_first("LD_LIBRARY_PATH", lib, "");
 	put_first("PATH", bin, "/usr/bin:/bin");
 }

@@ -16,8 +16,8 @@ gpud_start() {
 
 	: >"$log"
 	# A test may itself run under the preload port, which is not for gpud.
-	LD_PRELOAD='' "$program" --config "${GPUD_CONFIG:-/dev/null}" --listen "127.0.0.1:$port" \
-		</dev/null >>"$log" 2>&1 &
+	LD_PRELOAD='' TNR_SERVER='' "$program" --config "${GPUD_CONFIG:-/dev/null}" \
+		--listen "127.0.0.1:$port" </dev/null >>"$log" 2>&1 &
 	GPUD_PID=$!
 
 	until [[ $(<"$log") =~ $ready ]]; do

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* syscall(), for the calls that would otherwise get past a hook. */
 #include "forwarder/preload/hooks/async.h"
+#include "forwarder/preload/hooks/environment.h"
 #include "forwarder/preload/descriptor.h"
 #include "forwarder/preload/memory/memory.h"
 #include "forwarder/preload/tree.h"
@@ -51,6 +52,12 @@ TNR_HOOK(long, syscall, long number, long a, long b, long c, long d, long e,
 		if (tnr_mapping_touches(address, b, TNR_MAPPING_ANY) &&
 		    tnr_request_is_served())
 			return munmap(address, b);
+		break;
+	case SYS_execve:
+		c = (long)tnr_environment_for_child((char **)c);
+		break;
+	case SYS_execveat:
+		d = (long)tnr_environment_for_child((char **)d);
 		break;
 	case SYS_io_submit:
 		tnr_async_submitting(c, b);
