@@ -19,29 +19,41 @@ struct tnr_hook {
 	const char *name;
 	void *ours;
 	void *_Atomic next;
+	/* libc's own, once its name there leads to ours: see hooks/deepbind.c. */
+	void *_Atomic displaced;
 };
+
+extern struct tnr_hook __start_tnr_hooks[], __stop_tnr_hooks[];
+
+#define tnr_for_each_hook(hook) \
+	for (hook = __start_tnr_hooks; hook < __stop_tnr_hooks; hook++)
+
+#define TNR_HOOK_ENTRY(symbol, function)                                    \
+	static struct tnr_hook entry_##symbol                               \
+		__attribute__((section("tnr_hooks"), used, aligned(8))) = { \
+			.name = #symbol, .ours = function                   \
+		}
 
 /* Begins the definition of hook_@name(), which is exported as @name. */
 #define TNR_HOOK(type, name, ...)                                             \
 	static type hook_##name(__VA_ARGS__);                                 \
 	type export_##name(__VA_ARGS__) __asm__(#name)                        \
 		__attribute__((alias("hook_" #name), visibility("default"))); \
-	static struct tnr_hook entry_##name                                   \
-		__attribute__((section("tnr_hooks"), used,                    \
-			       aligned(8))) = { #name, hook_##name, NULL };   \
+	TNR_HOOK_ENTRY(name, hook_##name);                                    \
 	static type hook_##name(__VA_ARGS__)
 
 /* Exports the hook @target as @name too: libc has two names for it. */
 #define TNR_HOOK_ALIAS(name, target)                                       \
 	typeof(hook_##target) export_##name __asm__(#name) __attribute__(( \
 		alias("hook_" #target), visibility("default")));           \
-	static struct tnr_hook entry_##name                                \
-		__attribute__((section("tnr_hooks"), used,                 \
-			       aligned(8))) = { #name, hook_##target, NULL }
+	TNR_HOOK_ENTRY(name, hook_##target)
 
 /* What @name would be without us. */
 #define TNR_NEXT(name) ((typeof(&hook_##name))tnr_hook_next(&entry_##name))
 
+typedef void *tnr_dlsym_function(void *handle, const char *name);
+
+tnr_dlsym_function *tnr_hook_next_dlsym(void);
 void *tnr_hook_resolve(struct tnr_hook *hook);
 /* Afterwards no hook needs the loader's lock, which a caller might hold. */
 void tnr_hook_resolve_all(void);
