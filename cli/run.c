@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Runs a program with the preload port, which needs no module and no root. */
+#include "cli/fence.h"
 #include "cli/options.h"
 #include "cli/server.h"
 #include "cli/store.h"
@@ -98,7 +99,8 @@ static int start(const struct tnr_client_config *config, char **program)
 
 	if (!find_library(library) || !add_to_preload(library) ||
 	    !greet(config) || setenv("TNR_SERVER", config->server, true) ||
-	    setenv("TNR_KEY_FILE", config->key_file ?: "", true))
+	    setenv("TNR_KEY_FILE", config->key_file ?: "", true) ||
+	    !tnr_fence_local_gpus(config))
 		return EXIT_NOT_STARTED;
 	tnr_loop_report_fallback();
 
@@ -135,7 +137,7 @@ const struct tnr_command tnr_run_command = {
 	.details =
 		"The defaults are $TNR_SERVER and $TNR_KEY_FILE, and then the configuration.\n"
 		"The program and its children see that host's GPUs, and none of this one's.\n"
-		"They must be linked dynamically, and keep LD_PRELOAD and those variables.\n"
+		"They must be linked dynamically. Any other gets an error from a local GPU.\n"
 		"They get the libraries of 'tnr-vgpu libs install' that match the server.\n"
 		"The exit status is the program's, or 125 to 127 if it could not be started.\n",
 	.run = run,
