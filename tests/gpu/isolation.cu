@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Proof that the other cases reach the GPU through the network alone. */
+#include <dlfcn.h>
 #include <glob.h>
 
 #include "pattern.h"
 
 /*
- * Another process does the looking, without LD_PRELOAD, because the preload
- * port disguises its files as the devices.
+ * Another process does the looking, because the preload port disguises its files
+ * as the devices. An empty TNR_SERVER keeps LD_PRELOAD from coming back.
  */
 static bool holds_real_nodes(void)
 {
@@ -17,7 +18,7 @@ static bool holds_real_nodes(void)
 	EXCHANGE(managed_words(1024), 1024, 3);
 	snprintf(
 		command, sizeof(command),
-		"env -u LD_PRELOAD sh -c 'ls -l /proc/%d/fd; cat /proc/%d/maps' | grep ' /dev/nvidia'",
+		"env -u LD_PRELOAD TNR_SERVER= sh -c 'ls -l /proc/%d/fd; cat /proc/%d/maps' | grep ' /dev/nvidia'",
 		getpid(), getpid());
 	SYSTEM(status = system(command));
 	return status == 0;
@@ -32,6 +33,51 @@ static void real_nodes_show(void)
 static void no_real_nodes(void)
 {
 	EXPECT(!holds_real_nodes(), "the nodes above are real");
+}
+
+/* Keeps only the folders that this host may need to find libcuda, and @setting. */
+static void become_case(const char *name, const char *setting)
+{
+	const char *folders = getenv("LD_LIBRARY_PATH");
+	char path[4096];
+	const char *environment[] = { path, setting, NULL };
+
+	snprintf(path, sizeof(path), "LD_LIBRARY_PATH=%s",
+		 folders ? folders : "");
+	SYSTEM(execle("/proc/self/exe", "isolation", name, NULL, environment));
+}
+
+static void empty_environment(void)
+{
+	become_case("no_real_nodes", NULL);
+}
+
+static void cleared_environment(void)
+{
+	SYSTEM(clearenv());
+	no_real_nodes();
+}
+
+/* This file calls only the runtime, which will find libcuda loaded. */
+static void deepbind(void)
+{
+	EXPECT(!dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD),
+	       "libcuda is loaded already");
+	EXPECT(dlopen("libcuda.so.1", RTLD_NOW | RTLD_DEEPBIND), "%s",
+	       dlerror());
+	no_real_nodes();
+}
+
+/* As for a program that Go starts with an environment of its own. */
+static void past_the_hooks(void)
+{
+	cudaError_t error;
+
+	if (getenv("LD_PRELOAD"))
+		become_case("past_the_hooks", "TNR_SERVER=");
+	error = cudaFree(NULL);
+	printf("%s: %s\n", cudaGetErrorName(error), cudaGetErrorString(error));
+	EXPECT(error != cudaSuccess, "this is the local GPU");
 }
 
 static void no_pci_device(void)
@@ -54,4 +100,6 @@ static void no_pci_device(void)
 	globfree(&files);
 }
 
-MAIN(CASE(real_nodes_show), CASE(no_real_nodes), CASE(no_pci_device))
+MAIN(CASE(real_nodes_show), CASE(no_real_nodes), CASE(empty_environment),
+     CASE(cleared_environment), CASE(deepbind), CASE(past_the_hooks),
+     CASE(no_pci_device))

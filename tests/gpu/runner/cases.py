@@ -15,8 +15,8 @@ PORTS = ("native", "preload", "signal", "module")
 # The first pattern that matches gives a case's ports.
 PORTS_BY_CASE = (
     ("isolation.real_nodes_show", ("native",)),
-    ("isolation.no_real_nodes", ("preload", "signal")),
     ("isolation.no_pci_device", ("module",)),
+    ("isolation.*", ("preload", "signal")),
     # A guest has one forwarder, and so one key.
     ("keys.*", ("preload", "signal")),
     ("loss.*", ("preload", "signal", "module")),
