@@ -301,15 +301,24 @@ static void pinned_down(void)
 }
 
 /* One word in each MiB has been used, as in a pool that is now at rest. */
-static void launch_sync_pinned(void)
+static void launch_sync_beside(uint32_t *(*allocate)(size_t), size_t mebibytes)
 {
-	size_t mebibytes = setting("BENCH_PINNED_MIB");
 	size_t stride = MIB / sizeof(uint32_t);
-	uint32_t *idle = pinned_words(mebibytes * stride);
+	uint32_t *idle = allocate(mebibytes * stride);
 
 	for (size_t i = 0; i < mebibytes; i++)
 		idle[i * stride] = pattern(0, i);
 	launch_sync();
+}
+
+static void launch_sync_pinned(void)
+{
+	launch_sync_beside(pinned_words, setting("BENCH_PINNED_MIB"));
+}
+
+static void launch_sync_registered(void)
+{
+	launch_sync_beside(registered_words, setting("BENCH_PINNED_MIB") / 8);
 }
 
 /* The driver reads the memory in use after each of the two samples. */
@@ -378,5 +387,6 @@ static void eight_clients(void)
 
 MAIN(CASE(context), CASE(launch), CASE(launch_sync), CASE(launch_read),
      CASE(pageable_up), CASE(pageable_down), CASE(pinned_up), CASE(pinned_down),
-     CASE(launch_sync_pinned), CASE(launch_sync_faults), CASE(memory),
-     CASE(idle), CASE(blocked), CASE(eight_clients))
+     CASE(launch_sync_pinned), CASE(launch_sync_registered),
+     CASE(launch_sync_faults), CASE(memory), CASE(idle), CASE(blocked),
+     CASE(eight_clients))

@@ -54,6 +54,7 @@ WORKLOADS = (
     Workload("pinned_up", "micro", "GB/s"),
     Workload("pinned_down", "micro", "GB/s"),
     Workload("launch_sync_pinned", "resources", "us"),
+    Workload("launch_sync_registered", "resources", "us"),
     Workload("launch_sync_faults", "resources", "page faults", Steady),
     Workload("idle", "resources", "% of a core", IdleCpu, most_repeats=2),
     Workload("blocked", "resources", "% of a core", BlockedCpu, most_repeats=2),

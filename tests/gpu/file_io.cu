@@ -2,6 +2,9 @@
 /* System calls on memory that the GPU shares: the kernel touches it, not we. */
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/io_uring.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "pattern.h"
 
@@ -71,5 +74,84 @@ static void direct_managed(void)
 	move_through_file(managed_words(WORDS), O_DIRECT);
 }
 
+/* A plain io_uring, since a GPU host need not have liburing. */
+struct ring {
+	struct io_uring_params layout;
+	struct io_uring_sqe *request;
+	char *queues;
+	int file;
+};
+
+static void *map_ring(int ring, off_t part)
+{
+	void *mapped = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			    ring, part);
+
+	EXPECT(mapped != MAP_FAILED, "mmap: %s", strerror(errno));
+	return mapped;
+}
+
+static void open_ring(struct ring *ring)
+{
+	ring->layout = {};
+	SYSTEM(ring->file = syscall(SYS_io_uring_setup, 1, &ring->layout));
+	ring->queues = (char *)map_ring(ring->file, IORING_OFF_SQ_RING);
+	ring->request = (io_uring_sqe *)map_ring(ring->file, IORING_OFF_SQES);
+}
+
+static ssize_t ring_read(struct ring *ring, int file, void *buffer)
+{
+	auto *sent = (uint32_t *)(ring->queues + ring->layout.sq_off.tail);
+	auto *seen = (uint32_t *)(ring->queues + ring->layout.cq_off.head);
+	auto *ends = (io_uring_cqe *)(ring->queues + ring->layout.cq_off.cqes);
+	int moved;
+
+	*ring->request = {};
+	ring->request->opcode = IORING_OP_READ;
+	ring->request->fd = file;
+	ring->request->addr = (uintptr_t)buffer;
+	ring->request->len = BYTES;
+	announce(sent, *sent + 1);
+	SYSTEM(syscall(SYS_io_uring_enter, ring->file, 1, 1,
+		       IORING_ENTER_GETEVENTS, NULL, 0));
+	moved = ends[*seen % ring->layout.cq_entries].res;
+	announce(seen, *seen + 1);
+	errno = -moved;
+	return moved;
+}
+
+static void read_by_ring(uint32_t *shared)
+{
+	uint32_t *plain = (uint32_t *)aligned_alloc(PAGE, BYTES);
+	int file = open_scratch_file(O_DIRECT);
+	struct ring ring;
+
+	open_ring(&ring);
+	for (uint32_t seed = 10; seed <= 100; seed += 10) {
+		cpu_fill(plain, WORDS, seed);
+		WHOLE(pwrite(file, plain, BYTES, 0));
+		WHOLE(ring_read(&ring, file, shared));
+		LAUNCH(advance, 0, shared, WORDS);
+		CUDA(cudaDeviceSynchronize());
+		EXPECT_PATTERN(shared, WORDS, seed + 1);
+	}
+}
+
+static void ring_pinned(void)
+{
+	read_by_ring(pinned_words(WORDS));
+}
+
+static void ring_managed(void)
+{
+	read_by_ring(managed_words(WORDS));
+}
+
+static void ring_registered(void)
+{
+	read_by_ring(registered_words(WORDS));
+}
+
 MAIN(CASE(buffered_pinned), CASE(buffered_managed), CASE(direct_pinned),
-     CASE(direct_managed))
+     CASE(direct_managed), CASE(ring_pinned), CASE(ring_managed),
+     CASE(ring_registered))

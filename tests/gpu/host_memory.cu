@@ -205,6 +205,33 @@ static void alternate_bytes(void)
 }
 
 static sigjmp_buf recovery;
+__global__ void copy_when_told(uint32_t *to, const uint32_t *from,
+			       uint32_t *told)
+{
+	if (__syncthreads_or(!threadIdx.x && !await(told, 1)))
+		return;
+	for (size_t i = thread_index(); i < WORDS; i += thread_count())
+		to[i] = ((const volatile uint32_t *)from)[i];
+}
+
+static void backwards_and_strided(void)
+{
+	uint32_t *from = pinned_words(WORDS), *to = registered_words(WORDS);
+	uint32_t *told = pinned_words(1);
+	const size_t stride = 3 * PAGE / sizeof(*to);
+
+	*told = 0;
+	LAUNCH(copy_when_told, 0, to, from, told);
+	for (size_t i = WORDS; i--;)
+		((volatile uint32_t *)from)[i] = pattern(1, i);
+	announce(told, 1);
+	CUDA(cudaDeviceSynchronize());
+	for (size_t i = 0; i < WORDS; i += stride)
+		EXPECT(to[i] == pattern(1, i), "word %zu is %#x", i, to[i]);
+	for (size_t i = WORDS; i--;)
+		EXPECT(to[i] == pattern(1, i), "word %zu is %#x", i, to[i]);
+}
+
 static void *volatile fault_address;
 
 static void recover(int, siginfo_t *info, void *)
@@ -237,4 +264,4 @@ static void own_fault_handler(void)
 MAIN(CASE(allocation_flags), CASE(registered_heap), CASE(registered_file),
      CASE(pinned_address_reuse), CASE(registered_address_reuse),
      CASE(callback_reads_download), CASE(alternate_bytes),
-     CASE(own_fault_handler))
+     CASE(backwards_and_strided), CASE(own_fault_handler))

@@ -67,6 +67,33 @@ static void access_while_running(void)
 	exchange_messages(managed_words(MAILBOX_WORDS), 10);
 }
 
+#define ADDS 2000
+
+/* The adds are spread out, so that the two processors' turns interleave. */
+__global__ void add_slowly(uint32_t *sum, uint32_t *started)
+{
+	announce(started, 1);
+	for (int i = 0; i < ADDS; i++) {
+		atomicAdd_system(sum, 1);
+		__nanosleep(50000);
+	}
+}
+
+static void system_atomics(void)
+{
+	uint32_t *sum = managed_words(1), *started = pinned_words(1);
+
+	*sum = *started = 0;
+	LAUNCH_ONE(add_slowly, 0, sum, started);
+	AWAIT(started, 1);
+	for (int i = 0; i < ADDS; i++) {
+		__sync_fetch_and_add(sum, 1);
+		usleep(20);
+	}
+	CUDA(cudaDeviceSynchronize());
+	EXPECT(*sum == 2 * ADDS, "the sum is %u", *sum);
+}
+
 /* Starts the case again with address randomisation off. */
 static void fix_layout(const char *name)
 {
@@ -138,4 +165,4 @@ static void worker_addresses(void)
 }
 
 MAIN(CASE(ping_pong), CASE(advise), CASE(prefetch), CASE(access_while_running),
-     CASE(identical_addresses), CASE(worker_addresses))
+     CASE(system_atomics), CASE(identical_addresses), CASE(worker_addresses))

@@ -141,6 +141,15 @@ static inline uint32_t *managed_words(size_t count)
 	return words;
 }
 
+static inline uint32_t *registered_words(size_t count)
+{
+	uint32_t *words =
+		(uint32_t *)aligned_alloc(PAGE, count * sizeof(*words));
+
+	CUDA(cudaHostRegister(words, count * sizeof(*words), 0));
+	return words;
+}
+
 static inline cudaStream_t new_stream(void)
 {
 	cudaStream_t stream;

@@ -91,6 +91,7 @@ static uint32_t report_usage(struct sim_control *control)
 		microseconds(self.ru_utime) + microseconds(self.ru_stime);
 	usage->ioctls = __atomic_load_n(&sim_usage.ioctls, __ATOMIC_RELAXED);
 	usage->files = __atomic_load_n(&sim_usage.files, __ATOMIC_RELAXED);
+	usage->pauses = __atomic_load_n(&sim_usage.pauses, __ATOMIC_RELAXED);
 	usage->doorbells =
 		__atomic_load_n(&sim_usage.doorbells, __ATOMIC_RELAXED);
 

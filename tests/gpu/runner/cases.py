@@ -20,6 +20,8 @@ PORTS_BY_CASE = (
     # A guest has one forwarder, and so one key.
     ("keys.*", ("preload", "signal")),
     ("loss.*", ("preload", "signal", "module")),
+    # It moves the whole context, which takes minutes in an emulated guest.
+    ("channels.checkpoint", ("native", "preload", "signal")),
     ("frameworks.torch_small", PORTS),
     ("frameworks.nvml_readings", PORTS),
     # Each would take many minutes in an emulated guest.
@@ -56,10 +58,6 @@ class Case:
     @property
     def needs_fixed_layout(self) -> bool:
         return self.name == "managed.worker_addresses"
-
-    @property
-    def needs_strict_order(self) -> bool:
-        return self.name.startswith("strict.")
 
     def seconds(self, port: str) -> int:
         if port == "module":

@@ -156,8 +156,6 @@ class Job:
         environment.update(self.run.keys.environment if self.run.keys else NO_KEY)
         if self.port == "signal":
             environment["TNR_FAULTS"] = "signal"
-        if any(case.needs_strict_order for case in self.waiting):
-            environment["TNR_STRICT_ORDER"] = "1"
         # Apart, so that every port compiles and loads its own kernels.
         for name in ("TRITON", "TORCHINDUCTOR", "CUPY"):
             environment[f"{name}_CACHE_DIR"] = f"{self.run.caches}/{self.port}-{name}"

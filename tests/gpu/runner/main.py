@@ -72,12 +72,7 @@ def guest_batches(cases: list[Case], guests: int) -> list[list[Case]]:
     """Cases that are slow or need an unusual daemon get guests of their own."""
     batches: dict[object, list[Case]] = defaultdict(list)
     for number, case in enumerate(cases):
-        unusual = (
-            case.is_framework,
-            case.loses_gpu,
-            case.needs_fixed_layout,
-            case.needs_strict_order,
-        )
+        unusual = (case.is_framework, case.loses_gpu, case.needs_fixed_layout)
         batches[unusual if any(unusual) else number % guests].append(case)
     return list(batches.values())
 
