@@ -283,11 +283,18 @@ struct tnr_wire_word {
 /*
  * Stores @put, and rings @channel's doorbell in the region @usermode. @fence,
  * unless its region is 0, is the last thing that the channel will write: once
- * the word has that value, all of the channel's work is done.
+ * the word has that value, the channel has carried out all its commands.
+ *
+ * Grids that they launch may run on. Words follow, to the frame's end, that count
+ * up to their values as those end, unless TNR_SUBMIT_UNTRACKED says that some
+ * grid has no such word.
  */
+#define TNR_SUBMIT_UNTRACKED 0x1
+#define TNR_MAX_GRID_ENDS 512
+
 struct tnr_wire_submit {
 	struct tnr_wire_word put, fence;
-	uint32_t client, channel, usermode, reserved;
+	uint32_t client, channel, usermode, flags;
 };
 
 /*

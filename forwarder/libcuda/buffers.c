@@ -37,6 +37,12 @@ enum tnr_memory_use tnr_hint_memory_use(const void *params)
 		       TNR_USE_UNKNOWN;
 }
 
+/* The two lowest bits are 1 from the launch on, and 2 once the grid has ended. */
+uint32_t tnr_hint_grid_end(enum tnr_memory_use use, uint32_t stored)
+{
+	return use == TNR_USE_COUNTERS && stored % 4 == 1 ? stored + 1 : 0;
+}
+
 /*
  * The application's write-combined memory is allocated as the pushbuffer is, but
  * only libcuda can write a channel's first commands. The checkpoint code's lone

@@ -40,6 +40,12 @@ enum tnr_memory_use tnr_hint_memory_use(const void *params);
 bool tnr_hint_is_pushbuffer(const struct tnr_object *channel,
 			    enum tnr_memory_use use, uint64_t pages);
 
+/*
+ * For a word that is stored before a launch: the value that shows the grid's end,
+ * or 0. libcuda's own waits for a kernel rest on the same word and value.
+ */
+uint32_t tnr_hint_grid_end(enum tnr_memory_use use, uint32_t stored);
+
 /* Regions by id, or 0. */
 struct tnr_copy_buffers {
 	uint32_t upload, download;

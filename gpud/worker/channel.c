@@ -12,7 +12,9 @@ struct channel {
 	/* The last that came. While @waiting, it has yet to be rung. */
 	struct tnr_wire_submit submit;
 	bool waiting;
-	/* Its work is not known to be done. @fence may tell, or have region 0. */
+	/* struct tnr_wire_word, for the grids of all SUBMITs that are waiting. */
+	struct tnr_buffer grid_ends;
+	/* It may have commands left. @fence may tell, or have region 0. */
 	bool busy;
 	struct tnr_wire_word fence;
 	/* By us; by the application. */
@@ -99,6 +101,9 @@ void tnr_channels_forget(struct tnr_channels *channels,
 		return;
 	channels->waiting -= channel->waiting;
 	channels->paused -= channel->paused;
+	if (!channels->all.count)
+		tnr_grids_clear(&channels->grids);
+	tnr_buffer_free(&channel->grid_ends);
 	free(channel);
 }
 
@@ -117,9 +122,13 @@ int tnr_channels_submit(struct tnr_worker *worker, struct tnr_reader *frame)
 	const struct tnr_real_region *usermode =
 		submit ? tnr_map_get(&worker->usermodes, submit->usermode) :
 			 NULL;
+	const size_t most_ends =
+		TNR_MAX_GRID_ENDS * sizeof(struct tnr_wire_word);
 	struct channel *channel;
+	uint32_t flags;
 
-	if (!usermode || !usermode->writable ||
+	if (!usermode || !usermode->writable || frame->left > most_ends ||
+	    frame->left % sizeof(struct tnr_wire_word) ||
 	    !find_word(worker, &submit->put, true))
 		return -EPROTO;
 	worker->channels.submits++;
@@ -129,7 +138,13 @@ int tnr_channels_submit(struct tnr_worker *worker, struct tnr_reader *frame)
 			  add(worker, submit->client, submit->channel);
 	if (!channel)
 		return 0;
+	flags = channel->waiting ? channel->submit.flags : 0;
+	if (channel->grid_ends.size > most_ends)
+		flags |= TNR_SUBMIT_UNTRACKED;
+	else
+		tnr_buffer_put(&channel->grid_ends, frame->next, frame->left);
 	channel->submit = *submit;
+	channel->submit.flags |= flags;
 	worker->channels.waiting += !channel->waiting;
 	channel->waiting = true;
 	return 0;
@@ -145,6 +160,19 @@ static bool has_fence_value(struct tnr_worker *worker,
 	       __atomic_load_n(word, __ATOMIC_ACQUIRE) == channel->fence.value;
 }
 
+static void add_grids(struct tnr_worker *worker, struct channel *channel)
+{
+	struct tnr_reader all = { channel->grid_ends.data,
+				  channel->grid_ends.size };
+	const struct tnr_wire_word *end;
+
+	while ((end = tnr_reader_get(&all, struct tnr_wire_word)))
+		tnr_grids_add(worker, end);
+	tnr_buffer_reset(&channel->grid_ends);
+	if (channel->submit.flags & TNR_SUBMIT_UNTRACKED)
+		worker->channels.grids.untracked = true;
+}
+
 static void ring(struct tnr_worker *worker, struct channel *channel)
 {
 	const struct tnr_wire_submit *submit = &channel->submit;
@@ -152,6 +180,7 @@ static void ring(struct tnr_worker *worker, struct channel *channel)
 	const struct tnr_real_region *usermode =
 		tnr_map_get(&worker->usermodes, submit->usermode);
 
+	add_grids(worker, channel);
 	if (!put || !usermode || !usermode->writable)
 		return;
 	channel->busy = true;
@@ -161,6 +190,7 @@ static void ring(struct tnr_worker *worker, struct channel *channel)
 		channel->fence.region = 0;
 	worker->watched.skip_pinned = false;
 	worker->channels.rung_at = worker->now;
+	worker->channels.pauses = 0;
 
 	/* Rings are write-combined: only a fence keeps these stores in order. */
 	__builtin_ia32_sfence();
@@ -178,14 +208,20 @@ static bool is_busy(struct tnr_worker *worker, struct channel *channel)
 	return channel->busy;
 }
 
-bool tnr_channels_are_running(struct tnr_worker *worker)
+static bool any_is_busy(struct tnr_worker *worker)
 {
 	struct channel *channel;
 
 	for_each_channel(channel, worker)
-		if (is_busy(worker, channel) && !channel->paused)
+		if (is_busy(worker, channel))
 			return true;
 	return false;
+}
+
+bool tnr_channels_are_running(struct tnr_worker *worker)
+{
+	return !worker->channels.paused &&
+	       (any_is_busy(worker) || tnr_grids_may_run(worker));
 }
 
 /* Channels of one device, for one call. */
@@ -269,11 +305,40 @@ static void switch_all(struct tnr_worker *worker, bool paused)
 		switch_group(worker, &group);
 }
 
+/* A pause that cut a grid short shows in the state of some channel of its group. */
+static bool pause_met_nothing(struct tnr_worker *worker)
+{
+	struct channel *channel;
+	uint32_t state;
+
+	if (any_is_busy(worker))
+		return false;
+	for_each_channel(channel, worker) {
+		state = 0;
+		if (!channel->paused ||
+		    control(worker, channel->object,
+			    NVB06F_CTRL_CMD_GET_CHANNEL_HW_STATE, &state,
+			    sizeof(state)) ||
+		    state)
+			return false;
+	}
+	return true;
+}
+
 bool tnr_channels_pause(struct tnr_worker *worker)
 {
-	if (tnr_channels_are_running(worker))
+	struct tnr_channels *channels = &worker->channels;
+
+	if (tnr_channels_are_running(worker)) {
 		switch_all(worker, true);
-	return worker->channels.paused || worker->channels.waiting;
+		/* To ask costs more than a pause, so only when pauses repeat. */
+		if (++channels->pauses % TNR_PAUSES_PER_QUERY == 2 &&
+		    pause_met_nothing(worker)) {
+			tnr_grids_clear(&channels->grids);
+			switch_all(worker, false);
+		}
+	}
+	return channels->paused || channels->waiting;
 }
 
 void tnr_channels_run(struct tnr_worker *worker)

@@ -6,6 +6,7 @@
 #ifndef TNR_CHANNEL_H
 #define TNR_CHANNEL_H
 
+#include "gpud/worker/grid.h"
 #include "lib/abi/object.h"
 #include "uapi/tnr_wire.h"
 
@@ -19,6 +20,9 @@ struct tnr_channels {
 	unsigned int waiting, paused;
 	uint32_t submits;
 	uint64_t rung_at;
+	/* Since then. */
+	unsigned int pauses;
+	struct tnr_grids grids;
 };
 
 /* Notes a SUBMIT, for tnr_channels_run(). Returns 0, or -EPROTO. */

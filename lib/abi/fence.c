@@ -12,7 +12,9 @@ struct semaphore {
 
 struct segment {
 	struct tnr_fence_finder *finder;
-	struct semaphore host, compute, copy;
+	struct tnr_launches *launches;
+	struct semaphore host, compute, copy, store;
+	unsigned int stores;
 };
 
 /* @at counts bytes from the high word, as the engines order them. */
@@ -41,6 +43,32 @@ static void release(struct tnr_fence_finder *finder,
 	finder->is_last = finder->fence.address;
 }
 
+static void note_launch(struct segment *segment, bool understood)
+{
+	struct tnr_launches *launches = segment->launches;
+
+	launches->possible = launches->certain = true;
+	if (!understood)
+		segment->stores = TNR_MAX_LAUNCH_STORES + 1;
+	launches->store_count =
+		segment->stores > TNR_MAX_LAUNCH_STORES ? 0 : segment->stores;
+}
+
+static void note_store(struct segment *segment, uint32_t value)
+{
+	set_part(&segment->store, 8, value);
+	if (segment->stores < TNR_MAX_LAUNCH_STORES)
+		segment->launches->stores[segment->stores] =
+			fence_of(&segment->store);
+	segment->stores++;
+}
+
+static void forget_launches(struct tnr_launches *launches)
+{
+	launches->possible = launches->certain = false;
+	launches->store_count = 0;
+}
+
 /* The host's own release does not wait for the engines, unless it is told to. */
 static void execute(struct segment *segment, uint32_t flags)
 {
@@ -51,6 +79,8 @@ static void execute(struct segment *segment, uint32_t flags)
 	if (operation == NVC56F_SEM_EXECUTE_OPERATION_RELEASE) {
 		if (finder->awaited || flags & NV_SEM_AFTER_IDLE)
 			release(finder, &segment->host);
+		if (flags & NV_SEM_AFTER_IDLE)
+			forget_launches(segment->launches);
 	} else if (operation == NVC56F_SEM_EXECUTE_OPERATION_ACQ_CIRC_GEQ) {
 		finder->awaited |= named.address &&
 				   named.address == finder->fence.address &&
@@ -82,6 +112,36 @@ static bool copy_releases(uint32_t launch)
 		type == NVC7B5_LAUNCH_DMA_SEMAPHORE_TYPE_RELEASE_FOUR_WORD_SEMAPHORE);
 }
 
+static void compute_method(struct segment *segment, uint32_t method,
+			   uint32_t value)
+{
+	set_part(&segment->compute, method - NVC7C0_SET_REPORT_SEMAPHORE_A,
+		 value);
+	switch (method) {
+	case NVC7C0_SET_REPORT_SEMAPHORE_D:
+		if (!(value & NV_REPORT_NO_RELEASE))
+			release(segment->finder, &segment->compute);
+		break;
+	case NVC7C0_OFFSET_OUT_UPPER:
+	case NVC7C0_OFFSET_OUT:
+		set_part(&segment->store, method - NVC7C0_OFFSET_OUT_UPPER,
+			 value);
+		break;
+	case NVC7C0_SEND_SIGNALING_PCAS_B:
+	case NVC7C0_SEND_SIGNALING_PCAS2_B:
+	case NVC7C0_SET_INLINE_QMD_ADDRESS_A:
+		note_launch(segment, true);
+		break;
+	case NVC7C0_SET_REPORT_SEMAPHORE_A ... NVC7C0_SET_REPORT_SEMAPHORE_D -
+		4:
+	case NVC7C0_LINE_LENGTH_IN ... NVC7C0_OFFSET_OUT_UPPER - 4:
+	case NVC7C0_OFFSET_OUT + 4 ... NVC7C0_LOAD_INLINE_DATA:
+		break;
+	default:
+		segment->launches->possible = true;
+	}
+}
+
 static void follow_method(struct segment *segment, uint32_t subchannel,
 			  uint32_t method, uint32_t value)
 {
@@ -89,18 +149,21 @@ static void follow_method(struct segment *segment, uint32_t subchannel,
 		host_method(segment, method, value);
 		return;
 	}
+	/* It only raises an interrupt. */
+	if (subchannel == NVA06F_SUBCHANNEL_COMPUTE &&
+	    method == NVC7C0_SET_REPORT_SEMAPHORE_D &&
+	    value == NVC7C0_SET_REPORT_SEMAPHORE_D_OPERATION_TRAP)
+		return;
 	*segment->finder = (struct tnr_fence_finder){ 0 };
 	if (subchannel == NVA06F_SUBCHANNEL_COMPUTE) {
-		set_part(&segment->compute,
-			 method - NVC7C0_SET_REPORT_SEMAPHORE_A, value);
-		if (method == NVC7C0_SET_REPORT_SEMAPHORE_D &&
-		    !(value & NV_REPORT_NO_RELEASE))
-			release(segment->finder, &segment->compute);
+		compute_method(segment, method, value);
 	} else if (subchannel == NVA06F_SUBCHANNEL_COPY_ENGINE) {
 		set_part(&segment->copy, method - NVC7B5_SET_SEMAPHORE_A,
 			 value);
 		if (method == NVC7B5_LAUNCH_DMA && copy_releases(value))
 			release(segment->finder, &segment->copy);
+	} else {
+		note_launch(segment, false);
 	}
 }
 
@@ -132,7 +195,11 @@ static long follow_header(struct segment *segment, uint32_t header,
 		if (method < NV_FIRST_ENGINE_METHOD ||
 		    subchannel != NVA06F_SUBCHANNEL_COMPUTE)
 			return -1;
-		*segment = (struct segment){ .finder = segment->finder };
+		if (method != NVC7C0_LOAD_INLINE_DATA)
+			compute_method(segment, method, 0);
+		else if (count == 1)
+			note_store(segment, arguments[0]);
+		segment->compute.known = segment->store.known = 0;
 		*segment->finder = (struct tnr_fence_finder){ 0 };
 		return count;
 	default:
@@ -141,14 +208,17 @@ static long follow_header(struct segment *segment, uint32_t header,
 }
 
 void tnr_fence_follow(struct tnr_fence_finder *finder, const uint32_t *words,
-		      size_t count)
+		      size_t count, struct tnr_launches *launches)
 {
-	struct segment segment = { .finder = finder };
+	struct segment segment = { .finder = finder, .launches = launches };
 	long taken = words ? 0 : -1;
 
+	forget_launches(launches);
 	for (size_t at = 0; at < count && taken >= 0; at += 1 + taken)
 		taken = follow_header(&segment, words[at], words + at + 1,
 				      count - at - 1);
-	if (taken < 0)
+	if (taken < 0) {
 		*finder = (struct tnr_fence_finder){ 0 };
+		note_launch(&segment, false);
+	}
 }

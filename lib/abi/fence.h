@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Finds a channel's fence in its commands: a last store, which the hardware
- * makes only once all earlier work of that channel is done. Commands that are
- * not understood leave the channel without one.
+ * makes only once it has carried out all the others. Commands that are not
+ * understood leave the channel without one.
+ *
+ * To launch a grid is only to start it, so a grid may outlast the fence.
  */
 #ifndef TNR_FENCE_H
 #define TNR_FENCE_H
@@ -24,8 +26,19 @@ struct tnr_fence_finder {
 	bool awaited;
 };
 
+#define TNR_MAX_LAUNCH_STORES 32
+
+/* What one segment may leave running. */
+struct tnr_launches {
+	/* It has a command that might launch, such as a macro; one that does. */
+	bool possible, certain;
+	/* The single words that it stores before its last launch, or none. */
+	unsigned int store_count;
+	struct tnr_fence stores[TNR_MAX_LAUNCH_STORES];
+};
+
 /* Takes the next segment. NULL stands for one that cannot be read. */
 void tnr_fence_follow(struct tnr_fence_finder *finder, const uint32_t *words,
-		      size_t count);
+		      size_t count, struct tnr_launches *launches);
 
 #endif

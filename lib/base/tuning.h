@@ -138,6 +138,8 @@
 #define TNR_HOLD_QUIET_TIME (100 * TNR_US)
 #define TNR_HOLD_PAGE_TIME (4 * TNR_US)
 #define TNR_LONGEST_HOLD (4 * TNR_MS)
+/* While pauses repeat, how seldom the driver is asked if they met any work. */
+#define TNR_PAUSES_PER_QUERY 16
 /* The CPU's turn with managed memory, if the GPU is waiting: a few pauses. */
 #define TNR_TURN_TIME (2 * TNR_MS)
 /* It ends sooner if nothing is written for this long, which doubles if in vain. */

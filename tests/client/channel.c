@@ -274,6 +274,31 @@ uint64_t channel_submit(struct channel *channel)
 	return channel->submitted;
 }
 
+void channel_launch_grid(struct channel *channel,
+			 const struct sim_launch *launch, uint32_t *end,
+			 uint32_t number)
+{
+	const uint32_t store[] = { address_of(end) >> 32, address_of(end) };
+	const uint32_t report[] = { address_of((void *)channel->completed) >>
+					    32,
+				    address_of((void *)channel->completed),
+				    ++channel->submitted, 4 };
+
+	push_methods(channel, SUBCHANNEL_COMPUTE, COMPUTE_DESCRIPTOR, launch,
+		     sizeof(*launch));
+	push_methods(channel, SUBCHANNEL_COMPUTE, COMPUTE_STORE_HIGH, store,
+		     sizeof(store));
+	push_header(channel, HEADER_CONSTANT, SUBCHANNEL_COMPUTE, COMPUTE_STORE,
+		    1);
+	push_word(channel, 4 * number + 1);
+	push_header(channel, HEADER_IMMEDIATE, SUBCHANNEL_COMPUTE,
+		    COMPUTE_LAUNCH, LAUNCH_AS_GRID);
+	push_methods(channel, SUBCHANNEL_COMPUTE, COMPUTE_REPORT_HIGH, report,
+		     sizeof(report));
+	enqueue_segment(channel);
+	channel_ring(channel);
+}
+
 static uint32_t fault_of(const struct channel *channel)
 {
 	return channel->notifier->status ? channel->notifier->info32 ?: -1U : 0;

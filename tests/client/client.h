@@ -177,7 +177,14 @@ void push_word(struct channel *channel, uint32_t word);
 
 /* Returns the submission's number. */
 uint64_t channel_submit(struct channel *channel);
-/* Its two halves: up to the store of GPPut, and the store to the doorbell. */
+/*
+ * Submits a launch as libcuda does: the channel counts it as done while it runs.
+ * The word at @end becomes 4 * @number + 1, and one more when the grid ends.
+ */
+void channel_launch_grid(struct channel *channel,
+			 const struct sim_launch *launch, uint32_t *end,
+			 uint32_t number);
+/* The two halves of channel_submit(): up to the store of GPPut, and the store to the doorbell. */
 void channel_enqueue(struct channel *channel);
 void channel_ring(struct channel *channel);
 /* Ends the test if the channel has failed. */

@@ -21,13 +21,16 @@
 #define DELAY_ONE_ENTRY_IN 8
 #define LONGEST_DELAY (100 * TNR_US)
 
-#define ENGINE_METHODS_END 0x420
+#define ENGINE_METHODS_END (COMPUTE_REPORT + 4)
+#define STATE_RELOAD 2
+#define STATE_PENDING 4
 
 enum activity {
 	FETCHING,
 	SIGNALLING,
 	COPYING,
-	COMPUTING
+	COMPUTING,
+	STARTING_GRID
 };
 
 struct channel {
@@ -53,6 +56,10 @@ struct channel {
 	enum activity activity;
 	uint64_t copied;
 	struct sim_running_kernel kernel;
+	/* It runs while @grid_end is not 0, and then stores @grid_value there. */
+	struct sim_running_kernel grid;
+	uint64_t grid_end;
+	uint32_t grid_value;
 };
 
 static struct channel channels[MAX_CHANNELS];
@@ -133,6 +140,19 @@ void sim_channel_disable(const struct sim_object *object, bool disabled)
 	sim_gpu_wake();
 }
 
+uint32_t sim_channel_state(const struct sim_object *object)
+{
+	const struct channel *channel =
+		&channels[object->key - FIRST_SUBMIT_TOKEN];
+
+	return (channel->grid_end || channel->activity != FETCHING ?
+			STATE_RELOAD :
+			0) |
+	       (channel->words_left || channel->get != channel->put ?
+			STATE_PENDING :
+			0);
+}
+
 void sim_channels_prune(void)
 {
 	for (unsigned int i = 0; i < channel_end; i++)
@@ -207,6 +227,8 @@ static enum sim_step run_semaphore(struct channel *channel)
 
 	switch (operation) {
 	case SEMAPHORE_RELEASE:
+		if (flags & NV_SEM_AFTER_IDLE && channel->grid_end)
+			return SIM_STEP_WAITING;
 		if (flags & SEMAPHORE_TIMESTAMP &&
 		    !sim_store(address + 8, 8, sim_clock()))
 			return SIM_STEP_BAD_ADDRESS;
@@ -243,6 +265,38 @@ static enum sim_step run_copy(struct channel *channel)
 	return channel->copied < length ? SIM_STEP_BUSY : SIM_STEP_DONE;
 }
 
+static enum sim_step store_word(uint64_t address, uint32_t value)
+{
+	return sim_store(address, 4, value) ? SIM_STEP_BUSY :
+					      SIM_STEP_BAD_ADDRESS;
+}
+
+static uint64_t store_address(const struct channel *channel)
+{
+	return wide_argument(channel, COMPUTE_STORE_HIGH, COMPUTE_STORE_LOW);
+}
+
+static enum sim_step start_grid(struct channel *channel)
+{
+	if (channel->grid_end)
+		return SIM_STEP_WAITING;
+	channel->grid = channel->kernel;
+	channel->grid_end = store_address(channel);
+	channel->grid_value = argument(channel, COMPUTE_STORE) + 1;
+	return SIM_STEP_DONE;
+}
+
+static enum sim_step step_grid(struct channel *channel)
+{
+	enum sim_step step = sim_kernel_step(&channel->grid, &channel->random);
+
+	if (step != SIM_STEP_DONE)
+		return step;
+	step = store_word(channel->grid_end, channel->grid_value);
+	channel->grid_end = 0;
+	return step;
+}
+
 static enum sim_step run_method(struct channel *channel, uint32_t value)
 {
 	uint32_t method = channel->method;
@@ -269,7 +323,14 @@ static enum sim_step run_method(struct channel *channel, uint32_t value)
 		memcpy(&channel->kernel.launch,
 		       &channel->arguments[COMPUTE_DESCRIPTOR / 4],
 		       sizeof(channel->kernel.launch));
-		channel->activity = COMPUTING;
+		channel->activity = value == LAUNCH_AS_GRID ? STARTING_GRID :
+							      COMPUTING;
+	} else if (method == COMPUTE_STORE) {
+		return store_word(store_address(channel), value);
+	} else if (method == COMPUTE_REPORT) {
+		return store_word(wide_argument(channel, COMPUTE_REPORT_HIGH,
+						COMPUTE_REPORT_LOW),
+				  argument(channel, COMPUTE_REPORT_PAYLOAD));
 	}
 	return SIM_STEP_BUSY;
 }
@@ -373,6 +434,9 @@ static enum sim_step step_channel(struct channel *channel)
 	case COMPUTING:
 		step = sim_kernel_step(&channel->kernel, &channel->random);
 		break;
+	case STARTING_GRID:
+		step = start_grid(channel);
+		break;
 	default:
 		return fetch(channel);
 	}
@@ -386,13 +450,15 @@ enum sim_step sim_channels_step(void)
 {
 	enum sim_step all = SIM_STEP_DONE;
 
-	for (unsigned int i = 0; i < channel_end; i++) {
-		struct channel *channel = &channels[i];
+	for (unsigned int i = 0; i < 2 * channel_end; i++) {
+		struct channel *channel = &channels[i / 2];
+		bool grid = i % 2;
 		enum sim_step step;
 
-		if (!channel->scheduled || channel->disabled || channel->broken)
+		if (!channel->scheduled || channel->disabled ||
+		    channel->broken || (grid && !channel->grid_end))
 			continue;
-		step = step_channel(channel);
+		step = grid ? step_grid(channel) : step_channel(channel);
 		if (step == SIM_STEP_BAD_ADDRESS)
 			report_fault(channel, XID_BAD_ADDRESS);
 		else if (step == SIM_STEP_BAD_COMMAND)

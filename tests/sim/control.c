@@ -76,6 +76,14 @@ static uint32_t disable_channels(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t get_channel_state(struct sim_control *control)
+{
+	if (control->object->class_id != CLASS_CHANNEL)
+		return NV_ERR_INVALID_ARGUMENT;
+	*(uint32_t *)control->params = sim_channel_state(control->object);
+	return NV_OK;
+}
+
 static uint32_t list_channels(struct sim_control *control)
 {
 	const struct channel_list *params = control->params;
@@ -181,6 +189,7 @@ static const struct sim_handler actions[] = {
 	{ NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, 16, get_context_size },
 	{ NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS,
 	  sizeof(struct nv_disable_channels), disable_channels },
+	{ NVB06F_CTRL_CMD_GET_CHANNEL_HW_STATE, 4, get_channel_state },
 	{ CONTROL_SCHEDULE, SIM_ANY_SIZE, schedule_group },
 	{ NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST, sizeof(struct channel_list),
 	  list_channels },

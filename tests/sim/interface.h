@@ -202,9 +202,22 @@ enum {
 	COPY_TARGET_LOW = 0x40c,
 	COPY_LENGTH = 0x418,
 
+	COMPUTE_STORE_HIGH = 0x188,
+	COMPUTE_STORE_LOW = 0x18c,
+	COMPUTE_STORE = 0x1b4,
 	COMPUTE_LAUNCH = 0x2c0,
 	COMPUTE_DESCRIPTOR = 0x320,
+	COMPUTE_REPORT_HIGH = 0x1b00,
+	COMPUTE_REPORT_LOW = 0x1b04,
+	COMPUTE_REPORT_PAYLOAD = 0x1b08,
+	COMPUTE_REPORT = 0x1b0c,
 };
+
+/*
+ * A plain launch holds up its channel until the kernel ends. This one does not,
+ * as on real hardware. The grid's end adds 1 to the word that was stored last.
+ */
+#define LAUNCH_AS_GRID 0xa
 
 #define SEMAPHORE_OPERATION_MASK 7
 #define SEMAPHORE_ACQUIRE_EQUAL 0

@@ -291,6 +291,7 @@ uint32_t sim_channel_create(struct sim_object *object,
 void sim_channels_schedule(const struct sim_object *group);
 /* Ends the channels whose objects are gone. */
 void sim_channel_disable(const struct sim_object *object, bool disabled);
+uint32_t sim_channel_state(const struct sim_object *object);
 void sim_channels_prune(void);
 /* Needs no lock. */
 /* The GPU's clock has nothing in common with either host's. */

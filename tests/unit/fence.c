@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Which endings of a segment prove that a channel's work is done. */
+/* Which endings of a segment prove that a channel has carried out its commands. */
 #include "lib/abi/fence.h"
 #include "tests/unit/unit.h"
 
@@ -36,6 +36,7 @@ static const struct {
 	ENDING(5, COPY(0x182), COPY_SEMAPHORE(5), COPY(0x14)),
 	ENDING(5, LAUNCH, HOST(5, 0x100001)),
 	ENDING(5, LAUNCH, REPORT(4, 4), HOST(4, 3), HOST(5, 0x2000001)),
+	ENDING(5, REPORT(5, 0), HEADER(1, 1, 0x1b0c, 1), 3),
 	/* Work follows, or waits. */
 	ENDING(0, REPORT(5, 4), LAUNCH),
 	ENDING(0, REPORT(5, 4), HOST(9, 3)),
@@ -53,19 +54,62 @@ static const struct {
 	ENDING(0, REPORT(5, 4), HEADER(1, 0, 0x20, 2), 0),
 };
 
-START_TEST(a_fence_is_found_only_where_it_ends_all_work)
+START_TEST(a_fence_is_found_only_after_the_last_command)
 {
 	struct tnr_fence_finder finder = { 0 };
+	struct tnr_launches launches;
 
-	tnr_fence_follow(&finder, endings[_i].words, endings[_i].count);
+	tnr_fence_follow(&finder, endings[_i].words, endings[_i].count,
+			 &launches);
 	ck_assert(finder.is_last == (endings[_i].value != 0));
 	if (!finder.is_last)
 		return;
 	ck_assert_uint_eq(finder.fence.address, ADDRESS);
 	ck_assert_uint_eq(finder.fence.value, endings[_i].value);
 
-	tnr_fence_follow(&finder, NULL, 0);
+	tnr_fence_follow(&finder, NULL, 0, &launches);
 	ck_assert(!finder.is_last);
+	ck_assert(launches.certain && !launches.store_count);
+}
+END_TEST
+
+#define STORE(...) \
+	HEADER(1, 1, 0x188, 2), 2, 0x4637ab4, INLINE_DATA(__VA_ARGS__)
+#define MACRO HEADER(1, 1, 0x3800, 2), 0x400, 0
+#define OTHER_ENGINE HEADER(1, 0, 0x200, 1), 0
+
+enum {
+	POSSIBLE = 0x100,
+	CERTAIN = 0x300
+};
+
+/* The value is one of those, plus the number of stores. */
+static const __typeof__(endings[0]) beginnings[] = {
+	ENDING(0, STORE(5), REPORT(5, 0)),
+	ENDING(0, COPY(0x182), COPY_SEMAPHORE(5), COPY(0x14)),
+	ENDING(0, STORE(5), LAUNCH, HOST(5, 0x100001)),
+	ENDING(POSSIBLE, MACRO, REPORT(5, 0)),
+	ENDING(CERTAIN, LAUNCH, STORE(5), REPORT(5, 4)),
+	ENDING(CERTAIN, STORE(5, 6), LAUNCH),
+	ENDING(CERTAIN, STORE(5), OTHER_ENGINE, LAUNCH),
+	ENDING(CERTAIN + 1, LAUNCH, STORE(5), LAUNCH, REPORT(5, 4)),
+	ENDING(CERTAIN + 2, STORE(5), STORE(5), LAUNCH),
+};
+
+START_TEST(a_grid_outlasts_the_fence)
+{
+	struct tnr_fence_finder finder = { 0 };
+	struct tnr_launches found;
+
+	tnr_fence_follow(&finder, beginnings[_i].words, beginnings[_i].count,
+			 &found);
+	ck_assert_uint_eq(found.certain << 9 | found.possible << 8 |
+				  found.store_count,
+			  beginnings[_i].value);
+	for (unsigned int i = 0; i < found.store_count; i++) {
+		ck_assert_uint_eq(found.stores[i].address, 0x204637ab4);
+		ck_assert_uint_eq(found.stores[i].value, 5);
+	}
 }
 END_TEST
 
@@ -73,7 +117,9 @@ int main(void)
 {
 	TCase *tests = tcase_create("fence");
 
-	tcase_add_loop_test(tests, a_fence_is_found_only_where_it_ends_all_work,
+	tcase_add_loop_test(tests, a_fence_is_found_only_after_the_last_command,
 			    0, ARRAY_SIZE(endings));
+	tcase_add_loop_test(tests, a_grid_outlasts_the_fence, 0,
+			    ARRAY_SIZE(beginnings));
 	return unit_run("fence", tests);
 }

@@ -30,6 +30,9 @@ struct tnr_channel {
 	/* How its commands end; and the last fence that they could be given. */
 	struct tnr_fence_finder finder;
 	struct tnr_fence fence;
+	/* For the next SUBMIT: struct tnr_wire_word, and TNR_SUBMIT_*. */
+	struct tnr_buffer grid_ends;
+	uint32_t submit_flags;
 
 	/* A quarter of the ring is full, as far as the application can tell. */
 	bool filling, peeking;
@@ -98,6 +101,7 @@ void tnr_channel_destroy(struct tnr_rm *rm, struct tnr_channel *channel)
 {
 	unbind(channel);
 	tnr_map_remove(&rm->channels, (uintptr_t)channel);
+	tnr_buffer_free(&channel->grid_ends);
 	free(channel);
 }
 
@@ -233,6 +237,45 @@ bool tnr_rm_has_work(const struct tnr_rm *rm)
 	return false;
 }
 
+static bool track_grid(struct tnr_rm *rm, struct tnr_channel *channel,
+		       const struct tnr_fence *store)
+{
+	uint64_t offset;
+	const struct tnr_rm_mapping *mapping = tnr_uvm_resolve(
+		rm, store->address, sizeof(store->value), &offset);
+	struct tnr_wire_word end;
+
+	if (!mapping)
+		return false;
+	end = (struct tnr_wire_word){
+		mapping->id,
+		tnr_hint_grid_end(mapping->object->use, store->value), offset
+	};
+	if (!end.value)
+		return false;
+	if (channel->grid_ends.size < TNR_MAX_GRID_ENDS * sizeof(end))
+		tnr_buffer_put(&channel->grid_ends, &end, sizeof(end));
+	else
+		channel->submit_flags |= TNR_SUBMIT_UNTRACKED;
+	return true;
+}
+
+/* @words is NULL for commands that cannot be read. */
+static void follow_commands(struct tnr_rm *rm, struct tnr_channel *channel,
+			    const uint32_t *words, size_t count)
+{
+	struct tnr_launches launches;
+	bool tracked = false;
+
+	tnr_fence_follow(&channel->finder, words, count, &launches);
+	for (unsigned int i = 0; i < launches.store_count; i++)
+		tracked |= track_grid(rm, channel, &launches.stores[i]);
+	/* libcuda's macros are fills, which its own counter covers. */
+	if (!tracked &&
+	    (rm->connection->hints ? launches.certain : launches.possible))
+		channel->submit_flags |= TNR_SUBMIT_UNTRACKED;
+}
+
 static void send_entry_commands(struct tnr_rm *rm, struct tnr_channel *channel,
 				uint64_t entry)
 {
@@ -248,10 +291,10 @@ static void send_entry_commands(struct tnr_rm *rm, struct tnr_channel *channel,
 		rm, channel->extended_base | NV_ENTRY_ADDRESS(entry), size,
 		&offset);
 
-	tnr_fence_follow(&channel->finder,
-			 mapping ? (void *)(mapping->memory->view + offset) :
-				   NULL,
-			 size / sizeof(uint32_t));
+	follow_commands(rm, channel,
+			mapping ? (void *)(mapping->memory->view + offset) :
+				  NULL,
+			size / sizeof(uint32_t));
 
 	if (mapping && !channel->started && !mapping->spec.read_only) {
 		tnr_region_keep_on_loss(mapping->region);
@@ -301,7 +344,7 @@ bool tnr_channel_send_commands(void *context)
 		if (channel->ring && put > channel->sent)
 			send_entries(rm, channel, channel->sent, put);
 		if (!channel->ring && put != channel->sent)
-			tnr_fence_follow(&channel->finder, NULL, 0);
+			follow_commands(rm, channel, NULL, 0);
 		channel->sent = put;
 		any |= put != channel->rung;
 	}
@@ -357,13 +400,19 @@ static void submit(struct tnr_rm *rm, struct tnr_channel *channel)
 		.client = channel->object->node.client,
 		.channel = channel->object->node.handle,
 		.usermode = channel->usermode,
+		.flags = channel->submit_flags,
 	};
+	struct tnr_link *link = &rm->connection->link;
 
 	if (pushbuffer)
 		tnr_uvm_protect(pushbuffer, TNR_KIND_PUSHBUFFER);
 	channel->pushbuffer = 0;
-	tnr_link_send(&rm->connection->link, TNR_FRAME_SUBMIT, &wire,
-		      sizeof(wire));
+	tnr_link_begin(link, TNR_FRAME_SUBMIT, &wire, sizeof(wire));
+	tnr_buffer_put(&link->out, channel->grid_ends.data,
+		       channel->grid_ends.size);
+	tnr_link_end(link);
+	tnr_buffer_reset(&channel->grid_ends);
+	channel->submit_flags = 0;
 	channel->rung = channel->sent;
 	channel->peek_pause = TNR_FIRST_PEEK_PAUSE;
 	check_filling(channel);

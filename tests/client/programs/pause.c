@@ -118,6 +118,69 @@ static void without_a_fence(int variant tnr_unused)
 	CHECK_THAT(context_usage(channel->context).pauses, >, 0);
 }
 
+/* gpud follows the word only if it lies among the driver's counters. */
+static uint32_t *grid_end(struct context *context, bool tracked)
+{
+	return (void *)(tracked ? context->counters.bytes + 14 * PAGE :
+				  buffer_alloc(context, BUFFER_PINNED, PAGE)
+					  .bytes);
+}
+
+static void await_grid(struct channel *channel, uint32_t *end, uint32_t number)
+{
+	channel_wait(channel, end, 4 * number + 2);
+}
+
+/* The channel's counter says "done" long before this kernel is. */
+static void grid_outlasts_fence(int tracked)
+{
+	const uint64_t adds = port_rounds(2000), repeats = 200;
+	struct channel *channel = channel_open_first();
+	uint32_t *end = grid_end(channel->context, tracked);
+	struct buffer buffer =
+		buffer_alloc(channel->context, BUFFER_MANAGED, PAGE);
+
+	channel_launch_grid(
+		channel,
+		&(struct sim_launch){ .kernel = SIM_KERNEL_ADD,
+				      .data = address_of(buffer.bytes),
+				      .count = adds * repeats,
+				      .width = 8,
+				      .value = 1 },
+		end, 1);
+	channel_finish(channel);
+	for (uint64_t i = 0; i < adds; i++) {
+		__atomic_add_fetch((uint64_t *)buffer.bytes, 1,
+				   __ATOMIC_RELAXED);
+		if (case_random() % 8 == 0)
+			case_nap();
+	}
+	await_grid(channel, end, 1);
+	CHECK_EQUAL(load64(buffer.bytes), adds + adds * repeats);
+}
+
+/* With no word to follow, the second pause shows that no more are needed. */
+static void after_a_grid(int tracked)
+{
+	const struct sim_launch sleep = { .kernel = SIM_KERNEL_SLEEP,
+					  .value = TNR_MS };
+	struct channel *channel = channel_open_first();
+	uint32_t *end = grid_end(channel->context, tracked);
+	struct buffer buffer =
+		buffer_alloc(channel->context, BUFFER_PINNED, PAGE);
+	uint64_t pauses = 0;
+
+	channel_launch_grid(channel, &sleep, end, 1);
+	await_grid(channel, end, 1);
+	channel_finish(channel);
+	for (uint64_t seed = 1; seed <= 10; seed++) {
+		pattern_fill(buffer.bytes, PAGE, seed);
+		pauses = context_usage(channel->context).pauses;
+	}
+	CHECK_EQUAL(pauses, tracked && !tnr_env_is("TNR_HINTS", "0") ? 0 : 2);
+	CHECK(channel_sees_pattern(channel, buffer.bytes, PAGE, 10));
+}
+
 static void disable(const struct channel *channel, bool disabled)
 {
 	struct nv_disable_channels list = {
@@ -240,6 +303,10 @@ const struct test_case test_cases[] = {
 	{ "every-gpu", on_every_gpu, 0 },
 	{ "application-disables", application_disables, 0 },
 	{ "without-a-fence", without_a_fence, 0 },
+	{ "grid-tracked", grid_outlasts_fence, true },
+	{ "grid-untracked", grid_outlasts_fence, false },
+	{ "after-grid-tracked", after_a_grid, true },
+	{ "after-grid-untracked", after_a_grid, false },
 	{ "never-while-idle-pinned", never_while_idle, BUFFER_PINNED },
 	{ "never-while-idle-heap", never_while_idle, BUFFER_HEAP },
 	{ "never-while-idle-managed", never_while_idle, BUFFER_MANAGED },
