@@ -90,6 +90,8 @@ struct tnr_region *tnr_region_new(struct tnr_regions *regions,
 	    regions->all.count < TNR_MAX_REGIONS)
 		states = calloc(memory->pages, sizeof(*states));
 	if (!states) {
+		if (edged)
+			port->ops->give_back(port, memory);
 		port->ops->memory_destroy(port, memory);
 		return NULL;
 	}
