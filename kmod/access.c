@@ -28,7 +28,8 @@ int tnr_access_init(struct tnr_memory *memory)
 	bits->writable = bits->readable + words;
 	bits->lost = bits->writable + words;
 	bits->mapped = bits->lost + words;
-	bits->exposed = bits->mapped + words;
+	bits->shown = bits->mapped + words;
+	bits->exposed = bits->shown + words;
 	bits->asked = bits->exposed + words;
 	bits->owed = bits->asked + words;
 	init_waitqueue_head(&memory->faulters);
@@ -95,8 +96,10 @@ void tnr_access_zap(struct tnr_memory *memory, unsigned long first,
 {
 	lockdep_assert_held(&memory->lock);
 
+	WRITE_ONCE(memory->zapper, current);
 	unmap_mapping_range(memory->file->f_mapping, first << PAGE_SHIFT,
 			    count << PAGE_SHIFT, 0);
+	WRITE_ONCE(memory->zapper, NULL);
 	bitmap_clear(memory->bits.mapped, first, count);
 }
 
@@ -110,21 +113,29 @@ static void zap_span(struct tnr_memory *memory, const unsigned long *which,
 			       find_last_bit(which, end) + 1 - first);
 }
 
-/* The exposed pages are unmapped, so any reference but ours may be I/O's. */
-static bool has_io(struct tnr_memory *memory, unsigned long index,
-		   unsigned long end)
+/* Those in @which are unmapped, so any reference but ours may be I/O's. */
+static bool has_io(struct tnr_memory *memory, const unsigned long *which,
+		   unsigned long index, unsigned long end)
 {
 	bool any = false;
 
 	/* Pairs with fast GUP, which takes its reference, then rereads the entry. */
 	smp_mb();
-	for_each_set_bit_from(index, memory->bits.exposed, end) {
-		if (page_count(xa_load(&memory->pages, index)) > 1)
+	for_each_set_bit_from(index, which, end) {
+		if (page_count(xa_load(&memory->pages, index)) > 1) {
 			any = true;
-		else
+		} else {
+			__clear_bit(index, memory->bits.shown);
 			__clear_bit(index, memory->bits.exposed);
+		}
 	}
 	return any;
+}
+
+bool tnr_access_zap_all(struct tnr_memory *memory)
+{
+	tnr_access_zap(memory, 0, memory->count);
+	return has_io(memory, memory->bits.shown, 0, memory->count);
 }
 
 static void assign(unsigned long *bitmap, unsigned long first,
@@ -152,7 +163,8 @@ static bool apply(struct tnr_memory *memory, unsigned long first,
 		return false;
 
 	zap_span(memory, readable ? bits->exposed : bits->mapped, first, end);
-	return has_io(memory, first, end);
+	return has_io(memory, readable ? bits->exposed : bits->shown, first,
+		      end);
 }
 
 /* Whether @access would take from a page something that is still owed. */
@@ -190,11 +202,15 @@ bool tnr_access_set(struct tnr_memory *memory, unsigned long first,
 	return io;
 }
 
-void tnr_access_set_final(struct tnr_memory *memory, enum tnr_nl_access access)
+bool tnr_access_set_final(struct tnr_memory *memory, enum tnr_nl_access access)
 {
+	bool first;
+
 	mutex_lock(&memory->lock);
-	if (!memory->access_is_final)
+	first = !memory->access_is_final;
+	if (first)
 		apply(memory, 0, memory->count, access);
 	memory->access_is_final = true;
 	mutex_unlock(&memory->lock);
+	return first;
 }

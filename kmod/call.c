@@ -12,6 +12,7 @@
 #include <linux/uaccess.h>
 
 #include "call.h"
+#include "give_back.h"
 
 enum call_state {
 	CALL_WAITING,
@@ -83,6 +84,7 @@ static struct call *call_start(struct tnr_session *session,
 		goto free_call;
 
 	tnr_message_put_u64(message, TNR_NL_A_CALL, call->id);
+	nla_put_u32(message, TNR_NL_A_THREAD, task_pid_vnr(current));
 	tnr_outbox_post(&session->outbox, message);
 	return call;
 
@@ -182,6 +184,7 @@ int tnr_call_ioctl(struct tnr_session *session,
 	if (!call_wait(session, call))
 		return -EINTR;
 
+	tnr_give_back_finish(session);
 	result = make_writes(call) ?: call->result;
 	call_free(call);
 	return result;

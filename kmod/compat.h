@@ -9,6 +9,7 @@
 #define pr_fmt(format) KBUILD_MODNAME ": " format
 
 #include <linux/mm.h>
+#include <linux/pagevec.h>
 
 #include "probed.h"
 
@@ -45,6 +46,44 @@ static inline void tnr_page_set_index(struct page *page, pgoff_t index)
 	page->index = index;
 #else
 	page_folio(page)->index = index;
+#endif
+}
+
+static inline pgoff_t tnr_page_index(struct page *page)
+{
+	return page_folio(page)->index + (page - compound_head(page));
+}
+
+/* How many references page tables and the swap cache have to an anonymous @head. */
+static inline int tnr_page_mm_references(struct page *head)
+{
+	struct folio *folio = page_folio(head);
+	const int pages = folio_nr_pages(folio);
+	int count = folio_test_swapcache(folio) ? pages : 0;
+#ifdef HAVE_FOLIO_LARGE_MAPCOUNT
+	return count + folio_mapcount(folio);
+#else
+	/* folio_mapcount() is not exported. */
+	const int entire = pages > 1 ? folio_entire_mapcount(folio) : 0;
+	int i;
+
+	for (i = 0; i < pages; i++)
+		count += page_mapcount(head + i) - entire;
+	return count + entire;
+#endif
+}
+
+/* lru_add_drain() is not exported, but releasing an empty batch calls it. */
+static inline void tnr_lru_add_drain(void)
+{
+#ifdef HAVE_FOLIO_BATCH_RELEASE
+	struct folio_batch none = {};
+
+	__folio_batch_release(&none);
+#else
+	struct pagevec none = {};
+
+	__pagevec_release(&none);
 #endif
 }
 

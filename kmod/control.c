@@ -11,7 +11,9 @@
 #include "control.h"
 #include "file.h"
 #include "forwarder.h"
+#include "give_back.h"
 #include "loss_write.h"
+#include "transfer.h"
 #include "view.h"
 
 struct control {
@@ -27,6 +29,7 @@ union argument {
 	struct tnr_nl_arm arm;
 	struct tnr_nl_protect protect;
 	struct tnr_nl_on_loss on_loss;
+	struct tnr_nl_transfers transfers;
 };
 
 /* Guards changes of role, and the forwarder's coming and going. */
@@ -85,6 +88,11 @@ static int destroy(struct tnr_memory *memory, const union argument *argument)
 {
 	tnr_memory_destroy(memory);
 	return 0;
+}
+
+static int give_back(struct tnr_memory *memory, const union argument *argument)
+{
+	return tnr_give_back(memory);
 }
 
 static int arm(struct tnr_memory *memory, const union argument *argument)
@@ -167,6 +175,10 @@ static long control_ioctl(struct file *file, unsigned int request,
 	case TNR_NL_IOC_FAIL:
 		tnr_session_fail(session);
 		return 0;
+	case TNR_NL_IOC_GIVE_BACK:
+		return with_memory(session, give_back, &argument);
+	case TNR_NL_IOC_TRANSFER:
+		return tnr_transfer(session, &argument.transfers);
 	default:
 		return -ENOTTY;
 	}

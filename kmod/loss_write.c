@@ -57,9 +57,8 @@ static void store(struct tnr_memory *memory, unsigned long offset,
 	for (; left; left -= size, offset += size, bytes += size) {
 		index = offset >> PAGE_SHIFT;
 		size = min_t(size_t, left, PAGE_SIZE - offset_in_page(offset));
-		if (memory->pin)
-			page = memory->pin->pages[index];
-		else
+		page = tnr_pin_page(memory->pin, index);
+		if (!page)
 			page = tnr_memory_page(memory, index, __GFP_NOFAIL);
 		memcpy_to_page(page, offset_in_page(offset), bytes, size);
 	}

@@ -10,12 +10,17 @@
  *	tnr_file.lock			nodes_lock, entries_lock (proc.c)
  *	sessions_lock
  *	tnr_session.lock
- *	tnr_memory.lock
+ *	tnr_memory.lock			tnr_gate.lock
+ *	page locks
  *	tnr_outbox.lock			i_mmap_rwsem, page table locks
+ *
+ * A transfer is apart: it only tries page locks, and under them takes the
+ * forwarder's mmap_lock, or rendezvous_lock and then cpus_read_lock().
  *
  * None of ours is held while touching user memory or waiting for the forwarder.
  * So the forwarder never waits for an application, and whoever waits for the
- * forwarder can be killed.
+ * forwarder can be killed. The application's mmap_lock may be held by such a
+ * waiter, so the forwarder takes it only once the session has failed.
  */
 #include <linux/module.h>
 

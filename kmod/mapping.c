@@ -7,7 +7,11 @@
  * it all the access that its page has. Having a page_mkwrite() makes the kernel
  * keep vm_page_prot read-only, and ask before it would upgrade an entry.
  */
+#include <linux/highmem.h>
+
 #include "access.h"
+#include "fork.h"
+#include "loan.h"
 #include "mapping.h"
 #include "uapi/tnr_layout.h"
 
@@ -48,12 +52,33 @@ static void copy_as_writable(struct vm_area_struct *copy,
 	copy->vm_page_prot = vm_get_page_prot(vma->vm_flags);
 }
 
+/* Fails with -EBUSY, too, for a page that has to be faulted for once more. */
+static int map_page(struct tnr_memory *memory, struct vm_area_struct *vma,
+		    unsigned long address, unsigned long index, gfp_t gfp)
+{
+	struct page *page = tnr_memory_page(memory, index, gfp);
+	int error;
+
+	if (!page)
+		return -ENOMEM;
+	if (tnr_loan_is_discarded(memory->loan, index)) {
+		if (!tnr_access_allows(memory, index, true))
+			return -EBUSY;
+		clear_bit(index, memory->loan->discarded);
+		clear_highpage(page);
+	}
+	error = vm_insert_page(vma, address, page);
+	/* The page table lock orders this against the discard's own zap. */
+	if (!error && tnr_loan_is_discarded(memory->loan, index))
+		tnr_access_zap(memory, index, 1);
+	return error;
+}
+
 static vm_fault_t map_pages(struct tnr_memory *memory, struct vm_fault *vmf,
 			    unsigned long count)
 {
 	struct vm_area_struct *vma = vmf->vma, writable_vma;
 	unsigned long i, index, address;
-	struct page *page;
 	bool writable;
 	int error = 0;
 
@@ -64,14 +89,13 @@ static vm_fault_t map_pages(struct tnr_memory *memory, struct vm_fault *vmf,
 		writable = vma->vm_flags & VM_WRITE &&
 			   tnr_access_allows(memory, index, true);
 
-		page = tnr_memory_page(memory, index, i ? TNR_GFP_AHEAD : 0);
-		error = page ? vm_insert_page(writable ? &writable_vma : vma,
-					      address, page) :
-			       -ENOMEM;
+		error = map_page(memory, writable ? &writable_vma : vma,
+				 address, index, i ? TNR_GFP_AHEAD : 0);
 		if (error)
 			break;
 
 		__set_bit(index, memory->bits.mapped);
+		__set_bit(index, memory->bits.shown);
 		if (writable)
 			__set_bit(index, memory->bits.exposed);
 		__clear_bit(index, memory->bits.owed);
@@ -107,7 +131,8 @@ static vm_fault_t wait_for_answer(struct tnr_memory *memory,
 static vm_fault_t mapping_fault(struct vm_fault *vmf)
 {
 	struct tnr_memory *memory = vmf->vma->vm_private_data;
-	const bool write = vmf->flags & FAULT_FLAG_WRITE;
+	const bool write = vmf->flags & FAULT_FLAG_WRITE ||
+			   tnr_loan_is_discarded(memory->loan, vmf->pgoff);
 	vm_fault_t result = 0;
 
 	mutex_lock(&memory->lock);
@@ -149,7 +174,12 @@ static vm_fault_t mapping_page_mkwrite(struct vm_fault *vmf)
 
 static void mapping_open(struct vm_area_struct *vma)
 {
-	tnr_memory_use_again(vma->vm_private_data);
+	struct tnr_memory *memory = vma->vm_private_data;
+
+	if (memory->loan && vma->vm_mm != memory->session->mm)
+		tnr_fork_copy(memory, vma);
+	else
+		tnr_memory_use_again(memory);
 }
 
 /* Under mmap_lock, so this is reported before the address can be used again. */
@@ -158,12 +188,12 @@ static void mapping_close(struct vm_area_struct *vma)
 	tnr_memory_unuse(vma->vm_private_data);
 }
 
-/* The GPU knows managed memory by its address. */
+/* The GPU knows managed memory by its address, and so does a loan. */
 static int mapping_mremap(struct vm_area_struct *vma)
 {
 	const struct tnr_memory *memory = vma->vm_private_data;
 
-	return memory->is_managed ? -EINVAL : 0;
+	return memory->is_managed || memory->loan ? -EINVAL : 0;
 }
 
 static const struct vm_operations_struct mapping_operations = {
@@ -177,8 +207,9 @@ static const struct vm_operations_struct mapping_operations = {
 void tnr_mapping_attach(struct vm_area_struct *vma,
 			const struct tnr_window *window)
 {
-	/* VM_DONTEXPAND keeps every fault inside the window. */
-	vm_flags_set(vma, VM_MIXEDMAP | VM_DONTEXPAND | VM_DONTDUMP);
+	vm_flags_set(vma, TNR_MAPPING_FLAGS);
+	if (!window->memory->loan)
+		vm_flags_set(vma, VM_DONTDUMP);
 	if (!window->writable)
 		vm_flags_clear(vma, VM_WRITE | VM_MAYWRITE);
 	vma->vm_pgoff = window->first;

@@ -6,6 +6,7 @@
 #include <linux/sched/mm.h>
 
 #include "access.h"
+#include "loan.h"
 #include "loss_write.h"
 #include "memory.h"
 #include "pin.h"
@@ -40,7 +41,7 @@ restore_memcg:
 	return page;
 }
 
-static void free_own_pages(struct tnr_memory *memory)
+void tnr_memory_drop_pages(struct tnr_memory *memory)
 {
 	unsigned long index;
 	struct page *page;
@@ -90,10 +91,11 @@ static int memory_release(struct inode *shared, struct file *file)
 	if (!memory)
 		return 0;
 
-	pinned = memory->pin;
+	pinned = tnr_pin_is_whole(memory->pin);
+	tnr_loan_free(memory->loan);
 	tnr_loss_writes_free(memory);
 	tnr_pin_free(memory->pin);
-	free_own_pages(memory);
+	tnr_memory_drop_pages(memory);
 	tnr_access_exit(memory);
 	iput(file->f_mapping->host);
 	quota_return(memory->session, memory->count, pinned);
@@ -180,7 +182,8 @@ struct tnr_memory *tnr_memory_create(struct tnr_session *session, u64 count,
 				     struct tnr_pin *pin)
 {
 	struct mem_cgroup *own = set_active_memcg(session->memcg);
-	struct tnr_memory *memory = memory_new(session, count, pin);
+	struct tnr_memory *memory =
+		memory_new(session, count, tnr_pin_is_whole(pin));
 	int error;
 
 	set_active_memcg(own);
@@ -303,8 +306,10 @@ void tnr_memory_unuse(struct tnr_memory *memory)
 	if (!leave)
 		return;
 
-	message = tnr_message_new(TNR_NL_MSG_UNMAPPED);
-	tnr_message_put_u64(message, TNR_NL_A_MEMORY, memory->id);
-	tnr_outbox_post(&memory->session->outbox, message);
+	if (!memory->loan) {
+		message = tnr_message_new(TNR_NL_MSG_UNMAPPED);
+		tnr_message_put_u64(message, TNR_NL_A_MEMORY, memory->id);
+		tnr_outbox_post(&memory->session->outbox, message);
+	}
 	tnr_session_leave(memory->session);
 }

@@ -6,6 +6,7 @@
 
 #include "session.h"
 
+struct tnr_loan;
 struct tnr_pin;
 
 /* One bit for each page in each. */
@@ -14,8 +15,8 @@ struct tnr_page_bits {
 	unsigned long *readable, *writable, *lost;
 	/* The application may have a page table entry for it. */
 	unsigned long *mapped;
-	/* It has had a writable one, from which I/O may have taken it. */
-	unsigned long *exposed;
+	/* It has had one, or a writable one, from which I/O may have taken it. */
+	unsigned long *shown, *exposed;
 	/* A fault has been reported, and not answered. */
 	unsigned long *asked;
 	/* It has been answered, and the thread has not come back for it yet. */
@@ -31,10 +32,12 @@ struct tnr_memory {
 	struct tnr_session *session;
 	u64 id;
 	unsigned long count;
-	/* Its own pages, by index. None is removed until the memory is freed. */
+	/* Its own pages, by index. None is removed unless it is given back. */
 	struct xarray pages;
-	/* The application's pages, if the memory is pinned in place. */
+	/* The application's pages, if some or all are pinned in place. */
 	struct tnr_pin *pin;
+	/* Set if it is borrowed, before anybody maps it. */
+	struct tnr_loan *loan;
 	bool is_managed;
 	wait_queue_head_t faulters;
 
@@ -47,6 +50,11 @@ struct tnr_memory {
 	/* The thread that is remapping it, until the forwarder knows of it. */
 	struct task_struct *remapper;
 	vm_flags_t remapped_flags;
+	/* The thread that is removing entries. It also reads this unlocked. */
+	struct task_struct *zapper;
+	/* The forwarder's mappings. There is none once it is given back. */
+	unsigned int views;
+	bool given_back;
 	/*
 	 * Mappings, armed files and registrations. The first makes it a
 	 * session's user.
@@ -104,12 +112,15 @@ void tnr_memory_unuse(struct tnr_memory *memory);
 
 /*
  * Returns the memory's own page, allocated with the extra flags @gfp if it is
- * new, or NULL. It stays valid as long as the memory. The application pays for
- * it, but with __GFP_NOFAIL the caller does: at its limit, the application's
- * cgroup would lose one process after another to the OOM killer.
+ * new, or NULL. It stays valid until the memory is freed or given back. The
+ * application pays for it, but with __GFP_NOFAIL the caller does: at its limit,
+ * the application's cgroup would lose one process after another to the OOM killer.
  */
 struct page *tnr_memory_page(struct tnr_memory *memory, unsigned long index,
 			     gfp_t gfp);
+
+/* Takes all its own pages from it. Page tables and I/O may still hold them. */
+void tnr_memory_drop_pages(struct tnr_memory *memory);
 
 /* For what the forwarder charges to an application. */
 #define TNR_GFP_NO_OOM (__GFP_RETRY_MAYFAIL | __GFP_NOWARN)

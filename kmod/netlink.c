@@ -59,8 +59,14 @@ static u64 get_u64(const struct request *request, enum tnr_nl_attribute type)
 
 static int handle_attach(const struct request *request)
 {
-	if (get_u32(request, TNR_NL_A_VERSION) != TNR_NL_VERSION)
+	const u32 version = get_u32(request, TNR_NL_A_VERSION);
+
+	if (version != TNR_NL_VERSION) {
+		pr_notice_ratelimited(
+			"the module speaks version %u and the forwarder %u: install one release of both, and reload the module\n",
+			TNR_NL_VERSION, version);
 		return -EPROTONOSUPPORT;
+	}
 	return tnr_control_attach(request->control, request->skb);
 }
 

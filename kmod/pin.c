@@ -68,27 +68,29 @@ static int own_pages(struct tnr_pin *pin)
 }
 
 struct tnr_pin *tnr_pin_create(unsigned long address, unsigned long count,
-			       bool read_only, bool shareable)
+			       unsigned int flags)
 {
+	const unsigned long staying = flags & TNR_PIN_EDGES ? 2 : count;
 	struct tnr_pin *pin;
 	int error = -ENOMEM;
 
-	if (!quota_take(count))
+	if (!quota_take(staying))
 		return ERR_PTR(-ENOMEM);
 	pin = kvzalloc(struct_size(pin, pages, count),
 		       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!pin)
 		goto return_quota;
 	pin->count = count;
+	pin->only_edges = flags & TNR_PIN_EDGES;
 
 	/* Only a pin for writing follows private pages that are written later. */
 	error = pin_pages(pin, address, true);
-	if (error == -EFAULT && read_only)
+	if (error == -EFAULT && flags & TNR_PIN_READ_ONLY)
 		error = pin_pages(pin, address, false);
 	if (error)
 		goto free_pin;
 
-	error = shareable ? 0 : own_pages(pin);
+	error = flags & TNR_PIN_SHAREABLE ? 0 : own_pages(pin);
 	if (error) {
 		tnr_pin_free(pin);
 		return ERR_PTR(error);
@@ -98,8 +100,34 @@ struct tnr_pin *tnr_pin_create(unsigned long address, unsigned long count,
 free_pin:
 	kvfree(pin);
 return_quota:
-	atomic_long_sub(count, &pinned_count);
+	atomic_long_sub(staying, &pinned_count);
 	return ERR_PTR(error);
+}
+
+unsigned long tnr_pins_among(unsigned long first, unsigned long count)
+{
+	unsigned long frame, found = 0;
+	struct tnr_pin *owner;
+
+	xa_for_each_range(&owners, frame, owner, first, first + count - 1)
+		found++;
+	return found;
+}
+
+/* The page may have been dropped meanwhile, and have another owner by now. */
+static void disown_page(struct tnr_pin *pin, struct page *page)
+{
+	if (page)
+		xa_cmpxchg(&owners, page_to_pfn(page), pin, NULL, 0);
+}
+
+void tnr_pin_drop(struct tnr_pin *pin, unsigned long index)
+{
+	struct page *page = pin->pages[index];
+
+	disown_page(pin, page);
+	WRITE_ONCE(pin->pages[index], NULL);
+	unpin_user_pages_dirty_lock(&page, 1, true);
 }
 
 void tnr_pin_disown(struct tnr_pin *pin)
@@ -107,25 +135,25 @@ void tnr_pin_disown(struct tnr_pin *pin)
 	unsigned long i, count = pin ? atomic_long_xchg(&pin->owned, 0) : 0;
 
 	for (i = 0; i < count; i++) {
-		xa_erase(&owners, page_to_pfn(pin->pages[i]));
+		disown_page(pin, READ_ONCE(pin->pages[i]));
 		cond_resched();
 	}
 }
 
 void tnr_pin_free(struct tnr_pin *pin)
 {
-	unsigned long done, count;
+	unsigned long i;
 
 	if (!pin)
 		return;
 
 	tnr_pin_disown(pin);
-	for (done = 0; done < pin->count; done += count) {
-		count = min(pin->count - done, BATCH);
-		unpin_user_pages_dirty_lock(pin->pages + done, count,
-					    pin->writable);
+	for (i = 0; i < pin->count; i++) {
+		if (pin->pages[i])
+			unpin_user_pages_dirty_lock(pin->pages + i, 1,
+						    pin->writable);
 		cond_resched();
 	}
-	atomic_long_sub(pin->count, &pinned_count);
+	atomic_long_sub(pin->only_edges ? 2 : pin->count, &pinned_count);
 	kvfree(pin);
 }

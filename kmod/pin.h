@@ -4,20 +4,47 @@
 
 #include <linux/mm_types.h>
 
+enum tnr_pin_flags {
+	/* Pins for reading if the pages do not allow writing. */
+	TNR_PIN_READ_ONLY = BIT(0),
+	/* Others may pin the same pages. */
+	TNR_PIN_SHAREABLE = BIT(1),
+	/* Only the first and the last page stay. The rest will be dropped. */
+	TNR_PIN_EDGES = BIT(2),
+};
+
 struct tnr_pin {
 	unsigned long count;
-	bool writable;
+	bool writable, only_edges;
 	/* So many of the first pages are entered as pinned. */
 	atomic_long_t owned;
+	/* NULL once dropped. */
 	struct page *pages[];
 };
 
-/*
- * Pins pages of the current process, for writing unless @read_only allows less
- * and they do not. Fails with -EBUSY if one is pinned and not @shareable.
- */
+/* Pins pages of the current process. Fails with -EBUSY if one has an owner. */
 struct tnr_pin *tnr_pin_create(unsigned long address, unsigned long count,
-			       bool read_only, bool shareable);
+			       unsigned int flags);
+
+/* Returns the page if it stays in place, else NULL. Takes a NULL @pin. */
+static inline struct page *tnr_pin_page(const struct tnr_pin *pin,
+					unsigned long index)
+{
+	if (!pin || (pin->only_edges && index && index != pin->count - 1))
+		return NULL;
+	return pin->pages[index];
+}
+
+static inline bool tnr_pin_is_whole(const struct tnr_pin *pin)
+{
+	return pin && !pin->only_edges;
+}
+
+/* How many of the @count frames from @first have an owner. */
+unsigned long tnr_pins_among(unsigned long first, unsigned long count);
+
+/* Lets go of one anonymous page, under the lock of the pin's memory. */
+void tnr_pin_drop(struct tnr_pin *pin, unsigned long index);
 
 /* Lets others pin the same pages. Both take NULL. */
 void tnr_pin_disown(struct tnr_pin *pin);

@@ -5,6 +5,7 @@
  */
 #include <linux/device.h>
 #include <linux/mm.h>
+#include <linux/pagevec.h>
 
 void probe(void *any);
 
@@ -21,6 +22,12 @@ void probe(void *any)
 #endif
 #ifdef PROBE_FOLIO_MAYBE_DMA_PINNED
 	folio_maybe_dma_pinned(any);
+#endif
+#ifdef PROBE_FOLIO_LARGE_MAPCOUNT
+	folio_large_mapcount(any);
+#endif
+#ifdef PROBE_FOLIO_BATCH_RELEASE
+	__folio_batch_release(any);
 #endif
 #ifdef PROBE_ZAP_SPECIAL_VMA_RANGE
 	zap_special_vma_range(any, 0, 0);

@@ -68,7 +68,8 @@ int tnr_remap_mmap(struct file *file, struct vm_area_struct *vma)
 	struct tnr_memory *memory = file->private_data;
 	const struct tnr_window window = {
 		.memory = memory,
-		.count = memory->count,
+		.first = vma->vm_pgoff,
+		.count = vma_pages(vma),
 		.writable = true,
 	};
 
@@ -77,7 +78,7 @@ int tnr_remap_mmap(struct file *file, struct vm_area_struct *vma)
 		return -EINVAL;
 
 	tnr_mapping_attach(vma, &window);
-	vm_flags_set(vma, memory->remapped_flags & VM_DONTCOPY);
+	vm_flags_set(vma, memory->remapped_flags);
 	return 0;
 }
 
@@ -173,7 +174,7 @@ int tnr_remap(struct tnr_registration *registration,
 
 	/* No lock: nobody else can fault on it before it is mapped. */
 	memory->remapper = current;
-	memory->remapped_flags = remapping->flags;
+	memory->remapped_flags = remapping->flags & VM_DONTCOPY;
 	registration->kind = TNR_NL_REGISTRATION_REMAPPED;
 	registration->memory = memory;
 	error = swap_and_copy(registration, remapping);

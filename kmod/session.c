@@ -10,6 +10,8 @@
 
 #include "call.h"
 #include "file.h"
+#include "gate.h"
+#include "give_back.h"
 #include "loss_write.h"
 #include "memory.h"
 #include "session.h"
@@ -28,6 +30,8 @@ static void session_free(struct kref *references)
 	list_del(&session->link);
 	mutex_unlock(&sessions_lock);
 
+	tnr_gate_put(session->gate);
+	put_pid(session->process);
 	tnr_account_put(session->account);
 	mem_cgroup_put(session->memcg);
 	mmdrop(session->mm);
@@ -88,10 +92,12 @@ static struct tnr_session *session_start(void)
 	session->id = ++last_id;
 	session->mm = current->mm;
 	mmgrab(session->mm);
+	session->process = get_pid(task_tgid(current));
 	session->memcg = get_mem_cgroup_from_mm(session->mm);
 	session->user = current_uid();
 	tnr_outbox_init(&session->outbox);
 	mutex_init(&session->lock);
+	INIT_LIST_HEAD(&session->given_back);
 	xa_init_flags(&session->files, XA_FLAGS_ACCOUNT);
 	xa_init_flags(&session->calls, XA_FLAGS_ACCOUNT);
 	xa_init_flags(&session->memories, XA_FLAGS_ACCOUNT);
@@ -170,6 +176,7 @@ void tnr_session_close(struct tnr_session *session)
 	tnr_outbox_close(&session->outbox);
 	tnr_session_fail(session);
 	tnr_memories_destroy(session);
+	tnr_give_back_finish(session);
 	tnr_session_put(session);
 }
 

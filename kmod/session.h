@@ -8,13 +8,16 @@
 #include "account.h"
 #include "outbox.h"
 
+struct tnr_gate;
+
 struct tnr_session {
 	struct kref references;
 	/* Open files and memories in use. At 0 the session has ended. */
 	refcount_t users;
 	u64 id;
-	/* Only compared. Held, so that no later process gets the same. */
+	/* Held, so that no later process gets the same. It may have no users. */
 	struct mm_struct *mm;
+	struct pid *process;
 	struct mem_cgroup *memcg;
 	kuid_t user;
 	struct tnr_account *account;
@@ -39,6 +42,10 @@ struct tnr_session {
 	u64 last_call;
 	struct xarray memories;
 	u64 last_memory;
+	/* Loans that are to become anonymous memory. Each holds its memory. */
+	struct list_head given_back;
+	/* NULL until it is needed. */
+	struct tnr_gate *gate;
 };
 
 /* Sessions can start, and are announced to @outbox, between these two. */

@@ -18,7 +18,8 @@ static unsigned long index_of(const struct vm_fault *vmf)
 /* Grows with the run of pages behind @index that exist. */
 static unsigned long pages_ahead(struct tnr_memory *memory, unsigned long index)
 {
-	unsigned long count = memory->pin ? TNR_FAULT_AROUND : 1;
+	unsigned long count = tnr_pin_is_whole(memory->pin) ? TNR_FAULT_AROUND :
+							      1;
 
 	while (count < TNR_FAULT_AROUND && count <= index &&
 	       xa_load(&memory->pages, index - count))
@@ -51,13 +52,11 @@ static vm_fault_t map_page(struct vm_area_struct *vma, unsigned long index,
 			   bool needed)
 {
 	struct tnr_memory *memory = vma->vm_private_data;
-	struct page *page;
+	struct page *page = tnr_pin_page(memory->pin, index);
 
-	if (memory->pin)
-		page = memory->pin->pages[index];
-	else if (needed)
+	if (!page && needed)
 		page = needed_page(memory, index);
-	else
+	else if (!page)
 		page = tnr_memory_page(memory, index, TNR_GFP_AHEAD);
 	if (!page)
 		return VM_FAULT_OOM;
@@ -97,13 +96,27 @@ static vm_fault_t view_copy_on_write(struct vm_fault *vmf)
 				   vm_get_page_prot(vma->vm_flags));
 }
 
+static bool count_views(struct tnr_memory *memory, int change)
+{
+	bool allowed;
+
+	mutex_lock(&memory->lock);
+	allowed = !memory->given_back;
+	if (allowed)
+		memory->views += change;
+	mutex_unlock(&memory->lock);
+	return allowed;
+}
+
 static void view_open(struct vm_area_struct *vma)
 {
 	tnr_memory_get(vma->vm_private_data);
+	count_views(vma->vm_private_data, 1);
 }
 
 static void view_close(struct vm_area_struct *vma)
 {
+	count_views(vma->vm_private_data, -1);
 	tnr_memory_put(vma->vm_private_data);
 }
 
@@ -134,7 +147,8 @@ int tnr_view_attach(struct tnr_session *session, struct vm_area_struct *vma)
 
 	if (!memory)
 		return -ENOENT;
-	if (!(vma->vm_flags & VM_SHARED) || vma_pages(vma) != memory->count) {
+	if (!(vma->vm_flags & VM_SHARED) || vma_pages(vma) != memory->count ||
+	    !count_views(memory, 1)) {
 		tnr_memory_put(memory);
 		return -EINVAL;
 	}

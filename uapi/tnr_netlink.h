@@ -6,6 +6,8 @@
  * ioctls on, the control node. Values are only ever appended.
  *
  * Version 1: the first.
+ * Version 2: BORROWED memory, GIVE_BACK, TRANSFER and THREAD. With NONE, PROTECT
+ *            reports I/O that only reads.
  *
  * Controls
  * --------
@@ -64,7 +66,7 @@
 #include <linux/types.h>
 
 #define TNR_NL_FAMILY "tnr_vgpu"
-#define TNR_NL_VERSION 1
+#define TNR_NL_VERSION 2
 
 #define TNR_NL_CONTROL_NAME "tnr-vgpu"
 #define TNR_NL_CONTROL_PATH "/dev/" TNR_NL_CONTROL_NAME
@@ -173,12 +175,12 @@ enum tnr_nl_type {
 
 	/* ---- Messages, to a session ---- */
 
-	/* CALL, FILE, NODE. */
+	/* CALL, THREAD, FILE, NODE. */
 	TNR_NL_MSG_OPEN,
 	/*
-	 * CALL, FILE, NODE, TICKET, REQUEST, ADDRESS (the argument), [DATA].
-	 * DATA is the bytes at ADDRESS, if REQUEST has a size and they can be
-	 * read. Another session may have opened the file.
+	 * CALL, THREAD, FILE, NODE, TICKET, REQUEST, ADDRESS (the argument),
+	 * [DATA]. DATA is the bytes at ADDRESS, if REQUEST has a size and they
+	 * can be read. Another session may have opened the file.
 	 */
 	TNR_NL_MSG_IOCTL,
 	/*
@@ -223,10 +225,11 @@ enum tnr_nl_attribute {
 	TNR_NL_A_ERROR, /* u32: 0, or a positive errno below 512 */
 	TNR_NL_A_READ_ONLY, /* flag */
 	TNR_NL_A_REGISTRATION, /* u32: enum tnr_nl_registration */
-	TNR_NL_A_HAS_CONTENT, /* flag: without it, remapped memory is zero */
+	TNR_NL_A_HAS_CONTENT, /* flag: without it, replaced memory is zero */
 	TNR_NL_A_MEMORY, /* u64 */
 	TNR_NL_A_PAGE, /* u64 */
 	TNR_NL_A_WRITE, /* flag */
+	TNR_NL_A_THREAD, /* u32, in the process's own namespace */
 	TNR_NL_A_END
 };
 
@@ -239,6 +242,14 @@ enum tnr_nl_registration {
 	TNR_NL_REGISTRATION_PINNED,
 	/* The range lies in a memory of this session. */
 	TNR_NL_REGISTRATION_KNOWN,
+	/*
+	 * A new memory has replaced private pages, until TNR_NL_IOC_GIVE_BACK.
+	 * Its first and last page are the caller's own, as if PINNED. There is
+	 * no UNMAPPED for it. A fork() faults for all of it, to copy it. A page
+	 * that the application discards is overwritten with zeros at its next
+	 * access, which counts as a write.
+	 */
+	TNR_NL_REGISTRATION_BORROWED,
 };
 
 enum tnr_nl_access {
@@ -289,6 +300,23 @@ struct tnr_nl_on_loss {
 	__u32 reserved;
 };
 
+/* A page that is pinned in place, and a page's worth of the forwarder's memory. */
+struct tnr_nl_transfer {
+	__u64 memory;
+	__u64 page;
+	__u64 copy;
+	/*
+	 * 0 to fill the copy from the page. Or the address of a bit for each
+	 * byte of the page, lowest first: those to be stored from the copy.
+	 */
+	__u64 masks;
+};
+
+struct tnr_nl_transfers {
+	__u64 address; /* of an array of struct tnr_nl_transfer */
+	__u64 count;
+};
+
 #define TNR_NL_IOC 0xb9
 
 #define TNR_NL_IOC_CREATE _IOWR(TNR_NL_IOC, 1, struct tnr_nl_create)
@@ -303,9 +331,9 @@ struct tnr_nl_on_loss {
 /*
  * Sets the access to pages, and wakes those who wait for them. On return no
  * CPU has more. Returns 1 if access is now below WRITE but I/O that began
- * earlier may still write to one of the pages, else 0. Before it takes a page
- * away from a thread that was just woken for it, it gives that thread a few
- * milliseconds to use it.
+ * earlier may still write to one of the pages, or below READ and it may still
+ * read one; else 0. Before it takes a page away from a thread that was just
+ * woken for it, it gives that thread a few milliseconds to use it.
  */
 #define TNR_NL_IOC_PROTECT _IOW(TNR_NL_IOC, 4, struct tnr_nl_protect)
 /*
@@ -319,5 +347,17 @@ struct tnr_nl_on_loss {
  * with EIO, those under way too, and poll() reports POLLHUP.
  */
 #define TNR_NL_IOC_FAIL _IO(TNR_NL_IOC, 6)
+/*
+ * DESTROY for BORROWED memory whose view is unmapped (else EBUSY), but unless
+ * the session has failed, the application keeps all access. By the end of its
+ * next ioctl the pages are ordinary private memory again, if no I/O holds one.
+ */
+#define TNR_NL_IOC_GIVE_BACK _IOW(TNR_NL_IOC, 7, __u64)
+/*
+ * Makes all the transfers at one instant, as the application sees it. Fails
+ * with EINVAL for a page that is not pinned in place, and with EROFS for a store
+ * to a read-only one, until a write to the view has made that a copy.
+ */
+#define TNR_NL_IOC_TRANSFER _IOW(TNR_NL_IOC, 8, struct tnr_nl_transfers)
 
 #endif

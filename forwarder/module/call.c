@@ -58,6 +58,7 @@ void tnr_module_call_start(struct tnr_process *process, enum tnr_nl_type type,
 
 	call->file = tnr_module_file_name(attributes);
 	call->request = tnr_attribute_u32(attributes[TNR_NL_A_REQUEST]);
+	call->thread = tnr_attribute_u32(attributes[TNR_NL_A_THREAD]);
 	call->argument = tnr_attribute_u64(attributes[TNR_NL_A_ADDRESS]);
 	if (head) {
 		call->head = nla_data(head);
@@ -127,11 +128,14 @@ static int take_registration(struct tnr_process *process,
 		return registration->memory ? 0 : -EFAULT;
 	}
 
-	registration->kind = kind == TNR_NL_REGISTRATION_REMAPPED ?
-				     TNR_REGISTRATION_REMAPPED :
-				     TNR_REGISTRATION_PINNED;
-	registration->memory =
-		tnr_module_memory_add(process, id, op->size / TNR_PAGE_SIZE);
+	if (kind == TNR_NL_REGISTRATION_REMAPPED)
+		registration->kind = TNR_REGISTRATION_REMAPPED;
+	else if (kind == TNR_NL_REGISTRATION_BORROWED)
+		registration->kind = TNR_REGISTRATION_BORROWED;
+	else
+		registration->kind = TNR_REGISTRATION_PINNED;
+	registration->memory = tnr_module_memory_add(
+		process, id, op->size / TNR_PAGE_SIZE, registration);
 	return registration->memory ? 0 : -ENOMEM;
 }
 

@@ -58,8 +58,6 @@ static const char *explain(int error)
 		return "that takes root, with CAP_SYS_ADMIN and CAP_NET_ADMIN";
 	case EBUSY:
 		return "another forwarder is attached";
-	case EPROTONOSUPPORT:
-		return "it is of another release: reload it";
 	default:
 		return strerror(-error);
 	}
@@ -213,6 +211,12 @@ int main(int argc, char **argv)
 	forwarder.options.key_file = forwarder.config.key_file;
 
 	error = attach(&forwarder);
+	if (error == -EPROTONOSUPPORT) {
+		tnr_log("the module tnr_vgpu speaks version %u and this forwarder %u: install one release of both, then run `rmmod tnr_vgpu; modprobe tnr_vgpu`",
+			tnr_socket_module_version(&forwarder.socket),
+			TNR_NL_VERSION);
+		return EXIT_FAILURE;
+	}
 	if (error) {
 		tnr_log("cannot attach to the module tnr_vgpu: %s",
 			explain(error));

@@ -13,6 +13,7 @@ _Static_assert(TNR_LOSS_WRITE_SIZE == TNR_NL_LOSS_WRITE_SIZE,
 struct tnr_module_memory {
 	struct tnr_memory memory;
 	uint64_t id;
+	bool read_only, given_back;
 };
 
 static struct tnr_module_memory *module_memory_of(struct tnr_memory *memory)
@@ -29,9 +30,12 @@ static int control(struct tnr_port *port, unsigned long request, void *argument)
 	return result < 0 ? -errno : result;
 }
 
-struct tnr_memory *tnr_module_memory_add(struct tnr_process *process,
-					 uint64_t id, uint64_t pages)
+struct tnr_memory *
+tnr_module_memory_add(struct tnr_process *process, uint64_t id, uint64_t pages,
+		      const struct tnr_registration *registration)
 {
+	const bool borrowed = registration &&
+			      registration->kind == TNR_REGISTRATION_BORROWED;
 	struct tnr_module_memory *own;
 	void *view;
 
@@ -42,14 +46,22 @@ struct tnr_memory *tnr_module_memory_add(struct tnr_process *process,
 	if (view == MAP_FAILED) {
 		tnr_log("cannot map memory of process %u: %s",
 			process->options.pid, strerror(errno));
-		control(&process->port, TNR_NL_IOC_DESTROY, &id);
+		control(&process->port,
+			borrowed ? TNR_NL_IOC_GIVE_BACK : TNR_NL_IOC_DESTROY,
+			&id);
 		return NULL;
 	}
 
 	own = tnr_zalloc(sizeof(*own));
 	own->memory.view = view;
 	own->memory.pages = pages;
+	if (borrowed) {
+		own->memory.edges[0] = view;
+		own->memory.edges[1] =
+			own->memory.view + (pages - 1) * TNR_PAGE_SIZE;
+	}
 	own->id = id;
+	own->read_only = registration && registration->read_only;
 	tnr_map_put(&process->memories, id, &own->memory);
 	return &own->memory;
 }
@@ -61,8 +73,8 @@ struct tnr_memory *tnr_module_memory_create(struct tnr_port *port,
 
 	if (control(port, TNR_NL_IOC_CREATE, &create))
 		return NULL;
-	return tnr_module_memory_add(tnr_process_of(port), create.memory,
-				     pages);
+	return tnr_module_memory_add(tnr_process_of(port), create.memory, pages,
+				     NULL);
 }
 
 void tnr_module_memory_destroy(struct tnr_port *port, struct tnr_memory *memory)
@@ -70,7 +82,9 @@ void tnr_module_memory_destroy(struct tnr_port *port, struct tnr_memory *memory)
 	struct tnr_module_memory *own = module_memory_of(memory);
 
 	munmap(memory->view, memory->pages * TNR_PAGE_SIZE);
-	control(port, TNR_NL_IOC_DESTROY, &own->id);
+	control(port,
+		own->given_back ? TNR_NL_IOC_GIVE_BACK : TNR_NL_IOC_DESTROY,
+		&own->id);
 	tnr_map_remove(&tnr_process_of(port)->memories, own->id);
 	free(own);
 }
@@ -111,6 +125,41 @@ bool tnr_module_protect(struct tnr_port *port, struct tnr_memory *memory,
 		tnr_process_give_up(tnr_process_of(port), "protecting memory",
 				    result);
 	return result > 0;
+}
+
+void tnr_module_transfer(struct tnr_port *port,
+			 const struct tnr_transfer *transfers, size_t count)
+{
+	struct tnr_nl_transfer *list = tnr_zalloc(count * sizeof(*list));
+	struct tnr_nl_transfers all = { (uintptr_t)list, count };
+	int error;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct tnr_transfer *one = &transfers[i];
+		const struct tnr_module_memory *own =
+			module_memory_of(one->memory);
+
+		list[i] = (struct tnr_nl_transfer){ own->id, one->page,
+						    (uintptr_t)one->copy,
+						    (uintptr_t)one->masks };
+		/* Where nobody may write to the page, this gets us a copy. */
+		if (one->masks && own->read_only)
+			__atomic_fetch_or(one->memory->view +
+						  one->page * TNR_PAGE_SIZE,
+					  0, __ATOMIC_SEQ_CST);
+	}
+	error = control(port, TNR_NL_IOC_TRANSFER, &all);
+	if (error)
+		tnr_process_give_up(tnr_process_of(port),
+				    "reaching pinned memory", error);
+	free(list);
+}
+
+/* The module takes it only without its view, which memory_destroy() unmaps. */
+void tnr_module_give_back(struct tnr_port *port tnr_unused,
+			  struct tnr_memory *memory)
+{
+	module_memory_of(memory)->given_back = true;
 }
 
 void tnr_module_on_loss(struct tnr_port *port, struct tnr_memory *memory,

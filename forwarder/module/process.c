@@ -10,7 +10,6 @@
 #include "forwarder/module/process.h"
 #include "forwarder/module/trace.h"
 #include "lib/base/log.h"
-#include "lib/pages/page.h"
 
 static void fail(struct tnr_port *port)
 {
@@ -63,29 +62,15 @@ static void trace(struct tnr_port *port, const char *line)
 	tnr_trace_line(tnr_process_of(port)->options.pid, line);
 }
 
-static void transfer(struct tnr_port *port tnr_unused,
-		     const struct tnr_transfer *each, size_t count)
-{
-	for (; count--; each++) {
-		uint8_t *page = each->memory->view + each->page * TNR_PAGE_SIZE;
-
-		if (!each->masks)
-			tnr_page->copy(each->copy, page);
-		for (size_t i = 0; each->masks && i < TNR_PAGE_LINES; i++)
-			tnr_page->merge(page + i * TNR_LINE_SIZE,
-					each->copy + i * TNR_LINE_SIZE,
-					each->masks[i]);
-	}
-}
-
 static const struct tnr_port_ops port_ops = {
-	.transfer = transfer,
 	.caller_op = tnr_module_caller_op,
 	.finish = tnr_module_finish,
 	.memory_create = tnr_module_memory_create,
 	.memory_destroy = tnr_module_memory_destroy,
 	.arm = tnr_module_arm,
 	.protect = tnr_module_protect,
+	.transfer = tnr_module_transfer,
+	.give_back = tnr_module_give_back,
 	.on_loss = tnr_module_on_loss,
 	.raise_event = raise_event,
 	.fail = fail,
@@ -100,7 +85,8 @@ static void handle_mapped(struct tnr_process *process,
 	const struct tnr_file_name file = tnr_module_file_name(attributes);
 	struct tnr_memory *memory = tnr_module_memory_add(
 		process, tnr_attribute_u64(attributes[TNR_NL_A_MEMORY]),
-		tnr_attribute_u64(attributes[TNR_NL_A_SIZE]) / TNR_PAGE_SIZE);
+		tnr_attribute_u64(attributes[TNR_NL_A_SIZE]) / TNR_PAGE_SIZE,
+		NULL);
 
 	if (memory)
 		tnr_session_mapped(

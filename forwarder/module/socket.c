@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <netlink/genl/ctrl.h>
+#include <netlink/genl/family.h>
 #include <netlink/genl/genl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -60,6 +61,23 @@ void tnr_socket_close(struct tnr_socket *socket)
 {
 	tnr_socket_stop_listening(socket);
 	nl_socket_free(socket->netlink);
+}
+
+unsigned int tnr_socket_module_version(struct tnr_socket *socket)
+{
+	struct genl_family *family;
+	struct nl_cache *families;
+	unsigned int version = 0;
+
+	if (genl_ctrl_alloc_cache(socket->netlink, &families))
+		return 0;
+	family = genl_ctrl_search(families, socket->family);
+	if (family) {
+		version = genl_family_get_version(family);
+		genl_family_put(family);
+	}
+	nl_cache_free(families);
+	return version;
 }
 
 struct nl_msg *tnr_socket_command(struct tnr_socket *socket,

@@ -34,6 +34,8 @@ struct tnr_socket {
 /* Like all here that return an int, this returns 0 or a negative errno. */
 int tnr_socket_open(struct tnr_socket *socket, int control);
 void tnr_socket_close(struct tnr_socket *socket);
+/* The version that the module speaks, or 0. Not for a socket that listens. */
+unsigned int tnr_socket_module_version(struct tnr_socket *socket);
 
 /* Has room for @data_size bytes of DATA and all else, so puts cannot fail. */
 struct nl_msg *tnr_socket_command(struct tnr_socket *socket,

@@ -267,7 +267,20 @@ static void session_lasts_while_memory_is_mapped(int variant tnr_unused)
 	CHECK_THAT(REPORT.session, >, session);
 }
 
+static void *check_thread(void *argument tnr_unused)
+{
+	CHECK_EQUAL(REPORT.thread, gettid());
+	return NULL;
+}
+
+static void calls_name_threads(int variant tnr_unused)
+{
+	check_thread(NULL);
+	pthread_join(thread_start(check_thread, NULL), NULL);
+}
+
 const struct test_case test_cases[] = {
+	{ "a call names its thread", calls_name_threads, 0 },
 	{ "call buffers of any size", buffers_of_any_size, 0 },
 	{ "calls from many threads", many_threads, 0 },
 	{ "call on UVM", uvm_is_read_by_caller_op, 0 },

@@ -253,6 +253,15 @@ static void io_in_flight(int variant tnr_unused)
 	CHECK_EQUAL(read(ends[0], &value, 8), 8);
 	CHECK(!protect(region.memory, 0, 2, TNR_ACCESS_NONE));
 
+	/* I/O that has never been able to write matters only to NONE. */
+	CHECK_EQUAL(vmsplice(ends[1], &vector, 1, 0), 8);
+	CHECK(!protect(region.memory, 0, 2, TNR_ACCESS_READ));
+	CHECK(protect(region.memory, 0, 2, TNR_ACCESS_NONE));
+	CHECK(protect(region.memory, 0, 1, TNR_ACCESS_NONE));
+	CHECK(!protect(region.memory, 1, 1, TNR_ACCESS_NONE));
+	CHECK_EQUAL(read(ends[0], &value, 8), 8);
+	CHECK(!protect(region.memory, 0, 2, TNR_ACCESS_NONE));
+
 	/* The page outlives its memory. */
 	CHECK_EQUAL(vmsplice(ends[1], &vector, 1, 0), 8);
 	munmap((void *)region.words, 2 * PAGE);

@@ -27,6 +27,7 @@ static int attach_error(int control, uint32_t version)
 
 	if (!socket.netlink)
 		CHECK(!tnr_socket_open(&socket, control));
+	CHECK_EQUAL(tnr_socket_module_version(&socket), TNR_NL_VERSION);
 	socket.control = control;
 	command = tnr_socket_command(&socket, TNR_NL_CMD_ATTACH, 0);
 	nla_put_u32(command, TNR_NL_A_VERSION, version);

@@ -100,6 +100,7 @@ static void finish(struct tnr_session *session, struct tnr_call *call,
 
 	session->report.sessions_alive = sessions->alive;
 	session->report.hanging = session->hanging.count;
+	session->report.thread = call->thread;
 	session->report.file = call->file.id;
 	session->report.ticket = tnr_get64(&call->file.ticket, 16);
 	job->order.report = session->report;
@@ -147,6 +148,28 @@ static bool changes_soon(const volatile uint64_t *word)
 	return *word != value;
 }
 
+static void transfer(struct tnr_port *port, struct tnr_memory *memory,
+		     struct puppet_order *order)
+{
+	const uint64_t masks[TNR_PAGE_SIZE / 64] = { order->address };
+	struct tnr_transfer *list = tnr_zalloc(order->count * sizeof(*list));
+	uint8_t *copies = tnr_zalloc(order->count * TNR_PAGE_SIZE);
+
+	for (uint64_t i = 0; i < order->count; i++) {
+		list[i] =
+			(struct tnr_transfer){ memory,
+					       order->first + i * order->size,
+					       copies + i * TNR_PAGE_SIZE,
+					       order->address ? masks : NULL };
+		tnr_put64(list[i].copy, 0, order->value);
+	}
+	port->ops->transfer(port, list, order->count);
+	order->value = tnr_get64(copies, 0) -
+		       tnr_get64(list[order->count - 1].copy, 0);
+	free(copies);
+	free(list);
+}
+
 static int act_on_memory(struct tnr_session *session, struct tnr_call *call,
 			 struct puppet_order *order)
 {
@@ -159,7 +182,13 @@ static int act_on_memory(struct tnr_session *session, struct tnr_call *call,
 		return -ENOENT;
 
 	switch (order->verb) {
+	case PUPPET_TRANSFER:
+		transfer(port, memory, order);
+		return 0;
+	case PUPPET_GIVE_BACK:
 	case PUPPET_DESTROY:
+		if (order->verb == PUPPET_GIVE_BACK)
+			port->ops->give_back(port, memory);
 		tnr_map_remove(&session->memories, order->memory);
 		port->ops->memory_destroy(port, memory);
 		return 0;

@@ -50,12 +50,21 @@ enum puppet_verb {
 	PUPPET_SUM,
 	/* Leaves @value, twice, as the loss write for offset @address. */
 	PUPPET_ON_LOSS,
+	/* Gives it back, and destroys it. */
+	PUPPET_GIVE_BACK,
+	/*
+	 * One transfer for @count pages from @first, in steps of @size pages.
+	 * It stores the bytes of @value that the mask @address has to the first
+	 * word of each. Without a mask, it sets @value to that word of the first
+	 * page less that of the last.
+	 */
+	PUPPET_TRANSFER,
 };
 
 struct puppet_report {
 	/* Counts of the sessions of the whole forwarder. */
 	uint64_t session, sessions_alive;
-	uint64_t pid;
+	uint64_t pid, thread;
 	/* Counts of what the session has heard. */
 	uint64_t faults, releases, mapped, unmapped, hanging;
 	uint64_t fault_page, fault_write;

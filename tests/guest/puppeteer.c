@@ -82,6 +82,30 @@ void poke(uint64_t memory, uint64_t offset, uint64_t value)
 	   .value = value);
 }
 
+struct puppet_order register_order(const volatile void *address, uint64_t pages)
+{
+	return (struct puppet_order){ .verb = PUPPET_REGISTER,
+				      .address = (uintptr_t)address,
+				      .size = pages * PAGE };
+}
+
+struct puppet_order register_pages(const volatile void *address, uint64_t pages,
+				   enum tnr_registration_kind kind)
+{
+	const struct puppet_order done =
+		puppet_do(register_order(address, pages));
+
+	CHECK_EQUAL(done.value, kind);
+	return done;
+}
+
+int try_register(const volatile void *address, uint64_t pages)
+{
+	struct puppet_order order = register_order(address, pages);
+
+	return puppet_try(&order);
+}
+
 void *map_anonymous(uint64_t pages, int flags)
 {
 	void *address = mmap(NULL, pages * PAGE, READ_WRITE,

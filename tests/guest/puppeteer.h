@@ -56,6 +56,13 @@ bool protect(uint64_t memory, uint64_t first, uint64_t count,
 uint64_t peek(uint64_t memory, uint64_t offset);
 void poke(uint64_t memory, uint64_t offset, uint64_t value);
 
+struct puppet_order register_order(const volatile void *address,
+				   uint64_t pages);
+/* Fails unless they become of that @kind. */
+struct puppet_order register_pages(const volatile void *address, uint64_t pages,
+				   enum tnr_registration_kind kind);
+int try_register(const volatile void *address, uint64_t pages);
+
 void *map_anonymous(uint64_t pages, int flags);
 /* Maps the UVM file @fd over @address, or at a new one. Returns as mmap(). */
 void *map_managed(int fd, void *address, uint64_t pages);

@@ -6,32 +6,6 @@
 
 #include "tests/guest/puppeteer.h"
 
-static struct puppet_order register_order(const volatile void *address,
-					  uint64_t pages)
-{
-	return (struct puppet_order){ .verb = PUPPET_REGISTER,
-				      .address = (uintptr_t)address,
-				      .size = pages * PAGE };
-}
-
-static struct puppet_order register_pages(const volatile void *address,
-					  uint64_t pages,
-					  enum tnr_registration_kind kind)
-{
-	const struct puppet_order done =
-		puppet_do(register_order(address, pages));
-
-	CHECK_EQUAL(done.value, kind);
-	return done;
-}
-
-static int try_register(const volatile void *address, uint64_t pages)
-{
-	struct puppet_order order = register_order(address, pages);
-
-	return puppet_try(&order);
-}
-
 static void expect_signal(int socket, void *address)
 {
 	peer_send(socket, signal_of_access(address, false));
@@ -139,7 +113,8 @@ static void pin_what_cannot_be_remapped(int variant tnr_unused)
 	struct peer child = peer_start(wait_for_parent, NULL);
 
 	check_pinned(shared_with_child, 2);
-	check_pinned(map_anonymous(1200, MAP_PRIVATE), 1200);
+	check_pinned(map_anonymous(1200, MAP_PRIVATE | MAP_GROWSDOWN), 1200);
+	check_pinned(map_anonymous(2, MAP_PRIVATE), 2);
 	check_pinned(map_anonymous(3, MAP_SHARED), 2);
 	peer_kill(&child);
 }
@@ -192,6 +167,9 @@ static void pin_read_only(int variant tnr_unused)
 
 	poke(memory, 8, 2);
 	CHECK(peek(memory, 0) == 1 && peek(memory, 8) == 2);
+	DO(.verb = PUPPET_TRANSFER, .memory = memory, .first = 1, .count = 1,
+	   .address = 0xff, .value = 4);
+	CHECK(peek(memory, PAGE) == 4 && writer[PAGE_WORDS] == 0);
 	DO(.verb = PUPPET_ON_LOSS, .memory = memory, .value = 3);
 	TRY(.verb = PUPPET_FAIL);
 	CHECK(writer[0] == 1 && writer[1] == 0);

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
-MODULE_TESTS := $(addprefix $(BUILD)/tests/module-,calls memory misuse registration)
+MODULE_TESTS := $(addprefix $(BUILD)/tests/module-,borrow calls memory misuse \
+	registration transfer)
 
 .PHONY: test-programs
 test-programs: $(MODULE_TESTS) $(BUILD)/tests/puppet/tnr-forwarder
