@@ -14,7 +14,6 @@
 #include <linux/interval_tree_generic.h>
 
 #include "anonymous.h"
-#include "mapping.h"
 
 #define FIRST_PAGE(vma) ((vma)->vm_pgoff)
 #define LAST_PAGE(vma) ((vma)->vm_pgoff + vma_pages(vma) - 1)
@@ -62,7 +61,7 @@ void tnr_anonymous_detach(struct vm_area_struct *vma)
 void tnr_anonymous_convert(const struct tnr_loan *loan,
 			   struct vm_area_struct *vma)
 {
-	vm_flags_clear(vma, TNR_MAPPING_FLAGS);
+	vm_flags_clear(vma, VM_DONTEXPAND);
 	vm_flags_set(vma, VM_MAYEXEC);
 	vma_set_anonymous(vma);
 	vma->vm_private_data = NULL;
@@ -70,4 +69,21 @@ void tnr_anonymous_convert(const struct tnr_loan *loan,
 	WRITE_ONCE(vma->vm_page_prot, vm_get_page_prot(vma->vm_flags));
 	if (vma->vm_flags & VM_WRITE)
 		vma->vm_mm->data_vm += vma_pages(vma);
+}
+
+/*
+ * fork() skips the entries of an anonymous mapping that has never been written,
+ * and the child would read zeros. Only VM_MIXEDMAP prevents that until then.
+ */
+void tnr_anonymous_settle(struct vm_area_struct *vma, vm_flags_t lock_flags)
+{
+	/* First, since the fault joins neighbours that have the same flags. */
+	vm_flags_clear(vma, VM_MIXEDMAP);
+	vm_flags_set(vma, lock_flags);
+	if (lock_flags)
+		vma->vm_mm->locked_vm += vma_pages(vma);
+
+	handle_mm_fault(vma, vma->vm_start, FAULT_FLAG_WRITE, NULL);
+	if (!vma->anon_vma)
+		vm_flags_set(vma, VM_MIXEDMAP);
 }

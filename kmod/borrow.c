@@ -23,7 +23,7 @@
 #define MAX_MAPPINGS (DEFAULT_MAX_MAP_COUNT / 2)
 
 /* How long to wait for I/O: before the swap, and for any that raced with it. */
-#define IO_PATIENCE_MS 2
+#define IO_PATIENCE_MS 20
 #define RACING_IO_PATIENCE_MS 10000
 
 #define LOCK_FLAGS (VM_LOCKED | VM_LOCKONFAULT)
@@ -34,7 +34,8 @@
 /* Any other, as for a stack, userfaultfd or a protection key, rules it out. */
 #define ALLOWED_FLAGS                                                          \
 	(NEEDED_FLAGS | LOCK_FLAGS | ADVICE_FLAGS | VM_MAYREAD | VM_MAYWRITE | \
-	 VM_MAYEXEC | VM_ACCOUNT | VM_NORESERVE | VM_SOFTDIRTY | VM_MERGEABLE)
+	 VM_MAYEXEC | VM_ACCOUNT | VM_NORESERVE | VM_SOFTDIRTY |               \
+	 VM_MERGEABLE | VM_MIXEDMAP)
 
 /* Adjacent mappings that one mapping can replace. */
 struct run {

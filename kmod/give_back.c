@@ -107,9 +107,7 @@ static bool hand_over(struct tnr_memory *memory, struct mm_struct *mm)
 	{
 		tnr_anonymous_detach(vma);
 		tnr_anonymous_convert(loan, vma);
-		vm_flags_set(vma, loan->lock_flags);
-		if (loan->lock_flags)
-			mm->locked_vm += vma_pages(vma);
+		tnr_anonymous_settle(vma, loan->lock_flags);
 		memory->users--;
 	}
 	bitmap_zero(memory->bits.shown, memory->count);

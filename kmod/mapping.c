@@ -207,7 +207,8 @@ static const struct vm_operations_struct mapping_operations = {
 void tnr_mapping_attach(struct vm_area_struct *vma,
 			const struct tnr_window *window)
 {
-	vm_flags_set(vma, TNR_MAPPING_FLAGS);
+	/* VM_DONTEXPAND keeps every fault inside the window. */
+	vm_flags_set(vma, VM_MIXEDMAP | VM_DONTEXPAND);
 	if (!window->memory->loan)
 		vm_flags_set(vma, VM_DONTDUMP);
 	if (!window->writable)

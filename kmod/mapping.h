@@ -4,9 +4,6 @@
 
 #include "memory.h"
 
-/* VM_DONTEXPAND keeps every fault inside the window. */
-#define TNR_MAPPING_FLAGS (VM_MIXEDMAP | VM_DONTEXPAND)
-
 /* From an mmap(): makes @vma a mapping of @window, whose memory is in use. */
 void tnr_mapping_attach(struct vm_area_struct *vma,
 			const struct tnr_window *window);

@@ -128,6 +128,9 @@ static int take_registration(struct tnr_process *process,
 		return registration->memory ? 0 : -EFAULT;
 	}
 
+	if (kind == TNR_NL_REGISTRATION_BORROWED &&
+	    op->size < 3 * TNR_PAGE_SIZE)
+		return -EFAULT;
 	if (kind == TNR_NL_REGISTRATION_REMAPPED)
 		registration->kind = TNR_REGISTRATION_REMAPPED;
 	else if (kind == TNR_NL_REGISTRATION_BORROWED)

@@ -340,11 +340,11 @@ static void use_own_copy(int socket, void *argument)
 
 	CHECK(!is_ours(at(range, 1)));
 	peer_receive(socket);
+	grandchild = peer_start(check_as_peer, range);
+	peer_join(&grandchild);
 	CHECK(!madvise(at(range, 2), PAGE, MADV_DONTNEED) && !*word(range, 2));
 	*word(range, 2) = 3;
 	check_content(range);
-	grandchild = peer_start(check_as_peer, range);
-	peer_join(&grandchild);
 
 	*word(range, 4) = 0;
 	peer_send(socket, 0);
@@ -391,6 +391,16 @@ static int64_t page_one_in_child(struct range *range)
 
 	peer_join(&child);
 	return result;
+}
+
+/* The kernel copies no page table for a mapping that was never written. */
+static void fork_after_read_only(int variant tnr_unused)
+{
+	struct range range = borrowed(PAGES);
+
+	CHECK(!mprotect(at(&range, 1), 4 * PAGE, PROT_READ));
+	give_back(&range);
+	CHECK_EQUAL(page_one_in_child(&range), 2);
 }
 
 static void fork_follows_advice(int advice)
@@ -627,6 +637,7 @@ const struct test_case test_cases[] = {
 	{ "pin what cannot be borrowed", pinned_instead, 0 },
 	{ "pin when mappings run short", pinned_without_mappings, 0 },
 	{ "loan is copied by fork", child_gets_a_copy, 0 },
+	{ "loan goes back read-only", fork_after_read_only, 0 },
 	{ "loan with MADV_DONTFORK", fork_follows_advice, MADV_DONTFORK },
 	{ "loan with MADV_WIPEONFORK", fork_follows_advice, MADV_WIPEONFORK },
 	{ "loan with MADV_DONTNEED", discarded_is_zero, MADV_DONTNEED },

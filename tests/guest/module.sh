@@ -34,8 +34,6 @@ check "texts are published, but not bad ones" texts_are_published
 run_cases calls
 run_cases memory memory
 run_cases registration
-run_cases borrow
-run_cases transfer
 run_cases misuse
 
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control

@@ -14,6 +14,8 @@
 #define PAGES 24
 #define SIZE (PAGES * PAGE)
 #define HUGE_SIZE (2 * MIB)
+/* As libcuda passes them. */
+#define DESCRIPTOR_FLAGS 0x40001010
 
 enum source {
 	MAPPED,
@@ -249,19 +251,32 @@ static void mapped_over(int variant tnr_unused)
 	CHECK_EQUAL(load64(bytes + 11 * PAGE), sim_pattern(2, 11 * PAGE / 8));
 }
 
+/* The simulator has one address space for a process, so this one gives no address. */
 static void second_context(int variant tnr_unused)
 {
-	struct buffer buffer, again;
+	struct buffer buffer;
 	uint8_t *bytes = start(MALLOC_MAPPED, &buffer);
-	struct channel *other = channel_open_first();
+	struct context *other = context_open();
+	struct nv_rm_alloc_memory call = {
+		.client = other->client,
+		.parent = other->device,
+		.object = ++other->last_handle,
+		.class_id = NV01_MEMORY_SYSTEM_OS_DESCRIPTOR,
+		.flags = DESCRIPTOR_FLAGS,
+		.memory = address_of(buffer.bytes),
+		.limit = buffer.size - 1,
+		.fd = -1,
+	};
 
-	CHECK(buffer_register(other->context, &again, bytes, SIZE));
-	CHECK(channel_sees_pattern(other, bytes, SIZE, 2));
-	take_back(&buffer);
+	CHECK(!rm_escape(other->gpu, NV_ESC_RM_ALLOC_MEMORY, &call,
+			 sizeof(call)));
+	CHECK_EQUAL(call.status, NV_OK);
+	CHECK(pattern_holds(bytes, SIZE, 2));
 
-	channel = other;
 	gpu_writes(bytes, 3);
-	take_back(&again);
+	take_back(&buffer);
+	CHECK(pattern_holds(bytes, SIZE / 2, 3));
+	CHECK_EQUAL(rm_free(other, other->device, call.object), NV_OK);
 	CHECK(pattern_holds(bytes, SIZE, 3));
 }
 
