@@ -53,6 +53,7 @@ struct dialogue {
 	struct tnr_caller_op caller_op;
 	struct scratch read;
 	struct tnr_identity named;
+	struct tnr_registrant registrant;
 	int caller_op_error;
 
 	/* The calling thread's from TURN_FINISHED. */
@@ -152,6 +153,7 @@ static int conclude_caller_op(struct dialogue *dialogue)
 		return 0;
 	case TNR_CALLER_OP_REGISTRATION:
 		return tnr_register_range(op->address, op->size,
+					  &dialogue->registrant,
 					  &op->registration);
 	}
 	return -EINVAL;
@@ -160,15 +162,23 @@ static int conclude_caller_op(struct dialogue *dialogue)
 static void serve_resume(struct tnr_request *request)
 {
 	struct dialogue *dialogue = dialogue_of(request, request);
+	int error;
 
 	dialogue->in_caller_op = false;
-	/* A session that is ending finishes the call by itself. */
-	if (dialogue->finished)
+	if (dialogue->finished) {
 		tnr_request_complete(request, TURN_FINISHED);
-	else if (tnr_service_session)
-		tnr_session_resume(tnr_service_session, &dialogue->call,
-				   dialogue->caller_op_error ?:
-					   conclude_caller_op(dialogue));
+		return;
+	}
+	/* A session that is ending finishes the call by itself. */
+	if (!tnr_service_session)
+		return;
+
+	error = dialogue->caller_op_error ?: conclude_caller_op(dialogue);
+	if (error == -EAGAIN &&
+	    dialogue->caller_op.kind == TNR_CALLER_OP_REGISTRATION)
+		tnr_call_caller_op(NULL, &dialogue->call);
+	else
+		tnr_session_resume(tnr_service_session, &dialogue->call, error);
 }
 
 static void serve_ioctl(struct tnr_request *request)
@@ -213,6 +223,11 @@ static void serve_open(struct tnr_request *request)
 
 /* ---- On the calling thread ---- */
 
+static uint32_t thread_id(void)
+{
+	return tnr_syscall(SYS_gettid);
+}
+
 static int run_caller_op(struct dialogue *dialogue)
 {
 	const struct tnr_caller_op *op = &dialogue->caller_op;
@@ -226,7 +241,9 @@ static int run_caller_op(struct dialogue *dialogue)
 			return -EBADF;
 		return tnr_file_introduce(op->fd, &dialogue->named);
 	default:
-		/* The mappings are the session thread's. */
+		/* The rest takes the mappings, which are the session thread's. */
+		tnr_registration_begin(op->address, op->size,
+				       &dialogue->registrant);
 		return 0;
 	}
 }
@@ -282,7 +299,9 @@ int tnr_call_ioctl(int fd, const struct tnr_identity *identity,
 	struct dialogue dialogue = {
 		.request.serve = serve_ioctl,
 		.identity = *identity,
-		.call = { .request = request, .argument = argument },
+		.call = { .request = request,
+			  .thread = thread_id(),
+			  .argument = argument },
 	};
 	uint8_t head[SMALL_SIZE];
 	int error = tnr_file_introduce(fd, identity);
@@ -296,7 +315,8 @@ int tnr_call_ioctl(int fd, const struct tnr_identity *identity,
 int tnr_call_open(uint32_t node, int flags)
 {
 	struct dialogue dialogue = { .request.serve = serve_open,
-				     .identity.node = node };
+				     .identity.node = node,
+				     .call.thread = thread_id() };
 	int type = SOCK_STREAM | SOCK_CLOEXEC;
 	int ends[2], error;
 	long turn;

@@ -8,10 +8,15 @@
 #include "forwarder/preload/call.h"
 #include "forwarder/preload/memory/registration.h"
 #include "forwarder/preload/file.h"
+#include "forwarder/preload/memory/flight.h"
+#include "forwarder/preload/memory/gate.h"
 #include "forwarder/preload/memory/guard.h"
+#include "forwarder/preload/memory/inheritance.h"
+#include "forwarder/preload/memory/instant.h"
+#include "forwarder/preload/memory/io.h"
+#include "forwarder/preload/memory/loan.h"
 #include "forwarder/preload/memory/pin.h"
 #include "lib/base/log.h"
-#include "lib/pages/page.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -61,12 +66,15 @@ static void port_fail(struct tnr_port *port tnr_unused)
 {
 	disconnect();
 	tnr_memory_fail_all();
+	tnr_inheritance_poll();
 	tnr_file_fail_all();
 }
 
 static bool port_poll(struct tnr_port *port tnr_unused)
 {
-	return tnr_request_serve_queued();
+	bool served = tnr_request_serve_queued();
+
+	return tnr_inheritance_poll() || served;
 }
 
 static void port_set_asleep(struct tnr_port *port tnr_unused, bool asleep)
@@ -74,29 +82,15 @@ static void port_set_asleep(struct tnr_port *port tnr_unused, bool asleep)
 	tnr_request_set_asleep(asleep);
 }
 
-static void transfer(struct tnr_port *port tnr_unused,
-		     const struct tnr_transfer *each, size_t count)
-{
-	for (; count--; each++) {
-		uint8_t *page = each->memory->view + each->page * TNR_PAGE_SIZE;
-
-		if (!each->masks)
-			tnr_page->copy(each->copy, page);
-		for (size_t i = 0; each->masks && i < TNR_PAGE_LINES; i++)
-			tnr_page->merge(page + i * TNR_LINE_SIZE,
-					each->copy + i * TNR_LINE_SIZE,
-					each->masks[i]);
-	}
-}
-
 static const struct tnr_port_ops port_ops = {
-	.transfer = transfer,
 	.caller_op = tnr_call_caller_op,
 	.finish = tnr_call_finish,
 	.memory_create = tnr_memory_create,
 	.memory_destroy = tnr_memory_destroy,
 	.arm = tnr_file_arm,
 	.protect = tnr_memory_protect,
+	.transfer = tnr_instant_transfer,
+	.give_back = tnr_loan_give_back,
 	.on_loss = tnr_memory_on_loss,
 	.raise_event = tnr_file_raise_event,
 	.fail = port_fail,
@@ -241,7 +235,10 @@ static int set_up(int bell_peer)
 		tnr_loop_destroy(service.loop);
 		return error;
 	}
+	tnr_area_init();
+	tnr_io_init();
 	tnr_pin_init();
+	tnr_loan_init();
 	tnr_request_listen(service.loop, bell_peer, bell_silenced);
 	return 0;
 }
@@ -282,7 +279,9 @@ static int create_thread(struct launch *launch)
 	sigset_t all;
 	int error;
 
+	/* The threads that it starts may meet a heap page that it has hidden. */
 	sigfillset(&all);
+	sigdelset(&all, SIGSEGV);
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	pthread_attr_setsigmask_np(&attributes, &all);
@@ -319,10 +318,27 @@ static void forget_parent(void)
 	tnr_mapping_reserve_holes();
 	tnr_mapping_forget_all();
 	tnr_pin_init();
+	tnr_loan_init();
 }
 
-static void after_fork_in_child(void)
+void tnr_service_before_fork(void)
 {
+	tnr_registration_note_fork();
+	tnr_gate_enter();
+}
+
+void tnr_service_after_fork_in_parent(void)
+{
+	tnr_gate_leave();
+	tnr_registration_note_fork();
+}
+
+void tnr_service_after_fork_in_child(void)
+{
+	tnr_inheritance_take();
+	tnr_gate_reset();
+	tnr_instant_sequence = 0;
+	tnr_flight_forget_all();
 	pthread_mutex_init(&start_lock, NULL);
 	forget_parent();
 }
@@ -430,8 +446,9 @@ static __attribute__((constructor)) void initialise(void)
 {
 	tnr_hook_resolve_all();
 	read_environment();
-	pthread_atfork(tnr_registration_note_fork, tnr_registration_note_fork,
-		       after_fork_in_child);
+	pthread_atfork(tnr_service_before_fork,
+		       tnr_service_after_fork_in_parent,
+		       tnr_service_after_fork_in_child);
 	/*
 	 * Registered before the loader's own handler and tied to no library,
 	 * this runs after every destructor.

@@ -17,4 +17,9 @@ int tnr_service_connect(void);
 /* Connects if it has to. Returns NULL, or a copy that is never freed. */
 const struct tnr_machine *tnr_service_machine(void);
 
+/* The fork handlers, for a fork that does not run them. */
+void tnr_service_before_fork(void);
+void tnr_service_after_fork_in_parent(void);
+void tnr_service_after_fork_in_child(void);
+
 #endif

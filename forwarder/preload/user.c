@@ -5,6 +5,7 @@
  * that has been made read-only in between.
  */
 #include "forwarder/preload/user.h"
+#include "forwarder/preload/memory/instant.h"
 #include "forwarder/preload/memory/mapping.h"
 
 #include <sys/mman.h>
@@ -13,10 +14,14 @@ static int check_ordinary(uint64_t start, uint64_t end, int prot)
 {
 	int advice = prot & PROT_WRITE ? MADV_POPULATE_WRITE :
 					 MADV_POPULATE_READ;
+	unsigned int sequence;
 	long error;
 
 	start -= start % TNR_PAGE_SIZE;
-	error = tnr_syscall(SYS_madvise, start, end - start, advice);
+	do {
+		sequence = tnr_instant_await();
+		error = tnr_syscall(SYS_madvise, start, end - start, advice);
+	} while (error && sequence != tnr_instant_sequence);
 	/* Where the advice is unknown, all we can tell is what is mapped. */
 	if (error == -EINVAL && tnr_syscall(SYS_madvise, 0, 0, advice))
 		error = tnr_syscall(SYS_msync, start, end - start, MS_ASYNC);

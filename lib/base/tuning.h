@@ -33,6 +33,18 @@
 /* A caller under "run" spins for a short link's answer, if it has a CPU. */
 #define TNR_CALLER_SPIN_TIME (200 * TNR_US)
 #define TNR_CALLER_SPIN_CPUS 8
+/* Under "run": how long a fork may keep the session from hiding pages. */
+#define TNR_FORK_PATIENCE (100 * TNR_MS)
+/* And how long a registration waits for forks, before it pins in place. */
+#define TNR_LOAN_PATIENCE (10 * TNR_SECOND)
+/* With more loans, /proc/self/maps is too long to read for each new one. */
+#define TNR_FEW_LOANS 64
+/* A search for io_urings that nothing has prompted takes 1 part in so many. */
+#define TNR_CENSUS_SHARE 200
+/* io_uring_register() pins the pages after its last fault within this. */
+#define TNR_REGISTERING_TIME TNR_SECOND
+/* Twice the time after which Linux gives up on a request to a disk. */
+#define TNR_DISK_TIMEOUT (60 * TNR_SECOND)
 
 /* ---- The link ---- */
 

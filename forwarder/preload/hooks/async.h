@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Asynchronous reads into our memory. */
+/* The kernel's asynchronous I/O, which libaio reaches through syscall(). */
 #ifndef TNR_PRELOAD_ASYNC_H
 #define TNR_PRELOAD_ASYNC_H
 
 #include "lib/base/util.h"
 
-/* Precedes io_submit(), and takes its last two arguments. */
-void tnr_async_submitting(uint64_t list, long count);
+/* io_submit(). Returns as the system call does, or a negative errno. */
+long tnr_async_submit(uint64_t context, long count, uint64_t list);
+/* Follows io_getevents(), and passes on its result. */
+long tnr_async_reaped(long count, uint64_t events);
 
 #endif

@@ -4,6 +4,8 @@
  * ours is made on the session thread, so that the core has heard of it when the
  * call returns, and never acts on an address that has changed hands.
  */
+#include "forwarder/preload/memory/loan.h"
+#include "forwarder/preload/memory/pin.h"
 #include "forwarder/preload/memory/registration.h"
 #include "forwarder/preload/file.h"
 #include "forwarder/preload/service.h"
@@ -14,6 +16,14 @@
 
 #define RESERVATION (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
+#define OUR_PAGES (TNR_MAPPING_OURS | TNR_MAPPING_BORROWED)
+
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24
+#endif
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
 
 struct change {
 	struct tnr_request request;
@@ -51,6 +61,13 @@ static void forget_remappable(uint64_t start, uint64_t end)
 		tnr_mapping_remove(mapping);
 }
 
+static void forget(struct tnr_mapping *mapping)
+{
+	if (mapping->loan)
+		tnr_loan_unmapped(mapping);
+	tnr_memory_unmapped(mapping);
+}
+
 /* Prepares for a mapping over the range, which stays reserved meanwhile. */
 static long vacate(const struct change *change)
 {
@@ -63,12 +80,12 @@ static long vacate(const struct change *change)
 	}
 
 	forget_remappable(start, end);
-	while ((mapping = tnr_mapping_carve(start, end, TNR_MAPPING_OURS))) {
+	while ((mapping = tnr_mapping_carve(start, end, OUR_PAGES))) {
 		if (mmap(tnr_mapping_base(mapping), tnr_mapping_size(mapping),
 			 PROT_NONE, RESERVATION | MAP_FIXED, -1,
 			 0) == MAP_FAILED)
 			return -errno;
-		tnr_memory_unmapped(mapping);
+		forget(mapping);
 	}
 	return 0;
 }
@@ -79,8 +96,8 @@ static long unmap_unpinned(uint64_t start, uint64_t end)
 
 	if (start < end && munmap((void *)start, end - start))
 		return -errno;
-	while ((mapping = tnr_mapping_carve(start, end, TNR_MAPPING_OURS)))
-		tnr_memory_unmapped(mapping);
+	while ((mapping = tnr_mapping_carve(start, end, OUR_PAGES)))
+		forget(mapping);
 	return 0;
 }
 
@@ -112,6 +129,25 @@ static long protect_plainly(uint64_t start, uint64_t end, int prot)
 	return tnr_syscall(SYS_mprotect, start, end - start, prot);
 }
 
+static long protect_mapping(struct tnr_mapping *mapping, int prot)
+{
+	const struct tnr_span *span = &mapping->span;
+	long error;
+
+	if (span->kind & TNR_MAPPING_OURS) {
+		error = tnr_memory_reprotect(mapping, prot);
+	} else if (span->kind & TNR_MAPPING_HELD) {
+		tnr_pin_note_mprotect(mapping->pages);
+		error = protect_plainly(span->start, span->end,
+					prot | span->prot);
+	} else {
+		error = protect_plainly(span->start, span->end, prot);
+	}
+	if (!error && mapping->loan)
+		tnr_loan_reprotect(mapping, prot);
+	return error;
+}
+
 static long protect(const struct change *change)
 {
 	uint64_t at = change->start, end = change->end;
@@ -123,15 +159,8 @@ static long protect(const struct change *change)
 	while ((mapping = tnr_mapping_carve(at, end, TNR_MAPPING_ANY))) {
 		const struct tnr_span *span = &mapping->span;
 
-		error = protect_plainly(at, span->start, prot);
-		if (error)
-			return error;
-		if (span->kind & TNR_MAPPING_OURS)
-			error = tnr_memory_reprotect(mapping,
-						     effective_prot(prot));
-		else
-			error = protect_plainly(span->start, span->end,
-						prot | span->prot);
+		error = protect_plainly(at, span->start, prot) ?:
+				protect_mapping(mapping, effective_prot(prot));
 		if (error)
 			return error;
 		at = span->end;
@@ -139,11 +168,43 @@ static long protect(const struct change *change)
 	return protect_plainly(at, end, prot);
 }
 
+static bool discards(int advice)
+{
+	return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED ||
+	       advice == MADV_FREE || advice == MADV_REMOVE ||
+	       advice == MADV_GUARD_INSTALL;
+}
+
+/* A flag goes to the application's own areas, which a loan has parked. */
+static long advise(const struct change *change)
+{
+	uint64_t at = change->start, end = change->end;
+	int advice = change->prot;
+	struct tnr_mapping *mapping;
+	long error = 0;
+
+	for (uint64_t next = at;
+	     !error &&
+	     (mapping = tnr_mapping_carve(next, end, TNR_MAPPING_TAKEN));
+	     next = mapping->span.end) {
+		if (!mapping->loan)
+			continue;
+		if (discards(advice))
+			return -EINVAL;
+		error = tnr_syscall(SYS_madvise, at, mapping->span.start - at, advice) ?:
+				tnr_loan_advise(mapping, advice);
+		at = mapping->span.end;
+	}
+	return error ?: tnr_syscall(SYS_madvise, at, end - at, advice);
+}
+
 static long note_remappable(const struct change *change)
 {
 	struct tnr_mapping model = {
-		.span = { change->start, change->end, TNR_MAPPING_REMAPPABLE,
-			  READ_WRITE },
+		.span = { .start = change->start,
+			  .end = change->end,
+			  .kind = TNR_MAPPING_REMAPPABLE,
+			  .prot = READ_WRITE },
 		.forks = change->forks,
 	};
 
@@ -176,10 +237,12 @@ static long place(const struct change *change, struct tnr_mapping *model)
 	if (start < 0)
 		return start;
 
-	model->span = (struct tnr_span){ start, start + size,
-					 TNR_MAPPING_GUARDED,
-					 effective_prot(change->prot) &
-						 model->max_prot };
+	model->span = (struct tnr_span){
+		.start = start,
+		.end = start + size,
+		.kind = TNR_MAPPING_GUARDED,
+		.prot = effective_prot(change->prot) & model->max_prot,
+	};
 	error = tnr_memory_map(model);
 	if (error)
 		munmap((void *)start, size);
@@ -314,6 +377,7 @@ TNR_HOOK(void *, mmap, void *address, size_t size, int prot, int flags, int fd,
 	void *result;
 	long error;
 
+	tnr_area_note_prot(prot);
 	if (from_file && tnr_descriptor_any_seen() &&
 	    tnr_descriptor_identify(fd, &change.identity))
 		return mmap_device(&change, address, size, fd);
@@ -347,8 +411,10 @@ TNR_HOOK(int, munmap, void *address, size_t size)
 
 TNR_HOOK(int, mprotect, void *address, size_t size, int prot)
 {
-	long result = submit_if_ours(protect, address, size, prot);
+	long result;
 
+	tnr_area_note_prot(prot);
+	result = submit_if_ours(protect, address, size, prot);
 	if (result == -ESHUTDOWN)
 		return TNR_NEXT(mprotect)(address, size, prot);
 	return tnr_hook_return(result);
@@ -362,7 +428,7 @@ TNR_HOOK(void *, mremap, void *old, size_t old_size, size_t size, int flags,
 	long error = 0;
 
 	if (tnr_mapping_touches(old, source_size,
-				TNR_MAPPING_OURS | TNR_MAPPING_HELD))
+				TNR_MAPPING_OURS | TNR_MAPPING_TAKEN))
 		return (void *)tnr_hook_return(-EFAULT);
 
 	submit_if_ours(note_remapped, old, source_size, 0);
@@ -373,9 +439,30 @@ TNR_HOOK(void *, mremap, void *old, size_t old_size, size_t size, int flags,
 	return TNR_NEXT(mremap)(old, old_size, size, flags, address);
 }
 
-/* A child would see old bytes, and a hole be a write that nobody hears of. */
+static bool sets_flag(int advice)
+{
+	return advice == MADV_NORMAL || advice == MADV_RANDOM ||
+	       advice == MADV_SEQUENTIAL ||
+	       (advice >= MADV_DONTFORK && advice <= MADV_KEEPONFORK);
+}
+
 TNR_HOOK(int, madvise, void *address, size_t size, int advice)
 {
+	long result = -ESHUTDOWN;
+
+	if (tnr_mapping_touches(address, size, TNR_MAPPING_TAKEN)) {
+		/* As for locked memory. Our pages would keep their bytes. */
+		if (discards(advice) &&
+		    tnr_mapping_touches(address, size, TNR_MAPPING_BORROWED))
+			return tnr_hook_return(-EINVAL);
+		/* On the session thread, a pinned page is never hidden. */
+		if (discards(advice) || sets_flag(advice))
+			result = submit_if_ours(advise, address, size, advice);
+	}
+	if (result != -ESHUTDOWN)
+		return tnr_hook_return(result);
+
+	/* A child would see old bytes, and a hole be a write nobody hears of. */
 	if ((advice == MADV_DOFORK || advice == MADV_REMOVE) &&
 	    tnr_mapping_touches(address, size, TNR_MAPPING_GUARDED))
 		return tnr_hook_return(advice == MADV_DOFORK ? 0 : -EINVAL);

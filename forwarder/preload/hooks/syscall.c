@@ -60,7 +60,15 @@ TNR_HOOK(long, syscall, long number, long a, long b, long c, long d, long e,
 		d = (long)tnr_environment_for_child((char **)d);
 		break;
 	case SYS_io_submit:
-		tnr_async_submitting(c, b);
+		return tnr_hook_return(tnr_async_submit(a, b, c));
+	case SYS_io_getevents:
+	case SYS_io_pgetevents:
+		return tnr_async_reaped(
+			TNR_NEXT(syscall)(number, a, b, c, d, e, f), d);
+	case SYS_madvise:
+		if (tnr_mapping_touches(address, b, TNR_MAPPING_TAKEN) &&
+		    tnr_request_is_served())
+			return madvise(address, b, c);
 		break;
 	}
 	return TNR_NEXT(syscall)(number, a, b, c, d, e, f);

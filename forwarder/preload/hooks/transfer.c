@@ -3,7 +3,10 @@
  * Hooks that read into or write from a buffer. One that lies in our memory is
  * replaced by a bounce buffer in two cases: where the kernel cannot wait for
  * access, and where it would write by DMA, which goes on after access is gone.
+ * The first case includes pages that are pinned in place, which may be hidden.
  */
+#include "forwarder/preload/descriptor.h"
+#include "forwarder/preload/memory/flight.h"
 #include "forwarder/preload/memory/memory.h"
 #include "forwarder/preload/user.h"
 
@@ -28,27 +31,55 @@ struct bounce {
 	bool used;
 	/* The one part of a call that takes no vector. */
 	struct iovec single;
+	/* Keeps the pages of a read that is not bounced from being borrowed. */
+	struct tnr_flight *flight;
 };
+
+static unsigned int bounced_kinds(void)
+{
+	return TNR_MAPPING_GUARDED |
+	       (tnr_memory_serves_kernel() ? 0 : TNR_MAPPING_PINNED);
+}
+
+static bool is_direct(int fd)
+{
+	long flags = tnr_syscall(SYS_fcntl, fd, F_GETFL);
+
+	return flags >= 0 && flags & O_DIRECT;
+}
 
 static bool is_needed(int fd, enum direction direction,
 		      const struct iovec *parts, size_t count)
 {
+	unsigned int kinds = bounced_kinds();
 	size_t i = 0;
 
 	/* Without memory of ours, not even @parts is read. */
-	if (!tnr_mapping_touches(NULL, SIZE_MAX, TNR_MAPPING_GUARDED) ||
-	    !parts || count > IOV_MAX)
+	if (!tnr_mapping_touches(NULL, SIZE_MAX, kinds) || !parts ||
+	    count > IOV_MAX)
 		return false;
 
 	while (i < count &&
-	       !tnr_mapping_touches(parts[i].iov_base, parts[i].iov_len,
-				    TNR_MAPPING_GUARDED))
+	       !tnr_mapping_touches(parts[i].iov_base, parts[i].iov_len, kinds))
 		i++;
 	if (i == count)
 		return false;
 	return !tnr_memory_serves_kernel() ||
-	       (direction == INTO_MEMORY &&
-		tnr_syscall(SYS_fcntl, fd, F_GETFL) & O_DIRECT);
+	       (direction == INTO_MEMORY && is_direct(fd));
+}
+
+static struct tnr_flight *begin_flight(const struct iovec *parts, size_t count)
+{
+	uint64_t start = UINT64_MAX, end = 0;
+
+	if (!tnr_descriptor_any_seen() || !parts || count > IOV_MAX)
+		return NULL;
+	for (size_t i = 0; i < count; i++) {
+		start = tnr_min(start, (uintptr_t)parts[i].iov_base);
+		end = tnr_max(end,
+			      (uintptr_t)parts[i].iov_base + parts[i].iov_len);
+	}
+	return tnr_flight_begin(TNR_FLIGHT_PLAIN, 0, start, end);
 }
 
 static int copy_parts(const struct bounce *bounce, size_t size)
@@ -73,6 +104,7 @@ static int copy_parts(const struct bounce *bounce, size_t size)
 /* Takes what the call has returned, and returns what the hook should. */
 static ssize_t end(struct bounce *bounce, ssize_t result)
 {
+	tnr_flight_end(bounce->flight);
 	if (!bounce->used)
 		return result;
 
@@ -97,9 +129,14 @@ static bool begin_vector(struct bounce *bounce, int fd,
 	size_t size = 0;
 	long address;
 
+	bounce->flight = NULL;
+	if (direction == INTO_MEMORY || !tnr_memory_serves_kernel())
+		bounce->flight = begin_flight(parts, count);
 	bounce->used = is_needed(fd, direction, parts, count);
 	if (!bounce->used)
 		return true;
+	tnr_flight_end(bounce->flight);
+	bounce->flight = NULL;
 
 	for (size_t i = 0; i < count; i++)
 		if (__builtin_add_overflow(size, parts[i].iov_len, &size))
@@ -124,6 +161,7 @@ static bool begin(struct bounce *bounce, int fd, enum direction direction,
 		  const void *data, size_t size)
 {
 	bounce->used = false;
+	bounce->flight = NULL;
 	bounce->single = (struct iovec){ (void *)data, size };
 	bounce->whole = bounce->single;
 	return begin_vector(bounce, fd, direction, &bounce->single, 1);
@@ -175,6 +213,9 @@ HOOK_BUFFER(__pread_chk, INTO_MEMORY, (fd, data, size, at, room),
 	    off_t at, size_t room)
 HOOK_BUFFER(__recv_chk, INTO_MEMORY, (fd, data, size, room, flags),
 	    size_t room, int flags)
+HOOK_BUFFER(__recvfrom_chk, INTO_MEMORY,
+	    (fd, data, size, room, flags, peer, length),
+	    size_t room, int flags, void *peer, socklen_t *length)
 
 HOOK_VECTOR(readv, INTO_MEMORY, (fd, parts, count))
 HOOK_VECTOR(writev, FROM_MEMORY, (fd, parts, count))
@@ -199,6 +240,7 @@ static bool begin_message(struct bounce *bounce, int fd,
 			  const struct msghdr *message)
 {
 	bounce->used = false;
+	bounce->flight = NULL;
 	return !message || begin_vector(bounce, fd, direction, message->msg_iov,
 					message->msg_iovlen);
 }
@@ -227,7 +269,7 @@ TNR_HOOK(ssize_t, recvmsg, int fd, struct msghdr *message, int flags)
 	if (!begin_message(&bounce, fd, INTO_MEMORY, message))
 		return -1;
 	if (!bounce.used)
-		return TNR_NEXT(recvmsg)(fd, message, flags);
+		return end(&bounce, TNR_NEXT(recvmsg)(fd, message, flags));
 
 	message->msg_iov = &bounce.whole;
 	message->msg_iovlen = 1;
@@ -237,27 +279,114 @@ TNR_HOOK(ssize_t, recvmsg, int fd, struct msghdr *message, int flags)
 	return end(&bounce, result);
 }
 
+static bool any_needs_bounce(int fd, enum direction direction,
+			     const struct mmsghdr *messages, unsigned int count)
+{
+	if (!messages || !tnr_mapping_touches(NULL, SIZE_MAX, bounced_kinds()))
+		return false;
+	for (unsigned int i = 0; i < tnr_min(count, IOV_MAX); i++)
+		if (is_needed(fd, direction, messages[i].msg_hdr.msg_iov,
+			      messages[i].msg_hdr.msg_iovlen))
+			return true;
+	return false;
+}
+
+TNR_HOOK(int, sendmmsg, int fd, struct mmsghdr *messages, unsigned int count,
+	 int flags)
+{
+	unsigned int done = 0;
+
+	if (!any_needs_bounce(fd, FROM_MEMORY, messages, count))
+		return TNR_NEXT(sendmmsg)(fd, messages, count, flags);
+	for (ssize_t size; done < count; messages[done++].msg_len = size) {
+		size = hook_sendmsg(fd, &messages[done].msg_hdr, flags);
+		if (size < 0)
+			break;
+	}
+	return done ? (int)done : -1;
+}
+
+/* As in the kernel, the time is looked at only after each message. */
+TNR_HOOK(int, recvmmsg, int fd, struct mmsghdr *messages, unsigned int count,
+	 int flags, struct timespec *timeout)
+{
+	uint64_t deadline = UINT64_MAX;
+	unsigned int done = 0;
+
+	if (!any_needs_bounce(fd, INTO_MEMORY, messages, count))
+		return TNR_NEXT(recvmmsg)(fd, messages, count, flags, timeout);
+	if (timeout)
+		deadline = tnr_now() + timeout->tv_sec * TNR_SECOND +
+			   timeout->tv_nsec;
+	do {
+		ssize_t size = hook_recvmsg(fd, &messages[done].msg_hdr,
+					    flags & ~MSG_WAITFORONE);
+
+		if (size < 0)
+			break;
+		messages[done++].msg_len = size;
+		if (flags & MSG_WAITFORONE)
+			flags |= MSG_DONTWAIT;
+	} while (done < count && tnr_now() < deadline);
+	return done ? (int)done : -1;
+}
+
+TNR_HOOK(ssize_t, getrandom, void *data, size_t size, unsigned int flags)
+{
+	struct bounce bounce;
+
+	if (!begin(&bounce, -1, INTO_MEMORY, data, size))
+		return -1;
+	return end(&bounce,
+		   TNR_NEXT(getrandom)(bounce.whole.iov_base, size, flags));
+}
+
+/* Only the local side: the other process's pages are not ours to bounce. */
+#define HOOK_PROCESS(name, direction)                                         \
+	TNR_HOOK(ssize_t, name, pid_t pid, const struct iovec *parts,         \
+		 size_t count, const void *remote, size_t remote_count,       \
+		 unsigned long flags)                                         \
+	{                                                                     \
+		struct bounce bounce;                                         \
+                                                                              \
+		if (!begin_vector(&bounce, -1, direction, parts, count))      \
+			return -1;                                            \
+		if (bounce.used) {                                            \
+			parts = &bounce.whole;                                \
+			count = 1;                                            \
+		}                                                             \
+		return end(&bounce, TNR_NEXT(name)(pid, parts, count, remote, \
+						   remote_count, flags));     \
+	}
+
 /* stdio hands a large buffer straight to the kernel, past the hooks above. */
-#define HOOK_STREAM(name, direction)                                       \
-	TNR_HOOK(size_t, name, void *data, size_t size, size_t count,      \
-		 FILE *stream)                                             \
-	{                                                                  \
-		struct bounce bounce;                                      \
-                                                                           \
-		if (!tnr_mapping_touches(data, size * count,               \
-					 TNR_MAPPING_GUARDED))             \
-			return TNR_NEXT(name)(data, size, count, stream);  \
-		if (!begin(&bounce, fileno(stream), direction, data,       \
-			   size * count))                                  \
-			return 0;                                          \
-		count = TNR_NEXT(name)(bounce.whole.iov_base, size, count, \
-				       stream);                            \
-		return end(&bounce, size * count) < 0 ? 0 : count;         \
+#define HOOK_STREAM(name, direction, arguments, ...)                           \
+	TNR_HOOK(size_t, name, void *data, ##__VA_ARGS__, size_t size,         \
+		 size_t count, FILE *stream)                                   \
+	{                                                                      \
+		struct bounce bounce;                                          \
+                                                                               \
+		if (size * count < TNR_PAGE_SIZE &&                            \
+		    !tnr_mapping_touches(data, size * count, bounced_kinds())) \
+			return TNR_NEXT(name) arguments;                       \
+		if (!begin(&bounce, stream->_fileno, direction, data,          \
+			   size * count))                                      \
+			return 0;                                              \
+		data = bounce.whole.iov_base;                                  \
+		count = TNR_NEXT(name) arguments;                              \
+		return end(&bounce, size * count) < 0 ? 0 : count;             \
 	}
 
 /* clang-format off */
-HOOK_STREAM(fread, INTO_MEMORY)
-HOOK_STREAM(fread_unlocked, INTO_MEMORY)
-HOOK_STREAM(fwrite, FROM_MEMORY)
-HOOK_STREAM(fwrite_unlocked, FROM_MEMORY)
+HOOK_PROCESS(process_vm_readv, INTO_MEMORY)
+HOOK_PROCESS(process_vm_writev, FROM_MEMORY)
+
+HOOK_STREAM(fread, INTO_MEMORY, (data, size, count, stream))
+HOOK_STREAM(fread_unlocked, INTO_MEMORY, (data, size, count, stream))
+HOOK_STREAM(fwrite, FROM_MEMORY, (data, size, count, stream))
+HOOK_STREAM(fwrite_unlocked, FROM_MEMORY, (data, size, count, stream))
+HOOK_STREAM(__fread_chk, INTO_MEMORY, (data, room, size, count, stream),
+	    size_t room)
+HOOK_STREAM(__fread_unlocked_chk, INTO_MEMORY,
+	    (data, room, size, count, stream), size_t room)
 /* clang-format on */

@@ -12,6 +12,10 @@
 struct tnr_guard {
 	/* Takes all access from a new mapping. Returns 0 or a negative errno. */
 	int (*attach)(const struct tnr_mapping *mapping);
+	/* Gives all access for good, and wakes the threads that wait. */
+	void (*detach)(const struct tnr_mapping *mapping);
+	/* Makes all threads wait once a private mapping's pages have moved away. */
+	int (*freeze)(const struct tnr_mapping *mapping);
 	/* The memory still records the old access. Neither of them is LOST. */
 	void (*change)(const struct tnr_mapping *mapping, uint64_t first,
 		       uint64_t count, enum tnr_access access);
@@ -31,7 +35,25 @@ const struct tnr_guard *tnr_userfault_create(struct tnr_loop *loop,
 					     bool serve_kernel);
 const struct tnr_guard *tnr_segv_create(void);
 
-/* Lets the calling thread take the faults of that guard, if it is in use. */
+/* Installs the handler alone, for pages that are hidden by mprotect(). */
+void tnr_segv_install(void);
+/* Lets the calling thread take the handler's faults, if it is in use. */
 void tnr_segv_unblock(void);
+/* The same, also for faults on the calling thread's own stack. */
+void tnr_segv_use_other_stack(void);
+
+enum tnr_trap {
+	TNR_TRAP_WRITES,
+	/* Any access to a page that has moved away; of anonymous memory or tmpfs. */
+	TNR_TRAP_EMPTY,
+	TNR_TRAP_EMPTY_FILE,
+};
+
+/* For the application's own memory. Without a userfaultfd, a trap fails. */
+bool tnr_userfault_in_use(void);
+int tnr_userfault_trap(uint64_t start, uint64_t size, enum tnr_trap trap);
+/* Ends a trap. One whose mapping has been replaced needs only the second. */
+void tnr_userfault_release(uint64_t start, uint64_t size);
+void tnr_userfault_wake(uint64_t start, uint64_t size);
 
 #endif

@@ -120,6 +120,10 @@ static struct tnr_mapping *insert(const struct tnr_mapping *model,
 
 	begin_change();
 	*mapping = *model;
+	if (model->span.kind & TNR_MAPPING_GUARDED)
+		mapping->span.to_view = (uintptr_t)model->pages->memory.view +
+					model->first_page * TNR_PAGE_SIZE -
+					model->span.start;
 	if (shortened)
 		shortened->span.end = model->span.start;
 	at = search(model->span.start);
@@ -190,7 +194,8 @@ struct tnr_mapping *tnr_mapping_carve(uint64_t start, uint64_t end,
 void tnr_mapping_reserve_holes(void)
 {
 	for (unsigned int i = 0; i < count; i++)
-		if (table[i]->span.kind & TNR_MAPPING_OURS)
+		if (table[i]->span.kind &
+		    (TNR_MAPPING_OURS | TNR_MAPPING_BORROWED))
 			tnr_syscall(SYS_mmap, table[i]->span.start,
 				    tnr_mapping_size(table[i]), PROT_NONE,
 				    MAP_PRIVATE | MAP_ANONYMOUS |

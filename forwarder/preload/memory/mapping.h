@@ -22,12 +22,19 @@ enum tnr_mapping_kind {
 	TNR_MAPPING_ABANDONED = 8,
 	/* A shared anonymous mapping that may yet be remapped. */
 	TNR_MAPPING_REMAPPABLE = 16,
+	/*
+	 * In place of the application's private memory. It comes with GUARDED or
+	 * LOST; or alone, once the core has let go and the loan is overdue.
+	 */
+	TNR_MAPPING_BORROWED = 32,
 };
 
 #define TNR_MAPPING_OURS (TNR_MAPPING_GUARDED | TNR_MAPPING_LOST)
 #define TNR_MAPPING_HELD (TNR_MAPPING_PINNED | TNR_MAPPING_ABANDONED)
+/* The application's own memory, which it must not simply free. */
+#define TNR_MAPPING_TAKEN (TNR_MAPPING_HELD | TNR_MAPPING_BORROWED)
 #define TNR_MAPPING_ANY \
-	(TNR_MAPPING_OURS | TNR_MAPPING_HELD | TNR_MAPPING_REMAPPABLE)
+	(TNR_MAPPING_OURS | TNR_MAPPING_TAKEN | TNR_MAPPING_REMAPPABLE)
 
 struct tnr_span {
 	uint64_t start;
@@ -35,12 +42,16 @@ struct tnr_span {
 	enum tnr_mapping_kind kind;
 	/* The application's, or for pinned memory what the core needs. */
 	int prot;
+	/* Guarded: what to add to an address for that in the view. */
+	uint64_t to_view;
 };
 
 struct tnr_mapping {
 	struct tnr_span span;
-	/* NULL if it is remappable. */
+	/* NULL if it is remappable or overdue. */
 	struct tnr_pages *pages;
+	/* If it is borrowed; or pinned in place, and was overdue before. */
+	struct tnr_loan *loan;
 	LIST_ENTRY(tnr_mapping) link;
 	uint64_t first_page;
 	int max_prot;

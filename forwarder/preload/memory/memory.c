@@ -7,6 +7,8 @@
 #include "forwarder/preload/memory/memory.h"
 #include "forwarder/preload/file.h"
 #include "forwarder/preload/memory/guard.h"
+#include "forwarder/preload/memory/io.h"
+#include "forwarder/preload/memory/loan.h"
 #include "forwarder/preload/memory/pin.h"
 #include "forwarder/preload/service.h"
 #include "lib/base/log.h"
@@ -164,12 +166,15 @@ static void lose(uint64_t start, uint64_t end)
 		if (mmap(base, size, mapping->span.prot, MAP_SHARED | MAP_FIXED,
 			 empty_file, 0) == MAP_FAILED)
 			mprotect(base, size, PROT_NONE);
-		tnr_mapping_set(mapping, TNR_MAPPING_LOST, mapping->span.prot);
+		tnr_mapping_set(mapping,
+				TNR_MAPPING_LOST | (mapping->span.kind &
+						    TNR_MAPPING_BORROWED),
+				mapping->span.prot);
 	}
 }
 
 /* Replaces whatever is there by the memory's pages, with nothing enforced. */
-static int map_unguarded(const struct tnr_mapping *mapping)
+int tnr_memory_map_unguarded(const struct tnr_mapping *mapping)
 {
 	uint8_t *source = mapping->pages->memory.view +
 			  mapping->first_page * TNR_PAGE_SIZE;
@@ -198,6 +203,21 @@ static void catch_up(const struct tnr_mapping *mapping)
 	}
 }
 
+int tnr_memory_attach(const struct tnr_mapping *mapping)
+{
+	return guard->attach(mapping);
+}
+
+int tnr_memory_freeze(const struct tnr_mapping *mapping)
+{
+	return guard->freeze(mapping);
+}
+
+void tnr_memory_unguard(const struct tnr_mapping *mapping)
+{
+	guard->detach(mapping);
+}
+
 int tnr_memory_guard(const struct tnr_mapping *model)
 {
 	struct tnr_mapping *mapping;
@@ -220,7 +240,7 @@ int tnr_memory_guard(const struct tnr_mapping *model)
 
 int tnr_memory_map(const struct tnr_mapping *model)
 {
-	return map_unguarded(model) ?: tnr_memory_guard(model);
+	return tnr_memory_map_unguarded(model) ?: tnr_memory_guard(model);
 }
 
 int tnr_memory_reprotect(struct tnr_mapping *mapping, int prot)
@@ -229,7 +249,7 @@ int tnr_memory_reprotect(struct tnr_mapping *mapping, int prot)
 		return -EACCES;
 
 	tnr_mapping_set(mapping, mapping->span.kind, prot);
-	if (mapping->span.kind == TNR_MAPPING_LOST)
+	if (mapping->span.kind & TNR_MAPPING_LOST)
 		return tnr_syscall(SYS_mprotect, mapping->span.start,
 				   tnr_mapping_size(mapping), prot);
 	return guard->reprotect(mapping);
@@ -237,8 +257,9 @@ int tnr_memory_reprotect(struct tnr_mapping *mapping, int prot)
 
 void tnr_memory_unmapped(struct tnr_mapping *mapping)
 {
-	wake(mapping->pages, mapping->first_page,
-	     tnr_mapping_end_page(mapping));
+	if (mapping->pages)
+		wake(mapping->pages, mapping->first_page,
+		     tnr_mapping_end_page(mapping));
 	tnr_mapping_remove(mapping);
 }
 
@@ -254,7 +275,7 @@ static void change(struct tnr_pages *pages, uint64_t first, uint64_t end,
 		uint64_t from = tnr_max(first, mapping->first_page);
 		uint64_t to = tnr_min(end, tnr_mapping_end_page(mapping));
 
-		if (from >= to || mapping->span.kind != TNR_MAPPING_GUARDED)
+		if (from >= to || !(mapping->span.kind & TNR_MAPPING_GUARDED))
 			continue;
 		if (access == TNR_ACCESS_LOST)
 			lose(tnr_mapping_address(mapping, from),
@@ -265,6 +286,51 @@ static void change(struct tnr_pages *pages, uint64_t first, uint64_t end,
 	memset(pages->access + first, access, end - first);
 }
 
+/* Whether I/O holds pages that have had @reach. */
+static bool is_held(const struct tnr_pages *pages, uint64_t first, uint64_t end,
+		    enum tnr_access reach)
+{
+	const struct tnr_mapping *mapping;
+
+	tnr_io_look();
+	LIST_FOREACH(mapping, &pages->mappings, link) {
+		uint64_t from = tnr_max(first, mapping->first_page);
+		uint64_t to = tnr_min(end, tnr_mapping_end_page(mapping));
+
+		if (from < to && mapping->span.kind & TNR_MAPPING_GUARDED &&
+		    tnr_io_holds(tnr_mapping_address(mapping, from),
+				 tnr_mapping_address(mapping, to),
+				 reach == TNR_ACCESS_WRITE))
+			return true;
+	}
+	return false;
+}
+
+/* I/O can have pinned a page only with an access that the page has had. */
+static bool update_reach(struct tnr_pages *pages, uint64_t first, uint64_t end,
+			 enum tnr_access access)
+{
+	uint8_t *reach = pages->reach, most = access;
+	uint64_t from = end, to = first;
+
+	for (uint64_t page = first, count; page < end; page += count) {
+		count = tnr_run_length(reach + page, end - page, reach[page]);
+		if (reach[page] < access)
+			memset(reach + page, access, count);
+		if (reach[page] <= access)
+			continue;
+		most = tnr_max(most, reach[page]);
+		from = tnr_min(from, page);
+		to = page + count;
+	}
+	if (from >= to)
+		return false;
+	if (is_held(pages, from, to, most))
+		return true;
+	memset(reach + from, access, to - from);
+	return false;
+}
+
 bool tnr_memory_protect(struct tnr_port *port tnr_unused,
 			struct tnr_memory *memory, uint64_t first,
 			uint64_t count, enum tnr_access access)
@@ -272,7 +338,7 @@ bool tnr_memory_protect(struct tnr_port *port tnr_unused,
 	struct tnr_pages *pages = tnr_pages_of(memory);
 	uint64_t from, to = first + count;
 
-	if (pages->pin)
+	if (!pages->access)
 		return false;
 
 	from = first + tnr_run_length(pages->access + first, count, access);
@@ -281,25 +347,8 @@ bool tnr_memory_protect(struct tnr_port *port tnr_unused,
 	if (from < to)
 		change(pages, from, to, access);
 	wake(pages, first, first + count);
-	return pages->exposed && memchr(pages->exposed + first, true, count);
-}
-
-void tnr_memory_expose(uint64_t start, uint64_t end)
-{
-	struct tnr_mapping *mapping;
-
-	while ((mapping = tnr_mapping_find(start, end, TNR_MAPPING_GUARDED))) {
-		struct tnr_pages *pages = mapping->pages;
-		uint64_t first = tnr_mapping_page(
-			mapping, tnr_max(start, mapping->span.start));
-		uint64_t last = tnr_mapping_page(
-			mapping, tnr_min(end, mapping->span.end) - 1);
-
-		if (!pages->exposed)
-			pages->exposed = tnr_zalloc(pages->memory.pages);
-		memset(pages->exposed + first, true, last - first + 1);
-		start = mapping->span.end;
-	}
+	return access != TNR_ACCESS_LOST &&
+	       update_reach(pages, first, first + count, access);
 }
 
 /* ---- Lifetime ---- */
@@ -312,8 +361,10 @@ struct tnr_pages *tnr_memory_wrap(void *view, uint64_t count,
 	pages->memory.view = view;
 	pages->memory.pages = count;
 	pages->pin = pin;
-	if (!pin)
+	if (!pin) {
 		pages->access = tnr_zalloc(count);
+		pages->reach = tnr_zalloc(count);
+	}
 	LIST_INSERT_HEAD(&all_pages, pages, link);
 	return pages;
 }
@@ -396,7 +447,7 @@ static void cut_loose(struct tnr_pages *pages, bool usable)
 	struct tnr_mapping *mapping;
 
 	while ((mapping = LIST_FIRST(&pages->mappings))) {
-		if (usable && !map_unguarded(mapping))
+		if (usable && !tnr_memory_map_unguarded(mapping))
 			mprotect(tnr_mapping_base(mapping),
 				 tnr_mapping_size(mapping), mapping->span.prot);
 		else
@@ -409,6 +460,8 @@ void tnr_memory_free(struct tnr_pages *pages)
 {
 	struct tnr_loss_write *entry;
 
+	if (pages->loan)
+		tnr_loan_release(pages->loan);
 	if (pages->pin) {
 		tnr_pin_release(pages);
 	} else {
@@ -423,7 +476,7 @@ void tnr_memory_free(struct tnr_pages *pages)
 		free(entry);
 	}
 	LIST_REMOVE(pages, link);
-	free(pages->exposed);
+	free(pages->reach);
 	free(pages->access);
 	free(pages);
 }
@@ -485,9 +538,12 @@ void tnr_memory_fail_all(void)
 {
 	struct tnr_pages *pages;
 
-	LIST_FOREACH(pages, &all_pages, link)
-		if (!pages->pin && !pages->survives_loss)
+	LIST_FOREACH(pages, &all_pages, link) {
+		if (pages->loan)
+			tnr_loan_lose(pages->loan);
+		else if (!pages->pin && !pages->survives_loss)
 			cut_loose(pages, false);
+	}
 	LIST_FOREACH(pages, &all_pages, link)
 		store_loss_writes(pages);
 	LIST_FOREACH(pages, &all_pages, link)

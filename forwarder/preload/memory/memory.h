@@ -16,12 +16,13 @@ struct tnr_pages {
 	/* It has lost its last user, and the core is yet to hear. */
 	bool orphaned;
 
-	/* NULL unless the view is the application's own memory. */
+	/* NULL unless pages are pinned in place: all, or a loan's two edges. */
 	struct tnr_pin *pin;
-	/* Otherwise, an enum tnr_access for each page. A mapping stays LOST. */
+	struct tnr_loan *loan;
+	/* Unless all are, an enum tnr_access for each. A mapping stays LOST. */
 	uint8_t *access;
-	/* NULL, or for each page whether asynchronous I/O was aimed at it. */
-	uint8_t *exposed;
+	/* The most access that each has had since it was last clear of I/O. */
+	uint8_t *reach;
 
 	struct tnr_loss_write *loss_writes;
 	bool survives_loss;
@@ -44,11 +45,18 @@ void *tnr_memory_make_view(void *address, uint64_t size);
 /* Frees memory that the core has not heard of, or has let go. */
 void tnr_memory_free(struct tnr_pages *pages);
 
-/* These two return 0 or a negative errno. */
+/* These return 0 or a negative errno. */
 /* Maps what @model describes, in place of a reservation of the caller's. */
 int tnr_memory_map(const struct tnr_mapping *model);
 /* Guards what @model describes, which is mapped already. */
 int tnr_memory_guard(const struct tnr_mapping *model);
+
+/* The steps of those two, for a mapping that has been added already. */
+int tnr_memory_map_unguarded(const struct tnr_mapping *mapping);
+int tnr_memory_attach(const struct tnr_mapping *mapping);
+/* The guard's freeze() and detach(). */
+int tnr_memory_freeze(const struct tnr_mapping *mapping);
+void tnr_memory_unguard(const struct tnr_mapping *mapping);
 
 int tnr_memory_reprotect(struct tnr_mapping *mapping, int prot);
 /* Forgets a mapping that has been unmapped or replaced. */
@@ -62,8 +70,6 @@ void tnr_memory_report_unmapped(void);
 /* A thread waits at @address. @request is passed on to the guard's wake(). */
 void tnr_memory_fault(uint64_t address, bool write,
 		      struct tnr_request *request);
-/* I/O whose end we cannot see may write to this range from now on. */
-void tnr_memory_expose(uint64_t start, uint64_t end);
 
 void tnr_memory_fail_all(void);
 void tnr_memory_free_all(void);

@@ -10,10 +10,10 @@
  * everyone can open, at an offset hashed from its device and inode.
  */
 #include "forwarder/preload/memory/pin.h"
-#include "forwarder/preload/lines.h"
+#include "forwarder/preload/memory/instant.h"
+#include "forwarder/preload/memory/loan.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -26,14 +26,9 @@ struct tnr_pin {
 	uint8_t *alias;
 	uint64_t start;
 	uint64_t size;
-};
-
-/* A line of /proc/PID/maps. */
-struct area {
-	unsigned long start, end, offset, inode;
-	unsigned int major, minor;
-	char perms[5];
-	const char *name;
+	/* As they were when it was pinned, which holds until @reprotected. */
+	struct tnr_area *areas;
+	bool reprotected;
 };
 
 static atomic_uint in_place_count;
@@ -51,17 +46,7 @@ bool tnr_pin_any_in_place(void)
 	return in_place_count;
 }
 
-static bool parse_area(const char *line, struct area *area)
-{
-	const char *slash = strrchr(line, '/');
-
-	area->name = slash ? slash + 1 : "";
-	return sscanf(line, "%lx-%lx %4s %lx %x:%x %lu", &area->start,
-		      &area->end, area->perms, &area->offset, &area->major,
-		      &area->minor, &area->inode) == 7;
-}
-
-static int lock_pages(struct tnr_pin *pin, const struct area *area,
+static int lock_pages(struct tnr_pin *pin, const struct tnr_area *area,
 		      uint64_t start, uint64_t end)
 {
 	uint64_t file = area->inode ^ (uint64_t)area->major << 52 ^
@@ -94,27 +79,38 @@ static void drop_alias(struct tnr_pin *pin)
 	pin->alias = NULL;
 }
 
-static void extend_alias(struct tnr_pin *pin, bool shared, uint64_t start,
-			 uint64_t end)
+/* Leaves the pin with no alias unless all of it is shared. */
+static void make_alias(struct tnr_pin *pin, const struct tnr_range *range)
 {
-	if (pin->alias &&
-	    (!shared ||
-	     mremap((void *)start, 0, end - start,
-		    MREMAP_MAYMOVE | MREMAP_FIXED,
-		    pin->alias + (start - pin->start)) == MAP_FAILED))
-		drop_alias(pin);
-}
-
-static struct tnr_pin *new_pin(uint64_t start, uint64_t size)
-{
-	struct tnr_pin *pin = tnr_zalloc(sizeof(*pin));
-
-	pin->start = start;
-	pin->size = size;
-	pin->alias = mmap(NULL, size, PROT_NONE,
+	for (size_t i = 0; i < range->count; i++)
+		if (!range->areas[i].shared)
+			return;
+	pin->alias = mmap(NULL, pin->size, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (pin->alias == MAP_FAILED)
 		pin->alias = NULL;
+
+	for (size_t i = 0; pin->alias && i < range->count; i++) {
+		uint64_t start = tnr_max(range->areas[i].start, range->start);
+		uint64_t end = tnr_min(range->areas[i].end, range->end);
+
+		if (mremap((void *)start, 0, end - start,
+			   MREMAP_MAYMOVE | MREMAP_FIXED,
+			   pin->alias + (start - pin->start)) == MAP_FAILED)
+			drop_alias(pin);
+	}
+	if (pin->alias)
+		madvise(pin->alias, pin->size, MADV_DONTFORK);
+}
+
+static struct tnr_pin *new_pin(const struct tnr_range *range)
+{
+	struct tnr_pin *pin = tnr_zalloc(sizeof(*pin));
+	size_t size = range->count * sizeof(*pin->areas);
+
+	pin->start = range->start;
+	pin->size = range->end - range->start;
+	pin->areas = memcpy(tnr_zalloc(size), range->areas, size);
 	return pin;
 }
 
@@ -126,98 +122,152 @@ static void free_pin(struct tnr_pin *pin)
 		fcntl(lock_holder, F_OFD_SETLK, &pin->locks[i]);
 	}
 	free(pin->locks);
+	free(pin->areas);
 	free(pin);
 }
 
-static int take_area(struct tnr_pin *pin, const struct area *area,
-		     uint64_t start, uint64_t end,
+static int take_area(struct tnr_pin *pin, const struct tnr_area *area,
 		     const struct tnr_registration *registration)
 {
 	const char *shareable = registration->shareable;
-	bool shared = area->perms[3] == 's';
+	uint64_t start = tnr_max(area->start, pin->start);
+	uint64_t end = tnr_min(area->end, pin->start + pin->size);
 
-	if (area->start > start || area->perms[0] != 'r' ||
-	    (area->perms[1] != 'w' && !registration->read_only))
+	if (!(area->prot & PROT_READ) ||
+	    (!(area->prot & PROT_WRITE) && !registration->read_only))
 		return -EFAULT;
 
-	end = tnr_min(end, area->end);
 	/* Past the end of its file, a page would kill the session thread. */
 	if (area->inode &&
 	    tnr_syscall(SYS_madvise, end - TNR_PAGE_SIZE, TNR_PAGE_SIZE,
 			MADV_POPULATE_READ) == -EFAULT)
 		return -EFAULT;
 
-	extend_alias(pin, shared, start, end);
-	if (!shared ||
+	tnr_instant_prepare(area);
+	if (!area->shared ||
 	    (shareable && !strncmp(area->name, shareable, strlen(shareable))))
 		return 0;
 	return lock_pages(pin, area, start, end);
 }
 
-static int take_range(struct tnr_pin *pin, uint64_t start, uint64_t end,
-		      const struct tnr_registration *registration)
-{
-	struct tnr_lines maps;
-	struct area area;
-	const char *line;
-	int error = 0;
-
-	if (!tnr_lines_open(&maps, "/proc/thread-self/maps"))
-		return -ENOMEM;
-	while (!error && start < end && (line = tnr_lines_next(&maps))) {
-		if (!parse_area(line, &area) || area.end <= start)
-			continue;
-		error = take_area(pin, &area, start, end, registration);
-		start = area.end;
-	}
-	tnr_lines_close(&maps);
-	return error ?: start < end ? -EFAULT : 0;
-}
-
-int tnr_pin_create(uint64_t start, uint64_t end,
-		   struct tnr_registration *registration)
+/* What is overdue there becomes a part of the pin, until that is released. */
+static void hold(struct tnr_pages *pages, uint64_t start, uint64_t end,
+		 int prot)
 {
 	struct tnr_mapping model = {
-		.span = { start, end, TNR_MAPPING_PINNED,
-			  registration->read_only ? PROT_READ :
-						    PROT_READ | PROT_WRITE },
+		.span = { .end = start,
+			  .kind = TNR_MAPPING_PINNED,
+			  .prot = prot },
+		.pages = pages,
 	};
+
+	while ((model.span.start = model.span.end) < end) {
+		struct tnr_mapping *overdue = tnr_mapping_carve(
+			model.span.start, end, TNR_MAPPING_BORROWED);
+
+		model.loan = NULL;
+		model.span.end = overdue ? overdue->span.start : end;
+		if (overdue && overdue->span.start == model.span.start) {
+			model.loan = overdue->loan;
+			model.span.end = overdue->span.end;
+			tnr_mapping_remove(overdue);
+		}
+		model.first_page =
+			(model.span.start - pages->pin->start) / TNR_PAGE_SIZE;
+		tnr_mapping_add(&model);
+	}
+}
+
+int tnr_pin_create(const struct tnr_range *range,
+		   struct tnr_registration *registration)
+{
+	struct tnr_pages *pages;
 	struct tnr_pin *pin;
-	int error;
+	int error = 0;
 
 	if (!tnr_mapping_has_room(1))
 		return -ENOMEM;
 
-	pin = new_pin(start, end - start);
-	error = take_range(pin, start, end, registration);
+	pin = new_pin(range);
+	for (size_t i = 0; !error && i < range->count; i++)
+		error = take_area(pin, &range->areas[i], registration);
 	if (error) {
 		free_pin(pin);
 		return error;
 	}
 
-	model.pages = tnr_memory_wrap(pin->alias ?: (void *)start,
-				      pin->size / TNR_PAGE_SIZE, pin);
-	if (pin->alias) {
-		madvise(pin->alias, pin->size, MADV_DONTFORK);
-	} else {
-		tnr_mapping_add(&model);
+	make_alias(pin, range);
+	pages = tnr_memory_wrap(pin->alias ?: (void *)range->start,
+				pin->size / TNR_PAGE_SIZE, pin);
+	if (!pin->alias) {
+		hold(pages, range->start, range->end,
+		     registration->read_only ? PROT_READ :
+					       PROT_READ | PROT_WRITE);
 		in_place_count++;
 	}
 	registration->kind = TNR_REGISTRATION_PINNED;
-	registration->memory = &model.pages->memory;
+	registration->memory = &pages->memory;
 	return 0;
+}
+
+void tnr_pin_edges(struct tnr_pages *pages, const struct tnr_range *range)
+{
+	const int prot = PROT_READ | PROT_WRITE;
+
+	pages->pin = new_pin(range);
+	hold(pages, range->start, range->start + TNR_PAGE_SIZE, prot);
+	hold(pages, range->end - TNR_PAGE_SIZE, range->end, prot);
+	in_place_count++;
+}
+
+void tnr_pin_note_mprotect(struct tnr_pages *pages)
+{
+	pages->pin->reprotected = true;
+}
+
+uint64_t tnr_pin_locate(const struct tnr_pages *pages, uint64_t page,
+			struct tnr_area *area)
+{
+	const struct tnr_pin *pin = pages->pin;
+	const struct tnr_area *was = pin->areas;
+	uint64_t address = pin->start + page * TNR_PAGE_SIZE;
+
+	while (was->end <= address)
+		was++;
+	if (!pin->alias && !pin->reprotected) {
+		*area = *was;
+		return address;
+	}
+	/* No hook keeps the mapping of a page that has an alias. */
+	if (tnr_area_find(address, area) || area->inode != was->inode ||
+	    area->major != was->major || area->minor != was->minor ||
+	    (area->inode &&
+	     area->offset - area->start != was->offset - was->start))
+		return 0;
+	return address;
+}
+
+static void release_mapping(struct tnr_mapping *mapping)
+{
+	struct tnr_mapping overdue = *mapping;
+	bool abandoned = mapping->span.kind == TNR_MAPPING_ABANDONED;
+
+	if (abandoned)
+		munmap(tnr_mapping_base(mapping), tnr_mapping_size(mapping));
+	if (abandoned && mapping->loan)
+		tnr_loan_unmapped(mapping);
+	tnr_mapping_remove(mapping);
+	if (abandoned || !overdue.loan)
+		return;
+	overdue.span.kind = TNR_MAPPING_BORROWED;
+	overdue.pages = NULL;
+	tnr_mapping_add(&overdue);
 }
 
 void tnr_pin_release(struct tnr_pages *pages)
 {
-	struct tnr_mapping *mapping;
-
-	while ((mapping = LIST_FIRST(&pages->mappings))) {
-		if (mapping->span.kind == TNR_MAPPING_ABANDONED)
-			munmap(tnr_mapping_base(mapping),
-			       tnr_mapping_size(mapping));
-		tnr_mapping_remove(mapping);
-	}
+	while (!LIST_EMPTY(&pages->mappings))
+		release_mapping(LIST_FIRST(&pages->mappings));
 	if (!pages->pin->alias)
 		in_place_count--;
 	free_pin(pages->pin);

@@ -3,11 +3,19 @@
 #ifndef TNR_PRELOAD_PIN_H
 #define TNR_PRELOAD_PIN_H
 
+#include "forwarder/preload/memory/area.h"
 #include "forwarder/preload/memory/memory.h"
 
 void tnr_pin_init(void);
-int tnr_pin_create(uint64_t start, uint64_t end,
+int tnr_pin_create(const struct tnr_range *range,
 		   struct tnr_registration *registration);
+/* Pins the first and the last page of private memory, for @pages. */
+void tnr_pin_edges(struct tnr_pages *pages, const struct tnr_range *range);
+/* Returns where the application has a pinned page, or 0 if it no longer does. */
+uint64_t tnr_pin_locate(const struct tnr_pages *pages, uint64_t page,
+			struct tnr_area *area);
+/* The application has changed the protection of some of it. */
+void tnr_pin_note_mprotect(struct tnr_pages *pages);
 void tnr_pin_release(struct tnr_pages *pages);
 
 /* For any thread: whether a view is the application's very mapping. */

@@ -5,6 +5,7 @@
  * is only recorded: it gets each signal that is not about our memory.
  */
 #include "forwarder/preload/memory/guard.h"
+#include "forwarder/preload/memory/instant.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -14,6 +15,8 @@
 /* In the error code of an x86 page fault. */
 #define FAULT_WRITE 2
 #define FAULT_FETCH 16
+/* For our handler, and for the application's, which ours calls. */
+#define OTHER_STACK_SIZE (256UL << 10)
 
 struct fault {
 	struct tnr_request request;
@@ -33,6 +36,8 @@ static _Atomic pid_t installed_in;
  */
 static struct sigaction theirs[16];
 static atomic_uint current, last_slot;
+/* A thread's stack may be hidden, and cannot take the signal's frame then. */
+static atomic_int stack_flag;
 
 static int real_sigaction(int number, const struct sigaction *action,
 			  struct sigaction *old);
@@ -51,6 +56,12 @@ static int withdraw(const struct tnr_mapping *mapping)
 {
 	return tnr_syscall(SYS_mprotect, mapping->span.start,
 			   tnr_mapping_size(mapping), PROT_NONE);
+}
+
+static void detach(const struct tnr_mapping *mapping)
+{
+	tnr_syscall(SYS_mprotect, mapping->span.start,
+		    tnr_mapping_size(mapping), mapping->span.prot);
 }
 
 static void withdraw_everywhere(void)
@@ -96,7 +107,7 @@ static void set_their_action(const struct sigaction *action)
 {
 	struct sigaction ours = {
 		.sa_sigaction = handle,
-		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART |
+		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART | stack_flag |
 			    (action->sa_flags & SA_ONSTACK),
 	};
 	unsigned int slot = ++last_slot;
@@ -164,27 +175,43 @@ static bool resolve(uint64_t address, long code)
 	return true;
 }
 
-static void handle(int number tnr_unused, siginfo_t *info, void *context)
+/* Whether a page may have been hidden at the time of the fault. */
+static bool was_hidden(unsigned int sequence)
+{
+	static tnr_thread_local unsigned int last_sequence;
+
+	if (sequence == last_sequence)
+		return false;
+	last_sequence = sequence;
+	return true;
+}
+
+static __attribute__((noinline)) void take(siginfo_t *info, void *context,
+					   unsigned int sequence)
 {
 	const ucontext_t *state = context;
 
-	if (info->si_code != SEGV_ACCERR ||
-	    !resolve((uintptr_t)info->si_addr,
-		     state->uc_mcontext.gregs[REG_ERR]))
+	if (info->si_code == SEGV_ACCERR && !tnr_thread_is_ours &&
+	    resolve((uintptr_t)info->si_addr,
+		    state->uc_mcontext.gregs[REG_ERR]))
+		return;
+	if (info->si_code <= 0 || !was_hidden(sequence))
 		pass_on(info, context);
 }
 
-const struct tnr_guard *tnr_segv_create(void)
+/* The hidden page may be the one with this thread's own data and canary. */
+static __attribute__((no_stack_protector)) void
+handle(int number tnr_unused, siginfo_t *info, void *context)
 {
-	static const struct tnr_guard guard = {
-		.attach = withdraw,
-		.change = grant,
-		.grant = grant,
-		.reprotect = withdraw,
-		.wake = wake,
-	};
+	take(info, context, tnr_instant_await());
+}
+
+void tnr_segv_install(void)
+{
 	struct sigaction action;
 
+	if (installed_in == getpid())
+		return;
 	real_sigaction(SIGSEGV, NULL, &action);
 	if (action.sa_sigaction != handle)
 		set_their_action(&action);
@@ -197,7 +224,65 @@ const struct tnr_guard *tnr_segv_create(void)
 			sigdelset(&action.sa_mask, SIGSEGV);
 			real_sigaction(number, &action, NULL);
 		}
+}
+
+const struct tnr_guard *tnr_segv_create(void)
+{
+	static const struct tnr_guard guard = {
+		.attach = withdraw,
+		.detach = detach,
+		.freeze = withdraw,
+		.change = grant,
+		.grant = grant,
+		.reprotect = withdraw,
+		.wake = wake,
+	};
+
+	tnr_segv_install();
 	return &guard;
+}
+
+static pthread_key_t stack_key;
+
+static void drop_other_stack(void *start)
+{
+	const stack_t none = { .ss_flags = SS_DISABLE };
+	stack_t stack;
+
+	if (!sigaltstack(NULL, &stack) && stack.ss_sp == start)
+		sigaltstack(&none, NULL);
+	tnr_syscall(SYS_munmap, start, OTHER_STACK_SIZE);
+}
+
+static void use_other_stacks(void)
+{
+	struct sigaction action = their_action();
+
+	pthread_key_create(&stack_key, drop_other_stack);
+	stack_flag = SA_ONSTACK;
+	set_their_action(&action);
+}
+
+void tnr_segv_use_other_stack(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	stack_t stack;
+	long start;
+
+	if (installed_in != getpid())
+		return;
+	pthread_once(&once, use_other_stacks);
+	if (sigaltstack(NULL, &stack) || !(stack.ss_flags & SS_DISABLE))
+		return;
+	start = tnr_syscall(SYS_mmap, NULL, OTHER_STACK_SIZE,
+			    PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	if (start < 0)
+		return;
+	stack = (stack_t){ .ss_sp = (void *)start,
+			   .ss_size = OTHER_STACK_SIZE };
+	sigaltstack(&stack, NULL);
+	pthread_setspecific(stack_key, stack.ss_sp);
 }
 
 /* ---- Hooks. A fault with SIGSEGV blocked would kill the process. ---- */

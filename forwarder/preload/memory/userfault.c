@@ -5,6 +5,7 @@
  * write-protected. Mapping a page write-protected in one step takes Linux 6.4.
  */
 #include "forwarder/preload/memory/guard.h"
+#include "forwarder/preload/memory/io.h"
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -29,7 +30,7 @@
 /* Mapping a page allocates it. Past this many they wait for their faults. */
 #define MAX_EAGER_PAGES 16384
 
-static int userfaultfd;
+static int userfaultfd = -1;
 static struct tnr_loop *loop;
 static struct tnr_op faults_op;
 
@@ -156,11 +157,65 @@ static int attach(const struct tnr_mapping *mapping)
 	return reprotect(mapping) ?: register_range(range) ?: zap(range);
 }
 
+bool tnr_userfault_in_use(void)
+{
+	return userfaultfd >= 0;
+}
+
+void tnr_userfault_wake(uint64_t start, uint64_t size)
+{
+	struct uffdio_range range = { start, size };
+
+	if (tnr_userfault_in_use())
+		control(UFFDIO_WAKE, &range);
+}
+
+void tnr_userfault_release(uint64_t start, uint64_t size)
+{
+	struct uffdio_range range = { start, size };
+
+	control(UFFDIO_UNREGISTER, &range);
+	tnr_userfault_wake(start, size);
+}
+
+int tnr_userfault_trap(uint64_t start, uint64_t size, enum tnr_trap trap)
+{
+	static const uint64_t modes[] = {
+		[TNR_TRAP_WRITES] = UFFDIO_REGISTER_MODE_WP,
+		[TNR_TRAP_EMPTY] = UFFDIO_REGISTER_MODE_MISSING,
+		[TNR_TRAP_EMPTY_FILE] = UFFDIO_REGISTER_MODE_MISSING |
+					UFFDIO_REGISTER_MODE_MINOR,
+	};
+	struct uffdio_register request = { .range = { start, size },
+					   .mode = modes[trap] };
+	struct uffdio_writeprotect protection = { request.range,
+						  UFFDIO_WRITEPROTECT_MODE_WP };
+	int error = tnr_userfault_in_use() ?
+			    control(UFFDIO_REGISTER, &request) :
+			    -ENOSYS;
+
+	if (error || trap != TNR_TRAP_WRITES)
+		return error;
+	error = control(UFFDIO_WRITEPROTECT, &protection);
+	if (error)
+		tnr_userfault_release(start, size);
+	return error;
+}
+
+static void detach(const struct tnr_mapping *mapping)
+{
+	tnr_userfault_release(mapping->span.start, tnr_mapping_size(mapping));
+}
+
+static int freeze(const struct tnr_mapping *mapping)
+{
+	return tnr_userfault_trap(mapping->span.start,
+				  tnr_mapping_size(mapping), TNR_TRAP_EMPTY);
+}
+
 static void wake(uint64_t address, struct tnr_request *request tnr_unused)
 {
-	struct uffdio_range range = { address, TNR_PAGE_SIZE };
-
-	control(UFFDIO_WAKE, &range);
+	tnr_userfault_wake(address, TNR_PAGE_SIZE);
 }
 
 static void faults_ready(struct tnr_op *op, int events tnr_unused)
@@ -169,11 +224,14 @@ static void faults_ready(struct tnr_op *op, int events tnr_unused)
 	ssize_t size = read(userfaultfd, faults, sizeof(faults));
 
 	tnr_loop_poll(loop, op, userfaultfd, POLLIN);
-	for (ssize_t i = 0; i < size / (ssize_t)sizeof(faults[0]); i++)
-		tnr_memory_fault(faults[i].arg.pagefault.address,
-				 faults[i].arg.pagefault.flags &
-					 UFFD_PAGEFAULT_FLAG_WRITE,
-				 NULL);
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(faults[0]); i++) {
+		bool write = faults[i].arg.pagefault.flags &
+			     UFFD_PAGEFAULT_FLAG_WRITE;
+
+		if (write && tnr_memory_serves_kernel())
+			tnr_io_note_fault(faults[i].arg.pagefault.feat.ptid);
+		tnr_memory_fault(faults[i].arg.pagefault.address, write, NULL);
+	}
 }
 
 static int open_userfaultfd(bool serve_kernel)
@@ -199,7 +257,8 @@ static bool works(void)
 {
 	struct uffdio_api api = {
 		.api = UFFD_API,
-		.features = UFFD_FEATURE_MISSING_SHMEM |
+		.features = UFFD_FEATURE_THREAD_ID |
+			    UFFD_FEATURE_MISSING_SHMEM |
 			    UFFD_FEATURE_MINOR_SHMEM |
 			    UFFD_FEATURE_WP_HUGETLBFS_SHMEM,
 	};
@@ -221,6 +280,8 @@ const struct tnr_guard *tnr_userfault_create(struct tnr_loop *session_loop,
 {
 	static struct tnr_guard guard = {
 		.attach = attach,
+		.detach = detach,
+		.freeze = freeze,
 		.change = change,
 		.grant = grant,
 		.reprotect = reprotect,
@@ -232,6 +293,7 @@ const struct tnr_guard *tnr_userfault_create(struct tnr_loop *session_loop,
 		return NULL;
 	if (!works()) {
 		close(userfaultfd);
+		userfaultfd = -1;
 		return NULL;
 	}
 

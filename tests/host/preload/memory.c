@@ -1,18 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Memory of the preload port, under whichever guard TNR_FAULTS selects. */
-#include "tests/host/preload/orders.h"
+#include "tests/host/preload/pages.h"
 
-#include <linux/aio_abi.h>
-#include <pthread.h>
-#include <setjmp.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
-
-#define WORDS_PER_PAGE (PAGE / sizeof(uint64_t))
 
 enum {
 	BEFORE,
@@ -22,113 +14,6 @@ enum {
 	BY_MUNMAP,
 	BY_MAP_FIXED
 };
-
-struct region {
-	uint64_t memory;
-	uint64_t pages;
-	uint8_t *bytes;
-};
-
-static int ctl = -1;
-static sigjmp_buf escape;
-
-static void start(void)
-{
-	if (ctl < 0)
-		ctl = open_ctl();
-}
-
-static uint8_t *map(void *address, uint64_t pages, int prot, int flags, int fd)
-{
-	void *bytes = mmap(address, pages * PAGE, prot,
-			   flags | (address ? MAP_FIXED : 0), fd, 0);
-
-	CHECK(bytes != MAP_FAILED);
-	return bytes;
-}
-
-static uint8_t *map_anonymous(void *address, uint64_t pages, int flags)
-{
-	start();
-	return map(address, pages, READ_WRITE, flags | MAP_ANONYMOUS, -1);
-}
-
-static struct region create(uint64_t pages)
-{
-	struct region region = { .pages = pages };
-	int fd;
-
-	start();
-	fd = open_ctl();
-	region.memory = TELL(fd, CREATE, .count = pages, .value = true).memory;
-	region.bytes = map(NULL, pages, READ_WRITE, MAP_SHARED, fd);
-	close(fd);
-	return region;
-}
-
-static struct order register_pages(const void *bytes, uint64_t pages)
-{
-	return TELL(ctl, REGISTER, .address = (uintptr_t)bytes,
-		    .count = pages * PAGE);
-}
-
-static int try_register(const void *bytes, uint64_t pages)
-{
-	return TRY(ctl, REGISTER, .address = (uintptr_t)bytes,
-		   .count = pages * PAGE);
-}
-
-static bool protect(const struct region *region, enum tnr_access access)
-{
-	return TELL(ctl, PROTECT, region->memory, 0, region->pages,
-		    .value = access)
-		.value;
-}
-
-static uint64_t peek(uint64_t memory, uint64_t page)
-{
-	return TELL(ctl, PEEK, memory, page).value;
-}
-
-static void poke(uint64_t memory, uint64_t page, uint64_t value)
-{
-	TELL(ctl, POKE, memory, page, .value = value);
-}
-
-static volatile uint64_t *word(uint8_t *bytes, uint64_t page)
-{
-	return (uint64_t *)bytes + page * WORDS_PER_PAGE;
-}
-
-static uint64_t new_faults(void)
-{
-	static uint64_t seen;
-	uint64_t before = seen;
-
-	seen = counter(ctl, FAULTS);
-	return seen - before;
-}
-
-static void jump_out(int number)
-{
-	siglongjmp(escape, number);
-}
-
-/* Returns the signal that the access gives, or 0. */
-static int touch(volatile uint64_t *target, bool write)
-{
-	sighandler_t on_bus = signal(SIGBUS, jump_out);
-	sighandler_t on_segv = signal(SIGSEGV, jump_out);
-	int number = sigsetjmp(escape, true);
-
-	if (!number && write)
-		*target = 1;
-	else if (!number)
-		(void)*target;
-	signal(SIGBUS, on_bus);
-	signal(SIGSEGV, on_segv);
-	return number;
-}
 
 static void enforces_access(int variant tnr_unused)
 {
@@ -355,23 +240,6 @@ static void serves_system_calls(int variant tnr_unused)
 	CHECK_FAILS(read(ends[1], to.bytes, 8), EFAULT);
 }
 
-static void tells_of_asynchronous_reads(int variant tnr_unused)
-{
-	struct region region = create(2);
-	struct iocb block = { .aio_lio_opcode = IOCB_CMD_PREAD,
-			      .aio_fildes = open("/dev/zero", O_RDONLY),
-			      .aio_buf = (uintptr_t)region.bytes + PAGE,
-			      .aio_nbytes = PAGE };
-	aio_context_t context = 0;
-
-	CHECK(!protect(&region, TNR_ACCESS_WRITE));
-	syscall(SYS_io_setup, 1, &context);
-	syscall(SYS_io_submit, context, 1, (struct iocb *[]){ &block });
-	CHECK(protect(&region, TNR_ACCESS_READ));
-	region.pages = 1;
-	CHECK(!protect(&region, TNR_ACCESS_NONE));
-}
-
 /* The read blocks while it has the buffer, as DMA from a slow disk would. */
 static void *read_directly(void *bytes)
 {
@@ -489,7 +357,7 @@ static void remaps_only_whole_mappings(int variant tnr_unused)
 	CHECK_EQUAL(register_pages(map_anonymous(NULL, 4, MAP_SHARED), 3).value,
 		    TNR_REGISTRATION_PINNED);
 	CHECK_EQUAL(
-		register_pages(map_anonymous(NULL, 4, MAP_PRIVATE), 4).value,
+		register_pages(map_anonymous(NULL, 4, MAP_PRIVATE), 2).value,
 		TNR_REGISTRATION_PINNED);
 	bytes = map_anonymous(NULL, 4, MAP_SHARED);
 	if (!fork())
@@ -525,7 +393,7 @@ static void keeps_a_shared_pin(int variant tnr_unused)
 static void keeps_a_private_pin(int variant tnr_unused)
 {
 	uint8_t *bytes = map_anonymous(NULL, 4, MAP_PRIVATE);
-	uint64_t memory = register_pages(bytes, 3).memory;
+	uint64_t memory = register_pages(bytes, 2).memory;
 
 	CHECK(!mprotect(bytes, 4 * PAGE, PROT_NONE));
 	poke(memory, 1, 11);
@@ -585,6 +453,22 @@ static void pins_a_file_once(int shareable)
 	register_pages(alias + PAGE, 1);
 }
 
+static void *check_thread(void *argument tnr_unused)
+{
+	CHECK_EQUAL(counter(ctl, LAST_THREAD), gettid());
+	return NULL;
+}
+
+static void names_the_thread(int variant tnr_unused)
+{
+	pthread_t thread;
+
+	start();
+	check_thread(NULL);
+	CHECK(!pthread_create(&thread, NULL, check_thread, NULL));
+	pthread_join(thread, NULL);
+}
+
 static void stores_loss_writes(int variant tnr_unused)
 {
 	struct region survivor = create(2), other = create(1);
@@ -614,7 +498,6 @@ const struct test_case test_cases[] = {
 	{ "scattered access works", takes_scattered_access, 0 },
 	{ "a child gets a signal", hides_from_a_child, 0 },
 	{ "system calls use our memory", serves_system_calls, 0 },
-	{ "asynchronous reads are reported", tells_of_asynchronous_reads, 0 },
 	{ "a direct read is not lost", bounces_direct_reads, 0 },
 	{ "an earlier SIGSEGV handler works", shares_sigsegv, BEFORE },
 	{ "a later SIGSEGV handler works", shares_sigsegv, AFTER },
@@ -625,6 +508,7 @@ const struct test_case test_cases[] = {
 	{ "a pin outlives its heap block", keeps_a_pin_that_is_freed, 0 },
 	{ "a shared file is pinned once", pins_a_file_once, false },
 	{ "a shareable one many times", pins_a_file_once, true },
+	{ "a call names its thread", names_the_thread, 0 },
 	{ "loss writes are stored", stores_loss_writes, 0 },
 	{ 0 },
 };

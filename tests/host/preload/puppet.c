@@ -91,6 +91,38 @@ static void answer(struct tnr_session *session, struct tnr_call *call,
 	free(order);
 }
 
+static uint8_t *page_of(const struct tnr_memory *memory, uint64_t page)
+{
+	if (memory->edges[0] && (!page || page == memory->pages - 1))
+		return memory->edges[page != 0];
+	return memory->view + page * TNR_PAGE_SIZE;
+}
+
+/* As the core does, this has all in the heap. */
+static void transfer(struct tnr_session *session, struct order *order)
+{
+	struct tnr_transfer *transfers = tnr_zalloc(2 * sizeof(*transfers));
+	uint64_t *masks = tnr_zalloc(64 * sizeof(*masks));
+	uint8_t *copies = tnr_zalloc(2 * TNR_PAGE_SIZE);
+
+	for (size_t i = 0; i < 64; i++)
+		masks[i] = 0xff00ff00ff00ff00;
+	for (size_t at = 0; at < 2 * TNR_PAGE_SIZE; at += 8)
+		tnr_put64(copies, at, order->value);
+	for (size_t i = 0; i < 2; i++)
+		transfers[i] = (struct tnr_transfer){
+			(void *)order->memory, i ? order->count : order->first,
+			copies + i * TNR_PAGE_SIZE,
+			order->verb == STORE ? masks : NULL
+		};
+	PORT(session, transfer, transfers, 2);
+	order->first = tnr_get64(copies, 8);
+	order->count = tnr_get64(copies, TNR_PAGE_SIZE + 8);
+	free(copies);
+	free(masks);
+	free(transfers);
+}
+
 static int obey(struct tnr_session *session, uint64_t file, struct order *order)
 {
 	struct tnr_memory *memory = (void *)order->memory;
@@ -104,6 +136,16 @@ static int obey(struct tnr_session *session, uint64_t file, struct order *order)
 		return memory ? PORT(session, arm, file, memory, 0,
 				     order->count, order->value) :
 				-ENOMEM;
+	case STORE:
+	case COPY_OUT:
+		transfer(session, order);
+		break;
+	case GIVE_BACK:
+		PORT(session, give_back, memory);
+		/* The core looks at its dirty pages once more. */
+		order->value = tnr_get64(memory->view, TNR_PAGE_SIZE);
+		PORT(session, memory_destroy, memory);
+		break;
 	case DESTROY:
 		PORT(session, memory_destroy, memory);
 		break;
@@ -112,10 +154,10 @@ static int obey(struct tnr_session *session, uint64_t file, struct order *order)
 				    order->count, order->value);
 		break;
 	case PEEK:
-		order->value = tnr_get64(memory->view, offset);
+		order->value = tnr_get64(page_of(memory, order->first), 0);
 		break;
 	case POKE:
-		tnr_put64(memory->view, offset, order->value);
+		tnr_put64(page_of(memory, order->first), 0, order->value);
 		break;
 	case ON_LOSS:
 		PORT(session, on_loss, memory, offset, loss_write);
@@ -140,6 +182,7 @@ void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 		PORT(session, finish, call, -EFAULT, NULL, 0);
 		return;
 	}
+	session->counters[LAST_THREAD] = call->thread;
 	order = call->owner = tnr_zalloc(sizeof(*order));
 	memcpy(order, call->head, sizeof(*order));
 

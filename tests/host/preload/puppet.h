@@ -24,6 +24,15 @@ enum verb {
 	/* Registers @count bytes at @address; sets @memory, @first, @value. */
 	REGISTER,
 	DESTROY,
+	/* And destroys it. */
+	GIVE_BACK,
+	/*
+	 * At one instant, stores @value to each odd word of the pages @first and
+	 * @count.
+	 */
+	STORE,
+	/* At one instant, copies those; sets @first and @count to their word 1. */
+	COPY_OUT,
 	/* Sets the access @value, and then @value to what protect() returned. */
 	PROTECT,
 	/* The first word of page @first, through the view. */
@@ -45,6 +54,7 @@ enum counter {
 	RELEASES,
 	UNMAPS,
 	LAST_MAPPED,
+	LAST_THREAD,
 	COUNTERS
 };
 

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The kernel tells no process whether a page of shared memory is pinned. So this
+ * goes by the ways in which a pin comes about, and where in doubt says yes.
+ *
+ *   read() with O_DIRECT	gets a bounce buffer, and pins nothing of ours
+ *   io_submit(), aio_read()	are flights, with their exact addresses
+ *   an io_uring's buffers	are listed, with their exact addresses
+ *   an io_uring's requests	may be anywhere, while a ring is not idle and
+ *				a file with O_DIRECT is open
+ *   RDMA, and other lasting	may be anywhere, while VmPin is not 0
+ */
+#include "forwarder/preload/memory/io.h"
+#include "forwarder/preload/hook.h"
+#include "forwarder/preload/lines.h"
+#include "forwarder/preload/memory/census.h"
+#include "forwarder/preload/memory/flight.h"
+#include "lib/base/tuning.h"
+
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+static struct io {
+	/* Otherwise there are only flights, and a look costs nothing. */
+	bool possible;
+	/* fdinfo does not show that a ring's first buffer is being pinned. */
+	bool hides_registering;
+
+	struct tnr_census *census;
+	unsigned int serial;
+	/* Pins whose addresses are unknown: lasting ones, and those of reads. */
+	bool lasting, reading;
+	/* Until then, a read may be left of a direct file that has been closed. */
+	uint64_t direct_until;
+	/* The thread last found in io_uring_register(), and until when it counts. */
+	uint32_t registrar;
+	uint64_t registering_until;
+} io;
+
+static bool kernel_is_before(long major, long minor)
+{
+	struct utsname system;
+	char *dot;
+	long found;
+
+	uname(&system);
+	found = strtol(system.release, &dot, 10);
+	return found < major ||
+	       (found == major && strtol(dot + 1, NULL, 10) < minor);
+}
+
+void tnr_io_init(void)
+{
+	io = (struct io){
+		.possible = tnr_ring_init() || !access("/dev/infiniband", F_OK),
+		.hides_registering = kernel_is_before(6, 15),
+	};
+	tnr_census_init();
+}
+
+/* The number after @start, on the first line of @path that has it; or -1. */
+static long read_number(const char *path, const char *start)
+{
+	struct tnr_lines lines;
+	const char *line;
+	long number = -1;
+
+	if (!tnr_lines_open(&lines, path))
+		return -1;
+	while (number < 0 && (line = tnr_lines_next(&lines)))
+		if (!strncmp(line, start, strlen(start)))
+			number = strtol(line + strlen(start), NULL, 10);
+	tnr_lines_close(&lines);
+	return number;
+}
+
+static bool is_registering(uint32_t tid)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/self/task/%u/syscall", tid);
+	if (read_number(path, "") != SYS_io_uring_register)
+		return false;
+	io.registrar = tid;
+	io.registering_until = tnr_now() + TNR_REGISTERING_TIME;
+	return true;
+}
+
+void tnr_io_note_fault(uint32_t tid)
+{
+	if (io.possible && io.hides_registering && tnr_census_get()->ring_count)
+		is_registering(tid);
+}
+
+static bool read_rings(void)
+{
+	bool all_open = true;
+
+	for (size_t i = 0; i < io.census->ring_count; i++) {
+		struct tnr_ring *ring = &io.census->rings[i];
+
+		if (!tnr_ring_read(ring, io.census->task)) {
+			ring->locked = true;
+			all_open = false;
+		}
+	}
+	return all_open;
+}
+
+/* VmPin counts whole huge pages, so beside a ring's buffers it says nothing. */
+static bool has_lasting_pins(bool had)
+{
+	const struct tnr_census *census = io.census;
+	bool listed = false;
+
+	for (size_t i = 0; i < census->ring_count; i++) {
+		if (census->rings[i].locked)
+			return true;
+		listed |= census->rings[i].buffers.size;
+	}
+	if (io.registrar && !is_registering(io.registrar) &&
+	    tnr_now() > io.registering_until)
+		io.registrar = 0;
+	if (io.registrar || census->failed)
+		return true;
+	if (!census->verbs && (listed || (!had && io.serial == census->serial)))
+		return false;
+	return read_number("/proc/thread-self/status", "VmPin:") > 0;
+}
+
+static bool may_be_reading(void)
+{
+	bool running = false, direct = false;
+
+	for (size_t i = 0; i < io.census->ring_count; i++) {
+		struct tnr_ring *ring = &io.census->rings[i];
+
+		if (tnr_ring_is_idle(ring))
+			continue;
+		running = true;
+		direct |= ring->has_files;
+	}
+	if (!running)
+		io.direct_until = 0;
+	else if (direct || tnr_census_has_direct_file())
+		io.direct_until = tnr_now() + TNR_DISK_TIMEOUT;
+	return io.direct_until && tnr_now() < io.direct_until;
+}
+
+void tnr_io_look(void)
+{
+	if (!io.possible)
+		return;
+	io.census = tnr_census_get();
+	if (!read_rings()) {
+		tnr_census_take();
+		read_rings();
+	}
+	io.lasting = has_lasting_pins(io.lasting);
+	io.reading = may_be_reading();
+	io.serial = io.census->serial;
+}
+
+bool tnr_io_holds(uint64_t start, uint64_t end, bool writable)
+{
+	if (io.lasting ||
+	    (writable && (io.reading ||
+			  tnr_flight_overlaps(start, end, TNR_FLIGHT_PINNING))))
+		return true;
+	for (size_t i = 0; io.census && i < io.census->ring_count; i++)
+		if (tnr_ring_has_buffer(&io.census->rings[i], start, end))
+			return true;
+	return false;
+}
