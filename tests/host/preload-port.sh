@@ -13,6 +13,8 @@ cases() {
 failed=0
 cases files
 for faults in default user signal; do
-	cases memory "$faults"
+	for program in memory loan instant io; do
+		cases "$program" "$faults"
+	done
 done
 exit "$failed"

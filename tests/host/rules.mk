@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # The preload port with a puppet for its core, and the programs that test it.
-PUPPET_TESTS := $(BUILD)/tests/preload-files $(BUILD)/tests/preload-memory
+PUPPET_TESTS := $(addprefix $(BUILD)/tests/preload-,files memory loan instant io)
 
 .PHONY: test-programs
 test-programs: $(BUILD)/tests/libtnr-puppet.so $(PUPPET_TESTS)
@@ -13,7 +13,7 @@ $(BUILD)/tests/libtnr-puppet.so: $(call all_objects,forwarder/preload) \
 $(PUPPET_TESTS): $(BUILD)/tests/preload-%: $(BUILD)/obj/tests/host/preload/%.o \
 		$(BUILD)/obj/tests/client/case.o $(BUILD)/obj/tests/client/peer.o
 	@mkdir -p $(@D)
-	$(LINK) -ldl
+	$(LINK) -ldl -luring
 
 test-programs: $(BUILD)/tests/sandbox-probes
 $(BUILD)/tests/sandbox-probes: $(BUILD)/obj/tests/host/sandbox/probes.o \
