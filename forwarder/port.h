@@ -206,7 +206,7 @@ struct tnr_port_ops {
 	/*
 	 * Makes BORROWED memory the application's own again, with the content
 	 * that the view has, or that the application stores meanwhile. Threads
-	 * that wait for it go on. memory_destroy() follows at once.
+	 * that wait for it go on. The view stays readable until memory_destroy().
 	 */
 	void (*give_back)(struct tnr_port *port, struct tnr_memory *memory);
 	/*

@@ -8,6 +8,10 @@ test: deps
 	@$(SUBMAKE) all test-programs
 	@BUILD=$(BUILD) tests/run $(TESTS)
 
+.PHONY: test-without-hints
+test-without-hints:
+	@TNR_HINTS=0 $(SUBMAKE) test
+
 # Far slower than Debian's kernels, so all time limits are longer.
 .PHONY: test-debug-kernel
 test-debug-kernel:

@@ -17,6 +17,8 @@ struct channel {
 	/* It may have commands left. @fence may tell, or have region 0. */
 	bool busy;
 	struct tnr_wire_word fence;
+	/* It has launched a grid at some time. */
+	bool launches;
 	/* By us; by the application. */
 	bool paused, disabled;
 };
@@ -164,13 +166,14 @@ static void add_grids(struct tnr_worker *worker, struct channel *channel)
 {
 	struct tnr_reader all = { channel->grid_ends.data,
 				  channel->grid_ends.size };
+	const bool untracked = channel->submit.flags & TNR_SUBMIT_UNTRACKED;
 	const struct tnr_wire_word *end;
 
 	while ((end = tnr_reader_get(&all, struct tnr_wire_word)))
 		tnr_grids_add(worker, end);
+	worker->channels.grids.untracked |= untracked;
+	channel->launches |= untracked || channel->grid_ends.size;
 	tnr_buffer_reset(&channel->grid_ends);
-	if (channel->submit.flags & TNR_SUBMIT_UNTRACKED)
-		worker->channels.grids.untracked = true;
 }
 
 static void ring(struct tnr_worker *worker, struct channel *channel)
@@ -276,7 +279,20 @@ static void switch_group(struct tnr_worker *worker, struct group *group)
 	list->count = 0;
 }
 
-/* All of them, since work on one channel can start work on another. */
+/* The channels of one group share their engine's state, and so its grids. */
+static bool may_have_work(struct tnr_worker *worker, const struct channel *one)
+{
+	const struct tnr_object *group = one->object->parent;
+	struct channel *channel;
+
+	for_each_channel(channel, worker)
+		if (channel->object->parent == group &&
+		    (channel->launches || is_busy(worker, channel)))
+			return true;
+	return false;
+}
+
+/* All that have work, since one that waits may be released at any time. */
 static void switch_all(struct tnr_worker *worker, bool paused)
 {
 	struct group group = { .list.disable = paused };
@@ -285,7 +301,9 @@ static void switch_all(struct tnr_worker *worker, bool paused)
 
 	for_each_channel(channel, worker) {
 		if (channel->paused == paused ||
-		    tnr_objects_are_freeing(&worker->objects, channel->object))
+		    tnr_objects_are_freeing(&worker->objects,
+					    channel->object) ||
+		    (paused && !may_have_work(worker, channel)))
 			continue;
 		channel->paused = paused;
 		worker->channels.paused += paused ? 1 : -1;
@@ -315,11 +333,11 @@ static bool pause_met_nothing(struct tnr_worker *worker)
 		return false;
 	for_each_channel(channel, worker) {
 		state = 0;
-		if (!channel->paused ||
-		    control(worker, channel->object,
-			    NVB06F_CTRL_CMD_GET_CHANNEL_HW_STATE, &state,
-			    sizeof(state)) ||
-		    state)
+		if (channel->paused &&
+		    (control(worker, channel->object,
+			     NVB06F_CTRL_CMD_GET_CHANNEL_HW_STATE, &state,
+			     sizeof(state)) ||
+		     state))
 			return false;
 	}
 	return true;

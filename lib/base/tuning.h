@@ -146,10 +146,12 @@
 /*
  * A batch waits for the GPU to fall idle, or for others to share a pause with:
  * until about when the next would have come, and no longer than launches bear.
+ * Bulk data waits longer, since the GPU would stand still while it lands.
  */
 #define TNR_HOLD_QUIET_TIME (100 * TNR_US)
-#define TNR_HOLD_PAGE_TIME (4 * TNR_US)
+#define TNR_HOLD_PAGE_TIME (8 * TNR_US)
 #define TNR_LONGEST_HOLD (4 * TNR_MS)
+#define TNR_LONGEST_BULK_HOLD (40 * TNR_MS)
 /* While pauses repeat, how seldom the driver is asked if they met any work. */
 #define TNR_PAUSES_PER_QUERY 16
 /* The CPU's turn with managed memory, if the GPU is waiting: a few pauses. */

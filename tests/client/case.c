@@ -80,6 +80,11 @@ unsigned int port_rounds(unsigned int usual)
 	return case_rounds(tnr_max(port_size(usual), 2));
 }
 
+bool case_has_hints(void)
+{
+	return strcmp(getenv("TNR_HINTS") ?: "", "0");
+}
+
 void case_sleep(unsigned int milliseconds)
 {
 	usleep(milliseconds * 1000);

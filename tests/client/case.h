@@ -54,6 +54,8 @@ unsigned int case_rounds(unsigned int usual);
 /* For cases that run through both ports: less where TNR_PORT is "module". */
 size_t port_size(size_t usual);
 unsigned int port_rounds(unsigned int usual);
+/* False if the core is told to recognise none of libcuda's habits. */
+bool case_has_hints(void);
 void case_sleep(unsigned int milliseconds);
 /* Keeps the CPU for a random time, up to this. */
 void case_dawdle(unsigned int microseconds);

@@ -77,6 +77,12 @@ static int arm(struct tnr_port *port tnr_unused, uint64_t file tnr_unused,
 	return 0;
 }
 
+static bool is_in_place(const struct memory *memory, uint64_t page)
+{
+	return memory->pinned || (memory->borrowed &&
+				  (!page || page == memory->memory.pages - 1));
+}
+
 static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 		    uint64_t first, uint64_t count, enum tnr_access access)
 {
@@ -93,12 +99,6 @@ static void on_loss(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 {
 	REQUIRE(tnr_fits(offset, TNR_LOSS_WRITE_SIZE,
 			 memory->pages * TNR_PAGE_SIZE));
-}
-
-static bool is_in_place(const struct memory *memory, uint64_t page)
-{
-	return memory->pinned || (memory->borrowed &&
-				  (!page || page == memory->memory.pages - 1));
 }
 
 static void transfer(struct tnr_port *port tnr_unused,

@@ -188,7 +188,8 @@ static void write_life(uint32_t region)
 	SEED(TNR_FRAME_WRITE, RINGS, 8, 16, 0, 1, 2);
 	SEED(TNR_FRAME_REWRITE, RINGS, 136, 16, 0, 5, 1, 2, 2, 3);
 	SEED(TNR_FRAME_SUBMIT, RINGS, 1, NV_USERD_GP_PUT, 0, FLAGS, 1,
-	     NV_USERMODE_ERRORS, 0, CLIENT, CHANNEL, USERMODE, 0);
+	     NV_USERMODE_ERRORS, 0, CLIENT, CHANNEL, USERMODE,
+	     TNR_SUBMIT_UNTRACKED, FLAGS, 6, 16, 0);
 	/* The channel is at work, so these are held. */
 	for (uint32_t type = 0; type < 3; type++) {
 		SEED(type == 1 ? TNR_FRAME_FLAGLESS_PATCH : TNR_FRAME_PATCH,

@@ -232,6 +232,16 @@ static void backwards_and_strided(void)
 		EXPECT(to[i] == pattern(1, i), "word %zu is %#x", i, to[i]);
 }
 
+/* No update of pinned memory is atomic for both processors, so none is offered. */
+static void no_host_atomics(void)
+{
+	int offered;
+
+	CUDA(cudaDeviceGetAttribute(&offered,
+				    cudaDevAttrHostNativeAtomicSupported, 0));
+	EXPECT(!offered, "the device offers atomics on pinned memory");
+}
+
 static void *volatile fault_address;
 
 static void recover(int, siginfo_t *info, void *)
@@ -264,4 +274,5 @@ static void own_fault_handler(void)
 MAIN(CASE(allocation_flags), CASE(registered_heap), CASE(registered_file),
      CASE(pinned_address_reuse), CASE(registered_address_reuse),
      CASE(callback_reads_download), CASE(alternate_bytes),
-     CASE(backwards_and_strided), CASE(own_fault_handler))
+     CASE(backwards_and_strided), CASE(no_host_atomics),
+     CASE(own_fault_handler))

@@ -79,12 +79,8 @@ __global__ void add_slowly(uint32_t *sum, uint32_t *started)
 	}
 }
 
-static void system_atomics(void)
+static void add_beside_kernel(uint32_t *sum, uint32_t *started)
 {
-	uint32_t *sum = managed_words(1), *started = pinned_words(1);
-
-	*sum = *started = 0;
-	LAUNCH_ONE(add_slowly, 0, sum, started);
 	AWAIT(started, 1);
 	for (int i = 0; i < ADDS; i++) {
 		__sync_fetch_and_add(sum, 1);
@@ -92,6 +88,35 @@ static void system_atomics(void)
 	}
 	CUDA(cudaDeviceSynchronize());
 	EXPECT(*sum == 2 * ADDS, "the sum is %u", *sum);
+}
+
+static void system_atomics(void)
+{
+	uint32_t *sum = managed_words(1), *started = pinned_words(1);
+
+	*sum = *started = 0;
+	LAUNCH_ONE(add_slowly, 0, sum, started);
+	add_beside_kernel(sum, started);
+}
+
+/* From its second launch on, a graph's commands no longer show its kernels. */
+static void system_atomics_in_graph(void)
+{
+	uint32_t *sum = managed_words(1), *started = pinned_words(1);
+	cudaStream_t stream = new_stream();
+	cudaGraphExec_t ready;
+	cudaGraph_t graph;
+
+	CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+	LAUNCH_ONE(linger, stream, 1000);
+	LAUNCH_ONE(add_slowly, stream, sum, started);
+	CUDA(cudaStreamEndCapture(stream, &graph));
+	CUDA(cudaGraphInstantiate(&ready, graph, 0));
+	for (int launch = 0; launch < 2; launch++) {
+		*sum = *started = 0;
+		CUDA(cudaGraphLaunch(ready, stream));
+		add_beside_kernel(sum, started);
+	}
 }
 
 /* Starts the case again with address randomisation off. */
@@ -165,4 +190,5 @@ static void worker_addresses(void)
 }
 
 MAIN(CASE(ping_pong), CASE(advise), CASE(prefetch), CASE(access_while_running),
-     CASE(system_atomics), CASE(identical_addresses), CASE(worker_addresses))
+     CASE(system_atomics), CASE(system_atomics_in_graph),
+     CASE(identical_addresses), CASE(worker_addresses))

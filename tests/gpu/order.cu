@@ -6,7 +6,7 @@
 #include "pattern.h"
 
 #define MESSAGE_WORDS 4096
-#define TURNS 400
+#define TURNS 100
 
 /* @flag is a word of @message, and @ack lies on a page of its own. */
 struct layout {

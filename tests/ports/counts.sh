@@ -88,7 +88,9 @@ in_some_try() {
 # The test client makes 64 calls. Prefetched queries answer 9, and preopened
 # files up to 7.
 start_up() {
-	all_steps stream 1 && within calls 1 50 && within round_trips 1 60
+	local calls=$((TNR_HINTS ? 50 : 64))
+
+	all_steps stream 1 && within calls 1 "$calls" && within round_trips 1 $((calls + 10))
 }
 
 # Its launch is 124 bytes of commands and ring. The session is never idle for
@@ -127,15 +129,17 @@ shared_cpu() (
 # Through the module, every netlink message belongs to a call or a fault. Each
 # rest of the session may cost a fault at the doorbell; nothing else may.
 steady() {
-	local rests fetches
+	local rests fetches hides=$FEW bytes=230
 
+	# Commands go as a patch, and the counters are the application's memory.
+	((TNR_HINTS)) || hides=$((2 * LAUNCHES + FEW)) bytes=400
 	more_steps "$1" 20 "$LAUNCHES" || return
 	rests=$((counts[rests] > 0 ? counts[rests] : 0))
 	fetches=$((counts[fetch_waits] > 0 ? counts[fetch_waits] : 0))
 	at_most calls 0 && at_most round_trips "$FEW" &&
-		at_most hides "$FEW" && at_most other_page_faults "$FEW" &&
-		at_most faults $((FEW + rests)) &&
-		within bytes_sent $((100 * LAUNCHES)) $((230 * LAUNCHES)) &&
+		at_most hides "$hides" && at_most other_page_faults "$hides" &&
+		at_most faults $((hides + rests)) &&
+		within bytes_sent $((100 * LAUNCHES)) $((bytes * LAUNCHES)) &&
 		at_most bytes_received $(($2 * LAUNCHES + fetches * PAGE))
 }
 

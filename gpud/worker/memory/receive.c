@@ -107,11 +107,14 @@ void tnr_receive_held(struct tnr_worker *worker)
 void tnr_receive_held_if_due(struct tnr_worker *worker)
 {
 	const struct tnr_held *held = &worker->held;
+	uint64_t longest =
+		tnr_min(TNR_LONGEST_HOLD + held->frames.size / TNR_PAGE_SIZE *
+						   TNR_HOLD_PAGE_TIME,
+			TNR_LONGEST_BULK_HOLD);
 
 	if (held->frame_count &&
 	    (is_one_store(held) || !tnr_channels_are_running(worker) ||
-	     tnr_now() >=
-		     tnr_min(held->quiet_at, held->since + TNR_LONGEST_HOLD)))
+	     tnr_now() >= tnr_min(held->quiet_at, held->since + longest)))
 		tnr_receive_held(worker);
 }
 

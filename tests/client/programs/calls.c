@@ -327,15 +327,15 @@ static void prefetch_needs_success(int variant tnr_unused)
 static void preopened_file_is_closed(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
-	/* Each node is open once, and all but UVM are preopened too. */
-	const uint64_t files = 6;
+	/* Each node is open once, and by a hint all but UVM are preopened too. */
+	const uint64_t copies = 1 + case_has_hints(), files = 2 + 2 * copies;
 
 	for (int i = 0; i < 10; i++)
 		close(open_registered_node(context));
 	while (context_usage(context).files != files)
 		case_sleep(1);
 	close(context->gpu);
-	while (context_usage(context).files != files - 2)
+	while (context_usage(context).files != files - copies)
 		case_sleep(1);
 }
 

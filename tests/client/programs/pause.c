@@ -177,7 +177,7 @@ static void after_a_grid(int tracked)
 		pattern_fill(buffer.bytes, PAGE, seed);
 		pauses = context_usage(channel->context).pauses;
 	}
-	CHECK_EQUAL(pauses, tracked && !tnr_env_is("TNR_HINTS", "0") ? 0 : 2);
+	CHECK_EQUAL(pauses, tracked && case_has_hints() ? 0 : 2);
 	CHECK(channel_sees_pattern(channel, buffer.bytes, PAGE, 10));
 }
 

@@ -257,7 +257,9 @@ static void upload_outlives_worker(int variant tnr_unused)
 	push_acquire(channel, context->semaphores.bytes, 1);
 	channel_submit(channel);
 	lose_worker(channel);
-	pattern_fill(up.bytes, 16 * PAGE, 1);
+	/* Unrecognised, it is the application's memory, and is lost as that is. */
+	if (case_has_hints())
+		pattern_fill(up.bytes, 16 * PAGE, 1);
 }
 
 static void hold_memory(int socket, void *argument tnr_unused)

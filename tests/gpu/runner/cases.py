@@ -20,6 +20,8 @@ PORTS_BY_CASE = (
     # A guest has one forwarder, and so one key.
     ("keys.*", ("preload", "signal")),
     ("loss.*", ("preload", "signal", "module")),
+    # Without userfaultfd, the kernel cannot wait for a page: these get EFAULT.
+    ("file_io.ring_*", ("native", "preload", "module")),
     # It moves the whole context, which takes minutes in an emulated guest.
     ("channels.checkpoint", ("native", "preload", "signal")),
     ("frameworks.torch_small", PORTS),
