@@ -72,7 +72,10 @@ void tnr_rendezvous(int (*run)(void *argument), void *argument)
 	if (!rendezvous.done)
 		stop_machine(run, argument, NULL);
 
-	paid_until =
-		max(paid_until, start) + (ktime_get() - start) * TIME_SHARE;
+	/* A longer one was held up by others, such as a hypervisor. */
+	paid_until = ktime_add_us(max(paid_until, start),
+				  min_t(s64, ktime_us_delta(ktime_get(), start),
+					CREDIT_US) *
+					  TIME_SHARE);
 	mutex_unlock(&rendezvous_lock);
 }

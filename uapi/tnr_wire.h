@@ -126,6 +126,7 @@ enum tnr_frame_type {
 	TNR_FRAME_UNKEEP, /* tnr_wire_pages that were kept, and may go STALE */
 	TNR_FRAME_TURN, /* empty; see tnr_wire_turn */
 	TNR_FRAME_TURN_END, /* empty */
+	TNR_FRAME_LANDED, /* empty; see tnr_wire_commit */
 
 	/* To the client. */
 	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
@@ -234,7 +235,9 @@ struct tnr_wire_patch {
 };
 
 struct tnr_wire_commit {
-	uint32_t ack, reserved;
+	uint32_t ack;
+	/* From gpud: not 0 if the client is to answer with LANDED. */
+	uint32_t confirm;
 };
 
 /* A hash of the client's copy of each page follows: XXH3, 128 bits. */

@@ -47,6 +47,7 @@ static int prepare_for(struct tnr_worker *worker, uint32_t type)
 		/* One doorbell will do for several of these. */
 		break;
 	case TNR_FRAME_PING:
+	case TNR_FRAME_LANDED:
 	case TNR_FRAME_PEEK:
 	case TNR_FRAME_FETCH:
 	case TNR_FRAME_FORGET:
@@ -75,6 +76,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	switch (type) {
 	case TNR_FRAME_PING:
 		return 0;
+	case TNR_FRAME_LANDED:
+		return worker->unconfirmed-- ? 0 : -EPROTO;
 	case TNR_FRAME_PATCH:
 	case TNR_FRAME_FLAGLESS_PATCH:
 		return tnr_receive_patch(worker, type, frame);

@@ -132,6 +132,8 @@ struct tnr_worker {
 	unsigned int collisions;
 	struct tnr_watch_set watched;
 	uint32_t fresh_pages;
+	/* Batches that await their LANDED. */
+	uint32_t unconfirmed;
 	/* The count of SUBMITs in the last IDLE; when CLOCK is next due. */
 	uint32_t idle_submits;
 	uint64_t clock_at;

@@ -159,6 +159,11 @@
 /* It ends sooner if nothing is written for this long, which doubles if in vain. */
 #define TNR_FIRST_TURN_PATIENCE (100 * TNR_US)
 #define TNR_LAST_TURN_PATIENCE (64 * TNR_MS)
+/*
+ * A batch for pages that are pinned in place lands far more slowly than it is
+ * made. No more are sent ahead, or a kernel that keeps writing builds a backlog.
+ */
+#define TNR_UNCONFIRMED_BATCHES 8
 /* A shorter rest of the GPU is not worth telling the client of. */
 #define TNR_IDLE_TIME TNR_MS
 

@@ -155,6 +155,17 @@ static void use_control(const struct nv_rm_control *control)
 	    &control->params_size);
 }
 
+/* The worker's own calls lie on its stack, and no client chooses their content. */
+static bool is_own_call(uint32_t request, const struct nv_rm_control *control)
+{
+	return request == NV_RM_CONTROL &&
+	       !holdings_have_block((uintptr_t)control, sizeof(*control)) &&
+	       (control->command ==
+			NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN ||
+		control->command == NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS ||
+		control->command == NVB06F_CTRL_CMD_GET_CHANNEL_HW_STATE);
+}
+
 int tnr_driver_ioctl(int fd, uint32_t request, void *argument)
 {
 	uint32_t size = _IOC_SIZE(request), escape = _IOC_NR(request);
@@ -167,6 +178,8 @@ int tnr_driver_ioctl(int fd, uint32_t request, void *argument)
 		return 0;
 	}
 
+	if (is_own_call(request, argument))
+		return 0;
 	use(TNR_ABI_ESCAPE, escape, (uintptr_t)argument, &size);
 	REQUIRE(escape != NV_ESC_SYS_PARAMS);
 	if (escape == NV_ESC_RM_CONTROL)

@@ -147,6 +147,29 @@ START_TEST(a_fetch_waits_for_a_consistent_snapshot)
 }
 END_TEST
 
+START_TEST(pinned_pages_wait_for_a_slow_client)
+{
+	const struct tnr_wire_pages run = { .region = region.id,
+					    .count = PAGES };
+	struct tnr_reader frame = { (void *)&run, sizeof(run) };
+	unsigned int sent = 0;
+
+	ck_assert(!tnr_lease_keep(&worker, &frame));
+	/* A kernel runs. */
+	worker.channels.grids.untracked = true;
+	for (int i = 0; i < 100; i++) {
+		memory[DATA][0]++;
+		worker.now = TNR_FOREVER;
+		sent += tnr_send_back_poll(&worker);
+	}
+	ck_assert_uint_eq(sent, TNR_UNCONFIRMED_BATCHES);
+
+	worker.unconfirmed--;
+	ck_assert(tnr_send_back_poll(&worker));
+	ck_assert_uint_eq(tnr_get64(watches[DATA]->twin, 0), 100);
+}
+END_TEST
+
 static void expire_at(uint64_t now)
 {
 	tnr_lease_expire(&worker.watched, now);
@@ -183,6 +206,7 @@ int main(void)
 	tcase_add_test(tests, a_page_that_has_come_to_rest_is_patched);
 	tcase_add_test(tests, a_page_that_never_rests_goes_stale);
 	tcase_add_test(tests, a_fetch_waits_for_a_consistent_snapshot);
+	tcase_add_test(tests, pinned_pages_wait_for_a_slow_client);
 	tcase_add_test(tests, a_lease_ends_when_its_term_is_over);
 	tcase_add_test(tests, no_lease_ends_before_its_page_is_delivered);
 	return unit_run("worker_send", tests);

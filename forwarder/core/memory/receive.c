@@ -207,6 +207,8 @@ static int commit(struct tnr_regions *regions, struct tnr_reader *frame)
 		return -EPROTO;
 	reveal_all(regions);
 	tnr_unacked_trim(regions, wire->ack);
+	if (wire->confirm)
+		tnr_link_send(regions->link, TNR_FRAME_LANDED, NULL, 0);
 	regions->connection->stats.batches_in++;
 	/* Before a later frame can take the pages away again. */
 	tnr_fault_serve(regions);

@@ -67,11 +67,11 @@ static bool next_held(struct tnr_reader *all, struct tnr_reader *frame)
 {
 	const struct tnr_frame *header = tnr_reader_get(all, struct tnr_frame);
 
-	if (header)
-		*frame =
-			(struct tnr_reader){ tnr_reader_take(all, header->size),
-					     header->size };
-	return header;
+	if (!header)
+		return false;
+	*frame = (struct tnr_reader){ tnr_reader_take(all, header->size),
+				      header->size };
+	return frame->next;
 }
 
 #define for_each_held(frame, held)                               \

@@ -215,7 +215,9 @@ static bool send_snapshot(struct tnr_worker *worker)
 		if (!watch->push)
 			tnr_lease_close(set, watch);
 		any_sent |= !watch->closed;
+		commit.confirm |= watch->lane == TNR_LANE_PINNED;
 	}
+	worker->unconfirmed += commit.confirm;
 	/* Pages that are being read ahead must not use up each other's credit. */
 	if (!worker->fresh_pages)
 		tnr_lease_charge(set);
@@ -247,7 +249,8 @@ bool tnr_send_back_poll(struct tnr_worker *worker)
 
 	tnr_lease_expire(set, worker->now);
 	tnr_lease_end_closed(worker);
-	if (tnr_link_congested(&worker->link))
+	if (tnr_link_congested(&worker->link) ||
+	    worker->unconfirmed >= TNR_UNCONFIRMED_BATCHES)
 		return false;
 	if (!tnr_watch_set_poll(set) &&
 	    (worker->now < worker->pace.slow_poll_at ||
