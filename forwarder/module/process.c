@@ -217,7 +217,7 @@ int tnr_process_serve(uint64_t id, const struct tnr_session_options *options,
 				       .options = *options,
 				       .entry = entry };
 	struct tnr_loop *loop = tnr_loop_create();
-	int control = loop ? open(TNR_NL_CONTROL_PATH, O_RDWR | O_CLOEXEC) : -1;
+	int control = open(TNR_NL_CONTROL_PATH, O_RDWR | O_CLOEXEC);
 	int error = control < 0 ? -errno :
 				  accept_session(&process, id, control);
 

@@ -227,9 +227,6 @@ static int set_up(int bell_peer)
 		return bell_peer;
 
 	service = (struct service){ .loop = tnr_loop_create() };
-	if (!service.loop)
-		return -errno;
-
 	error = tnr_file_init(service.loop) ?: tnr_memory_init(service.loop);
 	if (error) {
 		tnr_loop_destroy(service.loop);
