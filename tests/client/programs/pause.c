@@ -63,6 +63,8 @@ static void on_every_gpu(int variant tnr_unused)
 					  2 * PAGE);
 		hold_at(channels[i], buffers[i].bytes + PAGE);
 	}
+	/* A call sends the launches, which the fill could otherwise precede. */
+	context_usage(channels[0]->context);
 	pattern_fill(buffers[0].bytes, PAGE, 0);
 	CHECK_THAT(context_usage(channels[0]->context).pauses, >=,
 		   ARRAY_SIZE(channels));
