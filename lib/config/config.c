@@ -225,7 +225,7 @@ static bool set_key(struct parser *parser, const char *name, char *value)
 
 		if (strcasecmp(key->name, name))
 			continue;
-		if (*seen & bit)
+		if (*seen & bit && key->type != TNR_CONFIG_PATHS)
 			return complain(parser, "%s is set twice", key->name);
 		*seen |= bit;
 		value = unquote(value);
@@ -357,6 +357,13 @@ bool tnr_config_print(const struct tnr_config_section *sections,
 	return exact;
 }
 
+static void free_paths(struct tnr_config_paths *paths)
+{
+	while (paths->count)
+		free(paths->values[--paths->count]);
+	free(paths->values);
+}
+
 static void free_values(const struct tnr_config_section *section, char *base)
 {
 	for_each_named(key, section->keys) {
@@ -364,6 +371,8 @@ static void free_values(const struct tnr_config_section *section, char *base)
 
 		if (key->type == TNR_CONFIG_NUMBERS)
 			free(((struct tnr_config_numbers *)value)->values);
+		else if (key->type == TNR_CONFIG_PATHS)
+			free_paths(value);
 		else if (key->type <= TNR_CONFIG_LAST_TEXT)
 			free(*(char **)value);
 	}

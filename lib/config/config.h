@@ -25,6 +25,13 @@ enum tnr_config_type {
 	TNR_CONFIG_SECONDS, /* or with s, m or h */
 	/* struct tnr_config_numbers; commas or spaces separate them. */
 	TNR_CONFIG_NUMBERS,
+	/* struct tnr_config_paths. The key may be repeated, once for each. */
+	TNR_CONFIG_PATHS,
+};
+
+struct tnr_config_paths {
+	char **values;
+	size_t count;
 };
 
 struct tnr_config_numbers {
@@ -77,7 +84,7 @@ bool tnr_config_print(const struct tnr_config_section *sections,
 void tnr_config_free(const struct tnr_config_section *sections, void *settings);
 
 /*
- * Replaces one value in @base, as an option on a command line does. Returns 0,
+ * Replaces one value in @base, or adds one of TNR_CONFIG_PATHS. Returns 0,
  * or logs what is valid after "@origin: " and returns -EINVAL. A relative path
  * starts at @folder, or stays as it is if that is NULL.
  */
@@ -85,7 +92,7 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 		   const char *text, const char *folder, const char *origin);
 /* Whether @spelling, after a key's '=' in a file, gives exactly @text. */
 bool tnr_config_spells(const char *spelling, const char *text);
-/* tnr_config_print() for the line of one key. */
+/* tnr_config_print() for the lines of one key. */
 bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 			  FILE *out);
 

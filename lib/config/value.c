@@ -100,6 +100,8 @@ static const char *set_text(const struct tnr_config_key *key, const char *text,
 			    const char *folder, char **value)
 {
 	bool endpoint = key->type == TNR_CONFIG_ENDPOINT;
+	bool is_path = key->type == TNR_CONFIG_PATH ||
+		       key->type == TNR_CONFIG_PATHS;
 	const char *problem = *text && endpoint ? check_endpoint(text) : NULL;
 	char *old = *value;
 
@@ -110,7 +112,7 @@ static const char *set_text(const struct tnr_config_key *key, const char *text,
 
 	if (!*text)
 		*value = NULL;
-	else if (key->type == TNR_CONFIG_PATH && folder && *text != '/')
+	else if (is_path && folder && *text != '/')
 		*value = tnr_format("%s/%s", folder, text);
 	else
 		*value = tnr_format("%s", text);
@@ -120,6 +122,20 @@ static const char *set_text(const struct tnr_config_key *key, const char *text,
 	for (char *c = *value; endpoint && c && *c && *c != '%'; c++)
 		*c = tolower((unsigned char)*c);
 	return NULL;
+}
+
+static const char *add_path(const struct tnr_config_key *key, const char *text,
+			    const char *folder, struct tnr_config_paths *paths)
+{
+	char *path = NULL;
+	const char *problem = set_text(key, text, folder, &path);
+
+	if (path) {
+		paths->values = tnr_realloc(paths->values,
+					    (paths->count + 1) * sizeof(path));
+		paths->values[paths->count++] = path;
+	}
+	return problem;
 }
 
 static char *describe_number(const struct tnr_config_key *key)
@@ -143,6 +159,8 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 
 	if (key->type <= TNR_CONFIG_LAST_TEXT)
 		problem = set_text(key, text, folder, value);
+	else if (key->type == TNR_CONFIG_PATHS)
+		problem = add_path(key, text, folder, value);
 	else if (key->type == TNR_CONFIG_NUMBERS ?
 			 !parse_numbers(key, text, value) :
 			 !parse_number(key, text, value))
@@ -193,6 +211,19 @@ static bool print_text(const char *name, const char *text, FILE *out)
 	return false;
 }
 
+static bool print_paths(const char *name, const struct tnr_config_paths *paths,
+			FILE *out)
+{
+	bool exact = true;
+
+	for (size_t i = 0; i < paths->count; i++) {
+		fprintf(out, "%s =", name);
+		exact &= print_text(name, paths->values[i], out);
+		fputc('\n', out);
+	}
+	return exact;
+}
+
 bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 			  FILE *out)
 {
@@ -200,6 +231,8 @@ bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 	const struct tnr_config_numbers *list = value;
 	bool exact = true;
 
+	if (key->type == TNR_CONFIG_PATHS)
+		return print_paths(key->name, value, out);
 	fprintf(out, "%s =", key->name);
 	if (key->type == TNR_CONFIG_NUMBERS) {
 		for (size_t i = 0; i < list->count; i++) {
