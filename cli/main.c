@@ -2,8 +2,10 @@
 #include "cli/options.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
+#include "lib/link/companion.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static const struct tnr_command help_command, version_command;
 
@@ -112,6 +114,8 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	if (argc == 2 && !strcmp(argv[1], TNR_COMPANION_ARGUMENT))
+		tnr_companion_main(STDIN_FILENO);
 	tnr_log_init("tnr-vgpu");
 	return tnr_finish_output(dispatch(argc, argv));
 }

@@ -18,10 +18,8 @@
 int tnr_server_connect(struct tnr_server *server,
 		       const struct tnr_client_config *config)
 {
-	const struct tnr_dial_options options = { .server = config->server,
-						  .key_file = config->key_file,
-						  .service = TNR_SERVICE_HOST };
-	struct tnr_wire_welcome welcome;
+	char why[TNR_REASON_SIZE];
+	struct tnr_pass pass;
 	struct tnr_loop *loop;
 	int error;
 
@@ -32,9 +30,11 @@ int tnr_server_connect(struct tnr_server *server,
 
 	loop = tnr_loop_create();
 	*server = (struct tnr_server){ 0 };
-	error = tnr_dial(&server->link, loop, &options, &welcome,
-			 &server->machine);
+	tnr_pass_init(&pass, config->server, config->key_file);
+	error = tnr_dial(&server->link, loop, &pass, &server->machine, why);
+	tnr_pass_wipe(&pass);
 	if (error) {
+		tnr_log("%s", why);
 		tnr_loop_destroy(loop);
 		return error;
 	}
@@ -76,8 +76,6 @@ uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame)
 			tnr_dial_log_farewell(frame);
 			return 0;
 		}
-		if (type == TNR_FRAME_PING)
-			continue;
 		if (type)
 			return type;
 		if (link->error) {

@@ -18,7 +18,7 @@ int tnr_server_connect(struct tnr_server *server,
 void tnr_server_close(struct tnr_server *server);
 bool tnr_server_is_local(const struct tnr_server *server);
 
-/* Waits for the next frame that is not a PING. Returns its type, or 0. */
+/* Waits for the next frame. Returns its type, or 0. */
 uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame);
 /* Logs that a frame of @type was not the one to send, and returns -EPROTO. */
 int tnr_server_unexpected(uint32_t type);

@@ -228,6 +228,14 @@ struct tnr_port_ops {
 	void (*fail)(struct tnr_port *port);
 
 	/*
+	 * Optional. Starts a process that calls tnr_companion_main() on one end
+	 * of a socket pair, and returns the other end, or -1.
+	 */
+	int (*start_companion)(struct tnr_port *port);
+	/* Optional. After parking, tnr_session_machine() may be another. */
+	void (*arrived)(struct tnr_port *port);
+
+	/*
 	 * Optional, for requests that arrive through memory. poll() runs in
 	 * each turn of the loop, and returns whether it delivered any. Between
 	 * set_asleep(true) and set_asleep(false) a request must also complete
@@ -282,8 +290,8 @@ struct tnr_stats {
 struct tnr_stats tnr_session_stats(const struct tnr_session *session);
 
 /*
- * Serves until tnr_session_stop(), and returns 0; or until the link is lost,
- * calls fail(), and returns a negative errno.
+ * Serves until tnr_session_stop(), and returns 0; or until the GPU is lost,
+ * calls fail(), and returns a negative errno. It rides out outages of the link.
  */
 int tnr_session_run(struct tnr_session *session);
 void tnr_session_stop(struct tnr_session *session);

@@ -2,24 +2,22 @@
 /*
  * What workers need from each other goes through the listener, over each one's
  * control socket. A request carries a socket of its own for the answer, so any
- * thread may ask at any time, and a peer that dies answers by closing it.
- * Every answer is limited to the workers of the asker's key.
+ * thread may ask at any time. If that closes unanswered, somebody has died, and
+ * asking again may help. Every answer is limited to the workers of the asker's key.
  */
 #ifndef TNR_BROKER_H
 #define TNR_BROKER_H
 
 #include "gpud/policy.h"
+#include "lib/abi/cost.h"
 #include "uapi/tnr_wire.h"
-
-#include <stddef.h>
-#include <sys/types.h>
 
 #define TNR_MAX_WORKERS 512
 /* RM root clients, for each worker. */
 #define TNR_MAX_CLIENTS 1024
 
 enum tnr_broker_kind {
-	/* The listener passes it on to the file's worker, which sends the fd. */
+	/* The file's worker answers with its node and the fd. One byte says no. */
 	TNR_BROKER_BORROW = 1,
 	/* Answered by a tnr_pid_pair for each process that the asker may see. */
 	TNR_BROKER_PIDS,
@@ -31,15 +29,6 @@ enum tnr_broker_kind {
 	TNR_BROKER_PAY,
 	TNR_BROKER_REFUND,
 };
-
-struct tnr_cost {
-	uint64_t gpu_bytes, pinned_bytes;
-};
-
-static inline bool tnr_cost_is_zero(const struct tnr_cost *cost)
-{
-	return !cost->gpu_bytes && !cost->pinned_bytes;
-}
 
 /* What the listener has booked to one worker. */
 struct tnr_holdings {
@@ -57,16 +46,5 @@ struct tnr_broker_request {
 struct tnr_pid_pair {
 	uint32_t worker, application;
 };
-
-/* Sends one message without waiting, with @fd unless that is negative. */
-int tnr_broker_send(int socket, const void *data, size_t size, int fd);
-/* Returns the size, 0 at the end, or a negative errno. *@fd may become -1. */
-ssize_t tnr_broker_receive(int socket, void *data, size_t size, int *fd,
-			   int flags);
-/* Asks, and waits for the answer. Returns as tnr_broker_receive() does. */
-ssize_t tnr_broker_ask(int control, const struct tnr_broker_request *request,
-		       void *answer, size_t size, int *fd);
-/* For the requests that one byte answers. No answer means no. */
-bool tnr_broker_agrees(int control, const struct tnr_broker_request *request);
 
 #endif

@@ -7,7 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* The worker's. NULL while metrics are off. */
+/* By shrinking the file a worker could give the listener SIGBUS. */
+#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
+
+/* The worker's. */
 static struct tnr_counters *ours;
 
 static struct tnr_counters *map_counters(int fd, int protection)
@@ -18,22 +21,27 @@ static struct tnr_counters *map_counters(int fd, int protection)
 	return counters == MAP_FAILED ? NULL : counters;
 }
 
-struct tnr_counters *tnr_counters_create(int *fd)
+int tnr_counters_create(void)
 {
 	int file = memfd_create("counters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	struct tnr_counters *counters = NULL;
 
 	if (file < 0)
+		return -1;
+	if (!ftruncate(file, sizeof(struct tnr_counters)) &&
+	    !fcntl(file, F_ADD_SEALS, SEALS))
+		return file;
+	close(file);
+	return -1;
+}
+
+struct tnr_counters *tnr_counters_view(int fd)
+{
+	const int seals = fcntl(fd, F_GET_SEALS);
+
+	if (seals < 0 || (seals & SEALS) != SEALS ||
+	    lseek(fd, 0, SEEK_END) != sizeof(struct tnr_counters))
 		return NULL;
-	/* By shrinking the file a worker could give the listener SIGBUS. */
-	if (!ftruncate(file, sizeof(*counters)) &&
-	    !fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW))
-		counters = map_counters(file, PROT_READ);
-	if (counters)
-		*fd = file;
-	else
-		close(file);
-	return counters;
+	return map_counters(fd, PROT_READ);
 }
 
 void tnr_counters_destroy(struct tnr_counters *counters)
@@ -44,7 +52,6 @@ void tnr_counters_destroy(struct tnr_counters *counters)
 void tnr_counters_attach(int fd)
 {
 	ours = map_counters(fd, PROT_READ | PROT_WRITE);
-	close(fd);
 }
 
 static void add_refusals(struct tnr_counters *counters, uint64_t command,

@@ -39,10 +39,11 @@ struct tnr_counters {
 void tnr_count_call(void);
 void tnr_count_refusal(const struct tnr_plan *plan);
 
-/* In the listener. Returns NULL, or sets *@fd to a descriptor for the worker. */
-struct tnr_counters *tnr_counters_create(int *fd);
+/* In the listener. The first returns a descriptor or -1, and the second may fail. */
+int tnr_counters_create(void);
+struct tnr_counters *tnr_counters_view(int fd);
 void tnr_counters_destroy(struct tnr_counters *counters);
-/* In the worker. Closes @fd. */
+/* In the worker. */
 void tnr_counters_attach(int fd);
 
 void tnr_counters_add(struct tnr_counters *sum,

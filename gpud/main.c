@@ -25,7 +25,8 @@ static const char usage[] =
 	"  --version                print the version, and exit\n"
 	"\n"
 	"SIGHUP reads the configuration again. SIGTERM waits for running processes,\n"
-	"up to drain-time; a second one, or SIGINT, does not.\n";
+	"up to drain-time; a second one, or SIGINT, does not. SIGUSR2 ends gpud alone,\n"
+	"and leaves them running for the next one.\n";
 
 static void raise_file_limit(void)
 {
@@ -54,8 +55,8 @@ static int serve(const struct tnr_options *options,
 {
 	static struct tnr_machine machine;
 	int socket =
-		tnr_net_listen(settings->listen,
-			       !settings->clients.count && !options->insecure);
+		tnr_socket_obtain(settings->listen, !settings->clients.count &&
+							    !options->insecure);
 
 	if (socket < 0 || probe(&machine)) {
 		tnr_settings_free(settings);

@@ -1,12 +1,27 @@
 /* SPDX-License-Identifier: MIT */
-/* How the listener starts and ends a worker, beside what broker.h says. */
+/*
+ * What the listener tells a worker on its control socket, and how a later
+ * listener takes the worker over.
+ */
 #ifndef TNR_SETUP_H
 #define TNR_SETUP_H
 
-#include "gpud/policy.h"
+#include "gpud/broker.h"
 #include "lib/link/key.h"
 
-#include <signal.h>
+/*
+ * Of all that passes between the two: this file, broker.h, policy.h, counters.h
+ * and the listener's record. A listener adopts only workers of its own version,
+ * so a change here costs running jobs their resuming, and needs an upgrade note.
+ */
+#define TNR_CONTROL_VERSION 1
+
+/* How a connection is to be protected. */
+struct tnr_protection {
+	uint32_t keyed;
+	/* Good for this connection only: a worker never sees the client's key. */
+	struct tnr_key psk;
+};
 
 /* A worker's first message. Its second is the encoded machine. */
 struct tnr_worker_setup {
@@ -15,24 +30,54 @@ struct tnr_worker_setup {
 	/* For the log. */
 	char name[160];
 	uint32_t service;
-	uint32_t keyed;
-	/* Good for this connection only: a worker never sees the client's key. */
-	struct tnr_key psk;
+	struct tnr_protection protection;
+};
+
+/* The descriptors that come with it. The host service has only the first. */
+enum {
+	TNR_SETUP_COUNTERS,
+	/* A sealed file, in which the listener says whom the worker serves. */
+	TNR_SETUP_RECORD,
+	/* A listening socket. Each connection to it is a new control socket. */
+	TNR_SETUP_DOOR,
+	TNR_SETUP_FDS,
 };
 
 /*
- * Asks a worker to tell its client why, and to end. It is blocked from the fork
- * on, and its value is an enum tnr_dismissal.
+ * A worker's first message on such a socket. It comes with the counters, the
+ * record and, if there is one, the client's connection.
  */
-#define TNR_DISMISS_SIGNAL SIGUSR1
-
-enum tnr_dismissal {
-	TNR_DISMISS_REVOKED = 1,
-	TNR_DISMISS_NEEDS_KEY,
-	TNR_DISMISS_CHANGED,
+struct tnr_worker_report {
+	struct tnr_cost paid;
+	uint32_t client_count;
+	uint32_t clients[TNR_MAX_CLIENTS];
 };
 
-/* A worker's exit status if its TLS handshake fails. */
+#define TNR_REPORT_CONNECTION TNR_SETUP_DOOR
+
+enum tnr_order_kind {
+	/* Answer a BORROW of @file, on the descriptor. */
+	TNR_ORDER_LEND = 1,
+	/* The descriptor is the client's new connection, which is at @position. */
+	TNR_ORDER_RESUME,
+	TNR_ORDER_HOLD,
+	/* The descriptor replaces the record. */
+	TNR_ORDER_RECORD,
+	/* Keep off the GPUs that @policy denies. */
+	TNR_ORDER_NARROW,
+	/* Tell the client the @reason, and end. */
+	TNR_ORDER_DISMISS,
+};
+
+struct tnr_order {
+	uint32_t kind, file;
+	uint64_t position;
+	struct tnr_protection protection;
+	struct tnr_policy policy;
+	char reason[80];
+};
+
+/* A worker's exit status if its first TLS handshake fails. */
 #define TNR_EXIT_HANDSHAKE 3
 
 #endif

@@ -32,7 +32,7 @@ union argument {
 	struct tnr_nl_transfers transfers;
 };
 
-/* Guards changes of role, and the forwarder's coming and going. */
+/* Guards changes of role. */
 static DEFINE_MUTEX(binding_lock);
 
 static int control_open(struct inode *inode, struct file *file)
@@ -57,10 +57,9 @@ static int control_release(struct inode *inode, struct file *file)
 
 	if (control->role == TNR_ROLE_SESSION) {
 		tnr_session_close(control->session);
+		tnr_forwarder_count_served(-1);
 	} else if (control->role == TNR_ROLE_FORWARDER) {
-		mutex_lock(&binding_lock);
 		tnr_forwarder_detach();
-		mutex_unlock(&binding_lock);
 	}
 	kfree(control);
 	return 0;
@@ -242,6 +241,7 @@ int tnr_control_accept(struct file *file, struct sk_buff *command, u64 id)
 		error = control->session ? 0 : -ENOENT;
 	}
 	if (!error) {
+		tnr_forwarder_count_served(1);
 		tnr_outbox_connect(&control->session->outbox, command);
 		smp_store_release(&control->role, TNR_ROLE_SESSION);
 	}
@@ -264,4 +264,5 @@ int __init tnr_control_init(void)
 void tnr_control_exit(void)
 {
 	misc_deregister(&control_node);
+	tnr_forwarder_exit();
 }

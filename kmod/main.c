@@ -7,8 +7,8 @@
  * Locks, outermost first:
  *
  *	mmap_lock, of either process	binding_lock (control.c)
- *	tnr_file.lock			nodes_lock, entries_lock (proc.c)
- *	sessions_lock
+ *	tnr_file.lock			forwarder_lock
+ *	sessions_lock			entries_lock (proc.c)
  *	tnr_session.lock
  *	tnr_memory.lock			tnr_gate.lock
  *	page locks

@@ -9,7 +9,6 @@
 #include "control.h"
 #include "forwarder.h"
 #include "netlink.h"
-#include "node.h"
 #include "proc.h"
 
 /* From there up, errors would make the kernel restart the call. */
@@ -109,14 +108,12 @@ static int handle_publish(const struct request *request)
 {
 	const struct nlattr *minors = request->attributes[TNR_NL_A_DATA];
 
-	return tnr_nodes_publish(nla_data(minors), nla_len(minors));
+	return tnr_forwarder_publish(nla_data(minors), nla_len(minors));
 }
 
 static int handle_withdraw(const struct request *request)
 {
-	tnr_nodes_withdraw();
-	tnr_proc_withdraw();
-	return 0;
+	return tnr_forwarder_withdraw();
 }
 
 static int handle_caller_op(const struct request *request)

@@ -7,12 +7,13 @@
 
 /* NVIDIA's libraries check this number. UVM's they look up. */
 #define NVIDIA_MAJOR 195
+#define NODE_COUNT (TNR_NL_NODE_UVM + 1)
 
 static int uvm_major;
 
-/* Guards changes of the bitmap. */
-static DEFINE_MUTEX(nodes_lock);
-static DECLARE_BITMAP(published, TNR_NL_NODE_UVM + 1);
+/* Changed under forwarder_lock. */
+static DECLARE_BITMAP(published, NODE_COUNT);
+static DECLARE_BITMAP(wanted, NODE_COUNT);
 
 static char *node_mode(tnr_devnode_const struct device *device, umode_t *mode)
 {
@@ -45,9 +46,11 @@ static int node_publish(unsigned int node)
 	char name[sizeof("nvidia-uvm")];
 	struct device *device;
 
+	if (test_and_set_bit(node, wanted))
+		return -EEXIST;
 	/* Set first, so that a node works as soon as it can be seen. */
 	if (test_and_set_bit(node, published))
-		return -EEXIST;
+		return 0;
 
 	if (node == TNR_NL_NODE_UVM)
 		strscpy(name, "nvidia-uvm", sizeof(name));
@@ -68,7 +71,7 @@ int tnr_nodes_publish(const u8 *minors, unsigned int count)
 	unsigned int i;
 	int error = 0;
 
-	mutex_lock(&nodes_lock);
+	bitmap_zero(wanted, NODE_COUNT);
 	for (i = 0; i < count && !error; i++) {
 		if (minors[i] > TNR_NL_NODE_LAST_GPU)
 			error = -EINVAL;
@@ -76,21 +79,25 @@ int tnr_nodes_publish(const u8 *minors, unsigned int count)
 			error = node_publish(minors[i]);
 	}
 	error = error ?: node_publish(TNR_NL_NODE_UVM);
-	error = error ?: node_publish(TNR_NL_NODE_CTL);
-	mutex_unlock(&nodes_lock);
-	return error;
+	return error ?: node_publish(TNR_NL_NODE_CTL);
+}
+
+void tnr_nodes_trim(void)
+{
+	unsigned int node;
+
+	for_each_set_bit(node, published, NODE_COUNT) {
+		if (test_bit(node, wanted))
+			continue;
+		clear_bit(node, published);
+		device_destroy(&node_class, node_number(node));
+	}
 }
 
 void tnr_nodes_withdraw(void)
 {
-	unsigned int node;
-
-	mutex_lock(&nodes_lock);
-	for_each_set_bit(node, published, TNR_NL_NODE_UVM + 1) {
-		clear_bit(node, published);
-		device_destroy(&node_class, node_number(node));
-	}
-	mutex_unlock(&nodes_lock);
+	bitmap_zero(wanted, NODE_COUNT);
+	tnr_nodes_trim();
 }
 
 static int register_nvidia(unsigned int first, unsigned int count,

@@ -14,7 +14,10 @@
 struct entry {
 	struct list_head link;
 	char path[TNR_NL_MAX_STRING];
+	struct proc_dir_entry *file;
 	bool is_folder;
+	/* It has been added since the last trim. */
+	bool wanted;
 	size_t size;
 	char text[];
 };
@@ -47,18 +50,42 @@ static int entry_show(struct seq_file *file, void *unused)
 	return 0;
 }
 
-/* Adds the first @length characters of @path: as a folder, if there is more. */
-static int entry_add(const char *path, size_t length, const void *text,
-		     size_t size)
+static void entry_remove(struct entry *entry)
 {
-	bool is_folder = path[length];
-	struct proc_dir_entry *made;
+	proc_remove(entry->file);
+	list_del(&entry->link);
+	entry_count--;
+	kvfree(entry);
+}
+
+static struct entry *entry_find(const char *path, size_t length)
+{
 	struct entry *entry;
 
 	list_for_each_entry(entry, &entries, link) {
 		if (!strncmp(entry->path, path, length) && !entry->path[length])
-			return is_folder && entry->is_folder ? 0 : -EEXIST;
+			return entry;
 	}
+	return NULL;
+}
+
+/* Adds the first @length characters of @path: as a folder, if there is more. */
+static int entry_add(const char *path, size_t length, const void *text,
+		     size_t size)
+{
+	struct entry *entry = entry_find(path, length);
+	bool is_folder = path[length];
+	struct proc_dir_entry *made;
+
+	if (entry &&
+	    (entry->is_folder != is_folder || (entry->wanted && !is_folder)))
+		return -EEXIST;
+	if (entry && entry->size == size && !memcmp(entry->text, text, size)) {
+		entry->wanted = true;
+		return 0;
+	}
+	if (entry)
+		entry_remove(entry);
 	if (entry_count == TNR_NL_MAX_PROC_ENTRIES)
 		return -E2BIG;
 	entry = kvzalloc(struct_size(entry, text, size), GFP_KERNEL);
@@ -78,6 +105,8 @@ static int entry_add(const char *path, size_t length, const void *text,
 		kvfree(entry);
 		return -ENOMEM;
 	}
+	entry->file = made;
+	entry->wanted = true;
 	list_add(&entry->link, &entries);
 	entry_count++;
 	return 0;
@@ -100,6 +129,21 @@ int tnr_proc_add(const char *path, const void *text, size_t size)
 	error = error ?: entry_add(path, strlen(path), text, size);
 	mutex_unlock(&entries_lock);
 	return error;
+}
+
+void tnr_proc_trim(void)
+{
+	struct entry *entry, *next;
+
+	mutex_lock(&entries_lock);
+	/* A folder is older than all that it holds, and so comes after them. */
+	list_for_each_entry_safe(entry, next, &entries, link) {
+		if (entry->wanted)
+			entry->wanted = false;
+		else
+			entry_remove(entry);
+	}
+	mutex_unlock(&entries_lock);
 }
 
 void tnr_proc_withdraw(void)

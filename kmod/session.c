@@ -16,9 +16,11 @@
 #include "memory.h"
 #include "session.h"
 
-/* Guards the three below. */
+/* Guards the four below. */
 static DEFINE_MUTEX(sessions_lock);
 static LIST_HEAD(sessions);
+static bool admitting;
+/* NULL between two forwarders. */
 static struct tnr_outbox *announcements;
 static u64 last_id;
 
@@ -57,12 +59,15 @@ static bool has_room_for(kuid_t user)
 
 static void announce(struct tnr_session *session)
 {
-	struct sk_buff *message = tnr_message_new(TNR_NL_MSG_SESSION);
+	struct pid_namespace *space = ns_of_pid(session->process);
+	struct sk_buff *message;
 
+	if (!announcements)
+		return;
+	message = tnr_message_new(TNR_NL_MSG_SESSION);
 	tnr_message_put_u64(message, TNR_NL_A_SESSION, session->id);
-	nla_put_u32(message, TNR_NL_A_PID, task_tgid_vnr(current));
-	tnr_message_put_u64(message, TNR_NL_A_PID_NAMESPACE,
-			    task_active_pid_ns(current)->ns.inum);
+	nla_put_u32(message, TNR_NL_A_PID, pid_nr_ns(session->process, space));
+	tnr_message_put_u64(message, TNR_NL_A_PID_NAMESPACE, space->ns.inum);
 	tnr_outbox_post(announcements, message);
 }
 
@@ -72,7 +77,7 @@ static struct tnr_session *session_start(void)
 
 	lockdep_assert_held(&sessions_lock);
 
-	if (!announcements || !current->mm)
+	if (!admitting || !current->mm)
 		return ERR_PTR(-ENXIO);
 	if (!has_room_for(current_uid()))
 		return ERR_PTR(-EUSERS);
@@ -140,13 +145,14 @@ void tnr_session_leave(struct tnr_session *session)
 	tnr_session_put(session);
 }
 
-struct tnr_session *tnr_session_take(u64 id)
+static struct tnr_session *take(u64 first, u64 last)
 {
 	struct tnr_session *session, *found = NULL;
 
 	mutex_lock(&sessions_lock);
 	list_for_each_entry(session, &sessions, link) {
-		if (session->id == id && !session->taken) {
+		if (session->id >= first && session->id <= last &&
+		    !session->taken) {
 			session->taken = true;
 			found = session;
 			break;
@@ -154,6 +160,11 @@ struct tnr_session *tnr_session_take(u64 id)
 	}
 	mutex_unlock(&sessions_lock);
 	return found;
+}
+
+struct tnr_session *tnr_session_take(u64 id)
+{
+	return take(id, id);
 }
 
 void tnr_session_fail(struct tnr_session *session)
@@ -180,42 +191,27 @@ void tnr_session_close(struct tnr_session *session)
 	tnr_session_put(session);
 }
 
-void tnr_sessions_allow(struct tnr_outbox *outbox)
-{
-	mutex_lock(&sessions_lock);
-	announcements = outbox;
-	mutex_unlock(&sessions_lock);
-}
-
-/* Returns a reference to the first session after @id, or NULL. */
-static struct tnr_session *session_after(u64 id)
-{
-	struct tnr_session *session, *found = NULL;
-
-	mutex_lock(&sessions_lock);
-	list_for_each_entry(session, &sessions, link) {
-		if (session->id > id) {
-			tnr_session_get(session);
-			found = session;
-			break;
-		}
-	}
-	mutex_unlock(&sessions_lock);
-	return found;
-}
-
-void tnr_sessions_fail_all(void)
+void tnr_sessions_announce_to(struct tnr_outbox *outbox)
 {
 	struct tnr_session *session;
-	u64 id = 0;
 
-	tnr_sessions_allow(NULL);
-	while ((session = session_after(id))) {
-		id = session->id;
-		if (tnr_session_take(id))
-			tnr_session_close(session);
-		else
-			tnr_session_fail(session);
-		tnr_session_put(session);
+	mutex_lock(&sessions_lock);
+	admitting = true;
+	announcements = outbox;
+	list_for_each_entry(session, &sessions, link) {
+		if (!session->taken)
+			announce(session);
 	}
+	mutex_unlock(&sessions_lock);
+}
+
+void tnr_sessions_refuse(void)
+{
+	struct tnr_session *session;
+
+	mutex_lock(&sessions_lock);
+	admitting = false;
+	mutex_unlock(&sessions_lock);
+	while ((session = take(0, U64_MAX)))
+		tnr_session_close(session);
 }

@@ -48,9 +48,10 @@ struct tnr_session {
 	struct tnr_gate *gate;
 };
 
-/* Sessions can start, and are announced to @outbox, between these two. */
-void tnr_sessions_allow(struct tnr_outbox *outbox);
-void tnr_sessions_fail_all(void);
+/* Lets sessions start. Those that nobody has taken go to @outbox, or wait. */
+void tnr_sessions_announce_to(struct tnr_outbox *outbox);
+/* Lets none start, and fails those that nobody has taken. */
+void tnr_sessions_refuse(void);
 
 /* Returns the current process's session, a new one if need be, as a user. */
 struct tnr_session *tnr_session_enter(void);

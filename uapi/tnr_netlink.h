@@ -3,11 +3,7 @@
  * The contract between tnr_vgpu.ko and tnr-forwarder.
  *
  * Calls travel over generic netlink. Memory is mapped from, and managed by
- * ioctls on, the control node. Values are only ever appended.
- *
- * Version 1: the first.
- * Version 2: BORROWED memory, GIVE_BACK, TRANSFER and THREAD. With NONE, PROTECT
- *            reports I/O that only reads.
+ * ioctls on, the control node. Any change raises TNR_NL_VERSION.
  *
  * Controls
  * --------
@@ -17,8 +13,11 @@
  * attribute CONTROL, as a descriptor of the sender.
  *
  * Closing a session's control does what TNR_NL_IOC_FAIL does, and destroys the
- * session's memory. Closing the forwarder's fails every session, and withdraws
- * what was published. So the death of the forwarder needs no message.
+ * session's memory. So the death of its server needs no message.
+ *
+ * Closing the forwarder's leaves the sessions that were accepted alone. What was
+ * published stays until the last of their controls has closed. Meanwhile other
+ * sessions wait for the next ATTACH, but only in the first TNR_NL_RESTART_SECONDS.
  *
  * Sessions
  * --------
@@ -66,7 +65,7 @@
 #include <linux/types.h>
 
 #define TNR_NL_FAMILY "tnr_vgpu"
-#define TNR_NL_VERSION 2
+#define TNR_NL_VERSION 3
 
 #define TNR_NL_CONTROL_NAME "tnr-vgpu"
 #define TNR_NL_CONTROL_PATH "/dev/" TNR_NL_CONTROL_NAME
@@ -83,6 +82,8 @@
 #define TNR_NL_MAX_DATA (28 * 1024)
 #define TNR_NL_MAX_MESSAGE (32 * 1024)
 #define TNR_NL_MAX_STRING 64
+
+#define TNR_NL_RESTART_SECONDS 10
 
 /* Of one READ, and of all the WRITEs of one call. */
 #define TNR_NL_MAX_TRANSFER (16 * 1024 * 1024)
@@ -129,7 +130,8 @@ enum tnr_nl_type {
 	/* SESSION. Fails it instead of accepting it. */
 	TNR_NL_CMD_REFUSE,
 	/*
-	 * PATH, DATA. Adds a file, and the folders above it, under
+	 * PATH, DATA. Adds a file, or replaces one from before the last
+	 * PUBLISH, and the folders above it, under
 	 * /proc/driver/nvidia. PATH is relative, of letters, digits and "_-:./",
 	 * and none of its parts is empty or starts with a dot.
 	 */
@@ -137,9 +139,11 @@ enum tnr_nl_type {
 	/*
 	 * DATA: a byte for each GPU, its minor number. Creates their nodes, then
 	 * nvidia-uvm, and last nvidiactl. Opening any other fails with ENXIO.
+	 * Texts that were not added since the last PUBLISH go; and so do other
+	 * nodes, once no session has a control.
 	 */
 	TNR_NL_CMD_PUBLISH,
-	/* Removes the nodes and the texts. Open files are not affected. */
+	/* Removes the nodes and the texts. EBUSY while a session has a control. */
 	TNR_NL_CMD_WITHDRAW,
 
 	/* ---- Commands, on a session's control ---- */

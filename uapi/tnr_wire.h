@@ -2,8 +2,8 @@
 /*
  * The protocol between a forwarder (the client) and gpud.
  *
- * One TCP connection serves one application process. Numbers are little
- * endian, and reserved fields are zero. Any change raises TNR_WIRE_VERSION.
+ * One TCP connection at a time serves one application process. Numbers are
+ * little endian, and reserved fields are zero. Any change raises TNR_WIRE_VERSION.
  *
  * The client sends a struct tnr_hello. From then on both ends send frames: a
  * struct tnr_frame, @size bytes, and zeros up to a multiple of 8. A frame that
@@ -29,7 +29,7 @@
 #define TNR_DEFAULT_PORT 7468
 
 #define TNR_WIRE_MAGIC 0x757067765f726e74ULL /* "tnr_vgpu" */
-#define TNR_WIRE_VERSION 2
+#define TNR_WIRE_VERSION 3
 
 #define TNR_MAX_FRAME_SIZE (4U << 20)
 #define TNR_MAX_FRAME_PAGES 64
@@ -39,7 +39,7 @@
 #define TNR_MAX_PREFETCHED 3
 #define TNR_MAX_REWRITE_SIZE 8192
 
-/* Each end sends something this often, and gives up after this much silence. */
+/* Each end sends something this often, and drops a connection so silent. */
 #define TNR_PING_SECONDS 2
 #define TNR_CLIENT_PATIENCE_SECONDS 10
 #define TNR_SERVER_PATIENCE_SECONDS 20
@@ -48,6 +48,27 @@ enum tnr_service {
 	TNR_SERVICE_GPU,
 	/* No GPU calls: for a client that watches or examines the server. */
 	TNR_SERVICE_HOST,
+};
+
+/*
+ * In place of a service, for a session that exists. A job outlives an upgrade of
+ * gpud, so gpud takes these from any version, and their greeting never changes.
+ *
+ * It always has a CHALLENGE, and two proofs with one nonce: by the key, or zeros
+ * without one, and then by the session's secret. The key may be any that the
+ * client has now, and becomes the session's. DENIED is final; after FAREWELL the
+ * client may try again.
+ */
+enum tnr_visit {
+	/*
+	 * Ends the session's connection, and takes its place. TLS starts as ever.
+	 * gpud sends RESUMED, and each end goes on at the other's position.
+	 */
+	TNR_VISIT_RESUME = 0x100,
+	/* The process cannot speak for itself, but lives. Answered by NOTED. */
+	TNR_VISIT_HOLD,
+	/* It has ended. Answered likewise. */
+	TNR_VISIT_END,
 };
 
 /* The client has a key, and accepts no WELCOME outside TLS. */
@@ -62,10 +83,15 @@ struct tnr_hello {
 	/* The same number twice, since release 0.1.0 reads a range here. */
 	uint16_t version, version_again;
 	uint32_t pid;
-	uint64_t reserved;
+	/* For a visit. */
+	uint64_t session;
 	/* Processes with the same domain see each other's pids. */
 	uint8_t boot_id[16];
-	uint64_t pid_namespace;
+	union {
+		uint64_t pid_namespace;
+		/* For a RESUME: the client's position. */
+		uint64_t position;
+	};
 	uint32_t service, flags;
 };
 
@@ -103,7 +129,7 @@ struct tnr_frame {
 
 enum tnr_frame_type {
 	/* Both ways. */
-	TNR_FRAME_PING = 1, /* empty, and not answered */
+	TNR_FRAME_PING = 1, /* tnr_wire_position; anywhere, and not answered */
 	TNR_FRAME_PATCH, /* tnr_wire_pages, and a patch for each */
 	TNR_FRAME_COMMIT, /* tnr_wire_commit */
 
@@ -127,10 +153,11 @@ enum tnr_frame_type {
 	TNR_FRAME_TURN, /* empty; see tnr_wire_turn */
 	TNR_FRAME_TURN_END, /* empty */
 	TNR_FRAME_LANDED, /* empty; see tnr_wire_commit */
+	TNR_FRAME_GOODBYE, /* empty; ends the session, and gets an empty FAREWELL */
 
 	/* To the client. */
 	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
-	TNR_FRAME_FAREWELL, /* text that says why gpud ends the connection */
+	TNR_FRAME_FAREWELL, /* text that says why gpud ends the session */
 	TNR_FRAME_REPLY, /* tnr_wire_reply, and pieces */
 	TNR_FRAME_EVENT, /* tnr_wire_id of a file whose poll fired */
 	TNR_FRAME_CONTENT, /* tnr_wire_content, and pages; in a batch */
@@ -145,6 +172,18 @@ enum tnr_frame_type {
 	TNR_FRAME_CHALLENGE = 0x300, /* TNR_NONCE_SIZE random bytes */
 	TNR_FRAME_START_TLS, /* empty */
 	TNR_FRAME_DENIED, /* as FAREWELL, for a key that is missing or wrong */
+	TNR_FRAME_NOTED, /* empty */
+
+	/* To the client, in place of WELCOME. */
+	TNR_FRAME_RESUMED = 0x380, /* tnr_wire_position */
+};
+
+/*
+ * How many bytes of frames an end has received since WELCOME, over all of the
+ * session's connections. The other may forget those that a PING has counted.
+ */
+struct tnr_wire_position {
+	uint64_t bytes;
 };
 
 /*
@@ -156,6 +195,11 @@ enum tnr_frame_type {
 struct tnr_wire_welcome {
 	/* With a file's id, lets another connection BORROW that file. */
 	uint8_t cookie[16];
+	/* For visits. Only the second is secret. */
+	uint64_t session;
+	uint8_t secret[TNR_KEY_SIZE];
+	/* How long each end waits for a RESUME, once the connection is gone. */
+	uint32_t hold_seconds, reserved;
 };
 
 struct tnr_wire_id {

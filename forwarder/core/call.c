@@ -23,6 +23,7 @@ struct tnr_calls {
 	struct tnr_map pending;
 	/* What was prefetched with the last ioctl that gpud answered. */
 	struct tnr_prefetch answers;
+	struct tnr_inventory inventory;
 };
 
 enum awaited {
@@ -307,6 +308,9 @@ static void conclude(struct pending *pending, int result, unsigned int changed)
 	if (!pending->refused)
 		tnr_rm_after(pending->calls->rm, &pending->exchange,
 			     !result && !status);
+	if (!pending->refused && !result && !status)
+		tnr_inventory_note(&pending->calls->inventory,
+				   pending->calls->rm, plan);
 	pending->changed = changed | (status != tnr_plan_status(plan));
 	pending->result = result;
 	if (tnr_rm_is_moving(&pending->exchange))
@@ -552,6 +556,16 @@ void tnr_calls_release(struct tnr_calls *calls, uint64_t file)
 	calls->connection->active = true;
 }
 
+bool tnr_calls_are_pending(const struct tnr_calls *calls)
+{
+	return calls->pending.count;
+}
+
+struct tnr_inventory *tnr_calls_inventory(struct tnr_calls *calls)
+{
+	return &calls->inventory;
+}
+
 struct tnr_calls *tnr_calls_create(struct tnr_connection *connection,
 				   struct tnr_files *files, struct tnr_rm *rm,
 				   struct tnr_regions *regions,
@@ -570,5 +584,6 @@ void tnr_calls_destroy(struct tnr_calls *calls)
 		finish(calls->pending.entries[i].value, -EIO, NULL, 0);
 	tnr_map_free(&calls->pending);
 	tnr_prefetch_free(&calls->answers);
+	tnr_inventory_clear(&calls->inventory);
 	free(calls);
 }

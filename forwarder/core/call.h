@@ -4,7 +4,7 @@
 #define TNR_CORE_CALL_H
 
 #include "forwarder/core/file.h"
-#include "forwarder/core/rm/rm.h"
+#include "forwarder/core/rm/inventory.h"
 
 struct tnr_calls;
 
@@ -24,6 +24,10 @@ void tnr_calls_release(struct tnr_calls *calls, uint64_t file);
 
 /* Goes on with the calls that have waited for memory to move. */
 void tnr_calls_poll(struct tnr_calls *calls);
+
+bool tnr_calls_are_pending(const struct tnr_calls *calls);
+/* What the calls so far have made. */
+struct tnr_inventory *tnr_calls_inventory(struct tnr_calls *calls);
 
 /* Returns 0, or -EPROTO. */
 int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame);

@@ -3,9 +3,10 @@
  * The forwarder's core serves one application process, on one thread, and takes
  * no locks. Its parts call each other in one direction:
  *
- *	session.c -> call.c -> file.c
- *			    -> rm/ -> memory/
- *				   -> ../libcuda/
+ *	session.c -> park.c -> uplink.c
+ *			    -> call.c -> file.c
+ *				      -> rm/ -> memory/
+ *					     -> ../libcuda/
  *
  * Each keeps its state to itself. This is all that they share.
  */

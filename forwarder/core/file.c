@@ -147,6 +147,11 @@ void tnr_files_close(struct tnr_files *files, uint64_t port_id)
 	free(file);
 }
 
+bool tnr_files_are_closed(const struct tnr_files *files)
+{
+	return !files->open.count && !files->preopened.count;
+}
+
 struct tnr_files *tnr_files_create(struct tnr_connection *connection)
 {
 	struct tnr_files *files = tnr_zalloc(sizeof(*files));

@@ -24,4 +24,6 @@ int tnr_files_preopened(struct tnr_files *files,
 			const struct tnr_wire_reply *reply);
 int tnr_files_event(struct tnr_files *files, struct tnr_reader *frame);
 
+bool tnr_files_are_closed(const struct tnr_files *files);
+
 #endif

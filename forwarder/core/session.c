@@ -1,56 +1,25 @@
 // SPDX-License-Identifier: MIT
 /* The core as a port sees it, and its loop. */
-#include "forwarder/core/call.h"
+#include "forwarder/core/park.h"
 #include "forwarder/libcuda/hints.h"
-#include "lib/link/dial.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
-
-#define GOODBYE_TIME (3 * TNR_SECOND)
 
 struct tnr_session {
 	struct tnr_connection connection;
 	struct tnr_loop *loop;
-	struct tnr_machine machine;
-	struct tnr_wire_welcome welcome;
 	bool stopping;
 
+	struct tnr_uplink uplink;
+	struct tnr_parking *parking;
 	struct tnr_calls *calls;
 	struct tnr_files *files;
 	struct tnr_rm *rm;
 	struct tnr_regions *regions;
 };
-
-static int dial(struct tnr_session *session,
-		const struct tnr_session_options *options)
-{
-	struct tnr_connection *connection = &session->connection;
-	struct tnr_dial_options wanted = {
-		.server = options->server,
-		.key_file = options->key_file,
-		.service = options->pid ? TNR_SERVICE_GPU : TNR_SERVICE_HOST,
-		.pid = options->pid,
-		.pid_namespace = options->pid_namespace,
-	};
-	int error = tnr_dial(&connection->link, session->loop, &wanted,
-			     &session->welcome, &session->machine);
-
-	if (error)
-		return error;
-	connection->abi = tnr_abi_find(session->machine.driver_version);
-	if (connection->abi)
-		return 0;
-
-	tnr_log("the GPU host's driver is %s, and this client knows branches %s; upgrade the client",
-		session->machine.driver_version, tnr_abi_branches());
-	tnr_link_destroy(&connection->link);
-	tnr_machine_clear(&session->machine);
-	return -ENOTSUP;
-}
 
 int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 		       struct tnr_port *port,
@@ -58,31 +27,37 @@ int tnr_session_create(struct tnr_session **session, struct tnr_loop *loop,
 {
 	struct tnr_session *made = tnr_zalloc(sizeof(*made));
 	struct tnr_connection *connection = &made->connection;
+	struct tnr_uplink *uplink = &made->uplink;
 	int error;
 
 	made->loop = loop;
 	connection->port = port;
-	error = dial(made, options);
+	tnr_uplink_init(uplink, connection, loop, options);
+	error = tnr_uplink_dial(uplink, NULL, NULL);
 	if (error) {
+		tnr_log("%s", uplink->why);
+		tnr_uplink_destroy(uplink);
 		free(made);
 		return error;
 	}
 
-	tnr_link_allow_pump(&connection->link);
 	tnr_pace_init(&connection->pace);
+	connection->abi = tnr_abi_find(uplink->machine.driver_version);
 	connection->hints = tnr_hints_apply(connection->abi);
 	connection->now = tnr_now();
 	made->files = tnr_files_create(connection);
 	made->rm = tnr_rm_create(connection, &made->regions);
 	made->calls = tnr_calls_create(connection, made->files, made->rm,
-				       made->regions, &made->welcome);
+				       made->regions, &uplink->pass.welcome);
+	made->parking = tnr_parking_create(&(struct tnr_parts){
+		uplink, made->calls, made->files, made->rm, made->regions });
 	*session = made;
 	return 0;
 }
 
 const struct tnr_machine *tnr_session_machine(struct tnr_session *session)
 {
-	return &session->machine;
+	return &session->uplink.machine;
 }
 
 struct tnr_stats tnr_session_stats(const struct tnr_session *session)
@@ -96,12 +71,14 @@ struct tnr_stats tnr_session_stats(const struct tnr_session *session)
 
 void tnr_session_open(struct tnr_session *session, struct tnr_call *call)
 {
-	tnr_calls_open(session->calls, call);
+	if (!tnr_parking_keeps(session->parking, call, true))
+		tnr_calls_open(session->calls, call);
 }
 
 void tnr_session_ioctl(struct tnr_session *session, struct tnr_call *call)
 {
-	tnr_calls_ioctl(session->calls, call);
+	if (!tnr_parking_keeps(session->parking, call, false))
+		tnr_calls_ioctl(session->calls, call);
 }
 
 void tnr_session_resume(struct tnr_session *session, struct tnr_call *call,
@@ -141,14 +118,13 @@ static int handle_frame(struct tnr_session *session, uint32_t type,
 			struct tnr_reader *frame)
 {
 	switch (type) {
-	case TNR_FRAME_PING:
-		return 0;
 	case TNR_FRAME_REPLY:
 		return tnr_calls_reply(session->calls, frame);
 	case TNR_FRAME_EVENT:
 		return tnr_files_event(session->files, frame);
 	case TNR_FRAME_FAREWELL:
 		tnr_dial_log_farewell(frame);
+		tnr_uplink_dismissed(&session->uplink);
 		return -ESHUTDOWN;
 	default:
 		return tnr_regions_receive(session->regions, type, frame);
@@ -212,68 +188,61 @@ static void sleep_for(struct tnr_session *session, uint64_t timeout)
 	set_asleep(session, false);
 }
 
-static void run_one_turn(struct tnr_session *session)
+/* Returns 0, or a negative errno once the GPU is lost. */
+static int run_one_turn(struct tnr_session *session)
 {
 	struct tnr_connection *connection = &session->connection;
 	struct tnr_link *link = &connection->link;
-	uint64_t timeout;
+	uint64_t timeout, due;
 	int error;
 
 	connection->now = tnr_now();
 	connection->active |= poll_port(session);
 	error = handle_frames(session);
-	if (error)
+	if (error) {
 		link->error = error;
-	if (link->error)
-		return;
+		tnr_log("the GPU is lost: %s", tnr_link_failure(link));
+		return error;
+	}
+	error = tnr_uplink_tend(&session->uplink);
+	if (error) {
+		tnr_log("the GPU is lost: %s", session->uplink.why);
+		return error;
+	}
 
+	due = tnr_parking_poll(session->parking);
 	timeout = tnr_regions_poll(session->regions,
 				   tnr_rm_track_gets(session->rm));
 	tnr_calls_poll(session->calls);
-	tnr_link_beat(link, connection->now,
-		      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
 	tnr_link_push(link);
 
+	due = tnr_min(due, tnr_uplink_timeout(&session->uplink));
 	if (timeout)
-		sleep_for(session, timeout);
+		sleep_for(session, tnr_min(timeout, due));
 	else if (!tnr_loop_run(session->loop, 0) && !tnr_link_poll(link))
 		tnr_pace_relax(&connection->pace);
+	return 0;
 }
 
 int tnr_session_run(struct tnr_session *session)
 {
 	struct tnr_connection *connection = &session->connection;
+	int error = 0;
 
 	prctl(PR_SET_TIMERSLACK, 5 * TNR_US);
-	while (!session->stopping && !connection->link.error)
-		run_one_turn(session);
-	if (session->stopping)
+	while (!session->stopping && !error)
+		error = run_one_turn(session);
+	if (!error)
 		return 0;
 
-	tnr_log("the GPU is lost: %s", tnr_link_failure(&connection->link));
 	connection->failed = true;
 	connection->port->ops->fail(connection->port);
-	return connection->link.error;
+	return error;
 }
 
 void tnr_session_stop(struct tnr_session *session)
 {
 	session->stopping = true;
-}
-
-/* gpud closes its end once the driver has freed all that the worker had. */
-static void say_goodbye(struct tnr_link *link)
-{
-	uint64_t deadline = tnr_now() + GOODBYE_TIME;
-	struct tnr_reader frame;
-
-	tnr_link_drain(link, deadline);
-	shutdown(link->fd, SHUT_WR);
-	while (!link->error) {
-		while (tnr_link_next(link, &frame))
-			;
-		tnr_link_wait(link, deadline);
-	}
 }
 
 static void log_stats(const struct tnr_session *session)
@@ -291,22 +260,22 @@ static void log_stats(const struct tnr_session *session)
 void tnr_session_destroy(struct tnr_session *session)
 {
 	struct tnr_connection *connection = &session->connection;
-	bool linked = !connection->link.error;
+	bool linked = !connection->failed;
 
 	/* Stores that the process made last may matter to another's GPU work. */
 	if (linked)
 		tnr_regions_send(session->regions);
 	connection->failed = true;
+	tnr_parking_destroy(session->parking);
 	tnr_calls_destroy(session->calls);
 	tnr_rm_destroy(session->rm);
 	tnr_files_destroy(session->files);
 
-	if (linked && connection->stats.calls)
-		say_goodbye(&connection->link);
+	if (linked)
+		tnr_uplink_hang_up(&session->uplink);
 	if (connection->stats.calls && tnr_env_is("TNR_STATS", "1"))
 		log_stats(session);
 
-	tnr_link_destroy(&connection->link);
-	tnr_machine_clear(&session->machine);
+	tnr_uplink_destroy(&session->uplink);
 	free(session);
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -12,9 +11,11 @@
 #include "forwarder/module/trace.h"
 #include "lib/base/log.h"
 
+#define STOP_POLL_US 10000
+
 struct child {
 	uint64_t session;
-	struct tnr_report_process *entry;
+	struct tnr_slot *slot;
 };
 
 /* By pid. */
@@ -34,33 +35,30 @@ static void close_all_but(unsigned int one, unsigned int other)
 
 static void __attribute__((noreturn))
 run(const struct child *child, const struct tnr_session_options *options,
-    int stop, pid_t parent)
+    int lock)
 {
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_NAME, "tnr-session");
-	close_all_but(stop, tnr_trace_inlet());
-	if (getppid() != parent ||
-	    tnr_process_serve(child->session, options, child->entry, stop))
-		_exit(EXIT_FAILURE);
-	_exit(EXIT_SUCCESS);
+	close_all_but(lock, tnr_trace_inlet());
+	_exit(tnr_process_serve(child->session, options, child->slot) ?
+		      EXIT_FAILURE :
+		      EXIT_SUCCESS);
 }
 
-int tnr_child_start(uint64_t id, const struct tnr_session_options *options,
-		    int stop)
+int tnr_child_start(uint64_t id, const struct tnr_session_options *options)
 {
-	const struct child child = { id, tnr_sessions_add(options) };
-	const pid_t parent = getpid();
+	int lock, error;
+	const struct child child = { id, tnr_sessions_add(options, &lock) };
 	pid_t pid;
 
-	if (!child.entry)
+	if (!child.slot)
 		return -EUSERS;
 	pid = fork();
 	if (!pid)
-		run(&child, options, stop, parent);
+		run(&child, options, lock);
+	error = -errno;
+	close(lock);
 	if (pid < 0) {
-		int error = -errno;
-
-		tnr_sessions_remove(child.entry, true);
+		tnr_sessions_remove(child.slot, true);
 		return error;
 	}
 	tnr_map_put(&children, pid,
@@ -82,31 +80,20 @@ uint64_t tnr_children_reap(void)
 			continue;
 		if (WIFSIGNALED(status))
 			tnr_log("process %u loses its GPU: its session was ended by signal %d",
-				child->entry->pid, WTERMSIG(status));
+				child->slot->entry.pid, WTERMSIG(status));
 		if (status)
 			failed = child->session;
-		tnr_sessions_remove(child->entry, status);
+		tnr_sessions_remove(child->slot, status);
 		free(child);
 	}
 	return failed;
 }
 
-void tnr_children_await(uint64_t deadline)
+void tnr_children_stop(uint64_t deadline)
 {
-	sigset_t ended;
-	uint64_t now;
-
-	sigemptyset(&ended);
-	sigaddset(&ended, SIGCHLD);
-	for (;;) {
+	while (tnr_sessions_stop() && tnr_now() < deadline) {
+		usleep(STOP_POLL_US);
 		while (tnr_children_reap())
 			;
-		now = tnr_now();
-		if (!children.count || now >= deadline)
-			return;
-		sigtimedwait(
-			&ended, NULL,
-			&(struct timespec){ (deadline - now) / TNR_SECOND,
-					    (deadline - now) % TNR_SECOND });
 	}
 }

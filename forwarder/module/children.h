@@ -2,7 +2,8 @@
 /*
  * Each application process is served by a child of the forwarder. As threads
  * they would all queue for one address space's lock, at each mapping and many
- * a fault, and one that ran out of memory would end them all.
+ * a fault, and one that ran out of memory would end them all. They outlive the
+ * forwarder, so that it can be restarted.
  */
 #ifndef TNR_MODULE_CHILDREN_H
 #define TNR_MODULE_CHILDREN_H
@@ -10,16 +11,15 @@
 #include "forwarder/port.h"
 
 /*
- * All three are for the main thread, which must have SIGCHLD blocked.
+ * All three are for the main thread.
  *
- * Starts the child for the module's session @id, which serves until that ends
- * or @stop is readable. Returns 0 or a negative errno.
+ * Starts the child for the module's session @id, which serves until that ends.
+ * Returns 0 or a negative errno.
  */
-int tnr_child_start(uint64_t id, const struct tnr_session_options *options,
-		    int stop);
+int tnr_child_start(uint64_t id, const struct tnr_session_options *options);
 /* Reaps children until one has failed, and returns its session; or 0. */
 uint64_t tnr_children_reap(void);
-/* Those that have not ended by @deadline die with the main thread. */
-void tnr_children_await(uint64_t deadline);
+/* Fails every session, also an earlier forwarder's, and waits until @deadline. */
+void tnr_children_stop(uint64_t deadline);
 
 #endif

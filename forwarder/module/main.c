@@ -40,9 +40,10 @@ struct forwarder {
 	struct tnr_session_options options;
 	int signals;
 	struct tnr_op signal;
-	/* Becomes readable, and stays so, when all else is to end. */
+	/* Becomes readable, and stays so, when the node sync is to end. */
 	int stop;
-	bool ending;
+	/* With @abruptly, the processes lose their GPU. */
+	bool ending, abruptly;
 	int status;
 	struct tnr_socket socket;
 };
@@ -117,7 +118,7 @@ static bool handle_message(struct tnr_socket *socket, enum tnr_nl_type type,
 	options.pid = tnr_attribute_u32(attributes[TNR_NL_A_PID]);
 	options.pid_namespace =
 		tnr_attribute_u64(attributes[TNR_NL_A_PID_NAMESPACE]);
-	error = tnr_child_start(id, &options, forwarder->stop);
+	error = tnr_child_start(id, &options);
 	if (!error)
 		return true;
 
@@ -132,8 +133,10 @@ static void handle_signal(struct tnr_op *op, int result tnr_unused)
 	struct signalfd_siginfo info;
 	uint64_t failed;
 
-	while (read(forwarder->signals, &info, sizeof(info)) > 0)
+	while (read(forwarder->signals, &info, sizeof(info)) > 0) {
 		forwarder->ending |= info.ssi_signo != SIGCHLD;
+		forwarder->abruptly |= info.ssi_signo == SIGINT;
+	}
 	/* A child may have died before it could accept its session. */
 	while ((failed = tnr_children_reap()))
 		refuse(&forwarder->socket, failed);
@@ -199,6 +202,22 @@ static bool serve(struct forwarder *forwarder)
 	return started;
 }
 
+static void leave(const struct forwarder *forwarder, uint64_t deadline)
+{
+	unsigned int count;
+
+	if (forwarder->abruptly)
+		tnr_children_stop(deadline);
+	count = tnr_sessions_exit();
+	if (count) {
+		tnr_log("leaving %u running process%s to the next forwarder",
+			count, count == 1 ? "" : "es");
+		return;
+	}
+	tnr_trace_remove();
+	rmdir(TNR_RUN_FOLDER);
+}
+
 int main(int argc, char **argv)
 {
 	static struct forwarder forwarder;
@@ -228,7 +247,7 @@ int main(int argc, char **argv)
 
 	eventfd_write(forwarder.stop, 1);
 	deadline = tnr_now() + STOP_TIME;
-	tnr_children_await(deadline);
+	leave(&forwarder, deadline);
 	/* A thread that is still connecting must not meet exit()'s cleanup. */
 	if (!tnr_node_sync_await(deadline))
 		_exit(forwarder.status);

@@ -6,7 +6,7 @@
  *
  * The nodes are withdrawn only when connecting again has failed. Processes have
  * links of their own, and may open a node at any time; the loss of this link
- * alone must not disturb them.
+ * alone must not disturb them. So the module keeps the nodes while there are any.
  */
 #include <poll.h>
 #include <pthread.h>
@@ -29,7 +29,7 @@ struct node_sync {
 	struct tnr_session *session;
 	int stop_fd;
 	struct tnr_op stop;
-	/* The machine, encoded; empty while it is withdrawn. */
+	/* The machine, encoded; empty unless it is known to be published. */
 	struct tnr_buffer published;
 	struct tnr_socket socket;
 };
@@ -114,7 +114,6 @@ static int publish(struct node_sync *sync, const struct tnr_machine *machine)
 {
 	int error;
 
-	withdraw(sync);
 	for (unsigned int i = 0; i < machine->text_count; i++) {
 		const struct tnr_text *text = &machine->texts[i];
 
@@ -131,6 +130,7 @@ static int publish(struct node_sync *sync, const struct tnr_machine *machine)
 		return error;
 	}
 
+	sync->published.size = 0;
 	tnr_machine_encode(machine, &sync->published);
 	check_nodes(machine);
 	return 0;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include "forwarder/module/process.h"
 #include "forwarder/module/trace.h"
 #include "lib/base/log.h"
+#include "lib/link/companion.h"
 
 static void fail(struct tnr_port *port)
 {
@@ -42,14 +42,37 @@ static void raise_event(struct tnr_port *port, uint64_t file)
 	tnr_process_send(process, command);
 }
 
-/* No request comes through memory, but this is where the session may be read. */
-static bool publish_counters(struct tnr_port *port)
+static void publish_counters(struct tnr_process *process)
 {
-	struct tnr_process *process = tnr_process_of(port);
 	struct tnr_stats stats = tnr_session_stats(process->session);
 
-	tnr_sessions_count(process->entry, &stats);
+	tnr_sessions_count(process->slot, &stats);
+}
+
+/* No request comes through memory. */
+static bool poll_slot(struct tnr_port *port)
+{
+	struct tnr_process *process = tnr_process_of(port);
+
+	publish_counters(process);
+	if (atomic_load_explicit(&process->slot->stop, memory_order_relaxed)) {
+		fail(port);
+		tnr_session_stop(process->session);
+	}
 	return false;
+}
+
+/* This process has no thread yet, and maps nothing of the application's. */
+static int start_companion(struct tnr_port *port tnr_unused)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return -1;
+	if (!fork())
+		tnr_companion_main(pair[1]);
+	close(pair[1]);
+	return pair[0];
 }
 
 static bool tracing(struct tnr_port *port tnr_unused)
@@ -74,7 +97,8 @@ static const struct tnr_port_ops port_ops = {
 	.on_loss = tnr_module_on_loss,
 	.raise_event = raise_event,
 	.fail = fail,
-	.poll = publish_counters,
+	.start_companion = start_companion,
+	.poll = poll_slot,
 	.tracing = tracing,
 	.trace = trace,
 };
@@ -160,16 +184,7 @@ static const struct tnr_socket_handlers handlers = {
 	.broken = handle_broken,
 };
 
-static void handle_stop(struct tnr_op *op, int result tnr_unused)
-{
-	struct tnr_process *process =
-		container_of(op, struct tnr_process, stop);
-
-	fail(&process->port);
-	tnr_session_stop(process->session);
-}
-
-static int serve(struct tnr_process *process, struct tnr_loop *loop, int stop)
+static int serve(struct tnr_process *process, struct tnr_loop *loop)
 {
 	int error;
 
@@ -178,19 +193,15 @@ static int serve(struct tnr_process *process, struct tnr_loop *loop, int stop)
 	if (error)
 		return error;
 
-	process->stop.done = handle_stop;
-	tnr_loop_poll(loop, &process->stop, stop, POLLIN);
 	error = tnr_socket_listen(&process->socket, loop, &handlers);
 	if (error)
 		tnr_process_give_up(process, "listening to the module", error);
 	else
 		error = tnr_session_run(process->session);
-	publish_counters(&process->port);
+	publish_counters(process);
 
 	/* Destroying runs the loop, which must not bring the core more work. */
 	tnr_socket_stop_listening(&process->socket);
-	if (process->stop.pending)
-		tnr_loop_cancel(loop, &process->stop);
 	tnr_session_destroy(process->session);
 	return error;
 }
@@ -211,11 +222,11 @@ static int accept_session(struct tnr_process *process, uint64_t id, int control)
 }
 
 int tnr_process_serve(uint64_t id, const struct tnr_session_options *options,
-		      struct tnr_report_process *entry, int stop)
+		      struct tnr_slot *slot)
 {
 	struct tnr_process process = { .port.ops = &port_ops,
 				       .options = *options,
-				       .entry = entry };
+				       .slot = slot };
 	struct tnr_loop *loop = tnr_loop_create();
 	int control = open(TNR_NL_CONTROL_PATH, O_RDWR | O_CLOEXEC);
 	int error = control < 0 ? -errno :
@@ -226,7 +237,7 @@ int tnr_process_serve(uint64_t id, const struct tnr_session_options *options,
 			strerror(-error));
 	} else {
 		tnr_debug("process %u has come", options->pid);
-		error = serve(&process, loop, stop);
+		error = serve(&process, loop);
 		tnr_debug("process %u has gone", options->pid);
 		tnr_socket_close(&process.socket);
 	}

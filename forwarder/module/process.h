@@ -12,8 +12,7 @@ struct tnr_process {
 	struct tnr_port port;
 	struct tnr_session_options options;
 	struct tnr_session *session;
-	struct tnr_report_process *entry;
-	struct tnr_op stop;
+	struct tnr_slot *slot;
 	/* By the module's numbers. */
 	struct tnr_map calls, memories;
 	struct tnr_socket socket;
@@ -25,11 +24,11 @@ static inline struct tnr_process *tnr_process_of(struct tnr_port *port)
 }
 
 /*
- * Accepts the module's session @id, and serves it until it ends or @stop is
- * readable. Returns 0, or logs what went wrong and returns a negative errno.
+ * Accepts the module's session @id, and serves it until it ends or @slot says
+ * to stop. Returns 0, or logs what went wrong and returns a negative errno.
  */
 int tnr_process_serve(uint64_t id, const struct tnr_session_options *options,
-		      struct tnr_report_process *entry, int stop);
+		      struct tnr_slot *slot);
 
 /*
  * For an op that cannot be done, and has no way to say so. Logs why, and fails

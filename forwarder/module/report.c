@@ -150,5 +150,4 @@ void tnr_report_stop(void)
 		close(listeners[i].fd);
 		unlink(listeners[i].path);
 	}
-	rmdir(TNR_RUN_FOLDER);
 }

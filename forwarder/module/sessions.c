@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "forwarder/module/sessions.h"
 #include "uapi/tnr_netlink.h"
@@ -10,22 +12,58 @@
 /* A child outlasts its session in the module, until it is reaped. */
 #define MAX_ENTRIES (2UL * TNR_NL_MAX_SESSIONS)
 
-/* Two lines each, since a child stores to its own in every turn. */
-struct slot {
-	_Alignas(128) struct tnr_report_process entry;
-};
+/* Its name changes with its layout. */
+#define TABLE_PATH TNR_RUN_FOLDER "/sessions-1"
 
-/* Shared with the children, each of which writes its own counters, atomically. */
-static struct slot *slots;
-/* The main thread's alone: the slots in use, oldest first, and which they are. */
-static struct tnr_report_process *entries[MAX_ENTRIES];
-static bool taken[MAX_ENTRIES];
+/* A slot is in use while the file's byte of the same number is locked. */
+static struct table {
+	struct tnr_trace_state trace;
+	struct tnr_slot slots[MAX_ENTRIES];
+} * table;
+static int table_fd;
+
+/* The slots in use, oldest first; and whose each is. */
+static struct tnr_slot *entries[MAX_ENTRIES];
+static enum owner {
+	NOBODY,
+	CHILD,
+	ORPHAN
+} owners[MAX_ENTRIES];
 
 /* Guards the summary's error and the machine, which the node sync sets. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Its counters are those of the processes that have gone. */
 static struct tnr_report summary;
 static struct tnr_buffer encoded_machine;
+
+static struct flock lock_of(size_t index)
+{
+	return (struct flock){ .l_type = F_WRLCK,
+			       .l_start = index,
+			       .l_len = 1 };
+}
+
+static bool is_locked(size_t index)
+{
+	struct flock range = lock_of(index);
+
+	return !fcntl(table_fd, F_OFD_GETLK, &range) && range.l_type != F_UNLCK;
+}
+
+static void enter(size_t index, enum owner owner)
+{
+	owners[index] = owner;
+	entries[summary.process_count++] = &table->slots[index];
+	summary.processes_served++;
+}
+
+static int by_age(const void *one, const void *other)
+{
+	const struct tnr_slot *const *a = one, *const *b = other;
+
+	return ((*a)->started > (*b)->started) -
+	       ((*a)->started < (*b)->started);
+}
 
 int tnr_sessions_init(const struct tnr_session_options *options)
 {
@@ -34,9 +72,45 @@ int tnr_sessions_init(const struct tnr_session_options *options)
 	snprintf(summary.server, sizeof(summary.server), "%s", options->server);
 	snprintf(summary.key_file, sizeof(summary.key_file), "%s",
 		 options->key_file ?: "");
-	slots = mmap(NULL, MAX_ENTRIES * sizeof(*slots), PROT_READ | PROT_WRITE,
-		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	return slots == MAP_FAILED ? -errno : 0;
+
+	table_fd = open(TABLE_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	if (table_fd < 0)
+		return -errno;
+	errno = posix_fallocate(table_fd, 0, sizeof(*table));
+	table = errno ? MAP_FAILED :
+			mmap(NULL, sizeof(*table), PROT_READ | PROT_WRITE,
+			     MAP_SHARED, table_fd, 0);
+	if (table == MAP_FAILED)
+		return -errno;
+	for (size_t i = 0; i < MAX_ENTRIES; i++)
+		if (is_locked(i))
+			enter(i, ORPHAN);
+	qsort(entries, summary.process_count, sizeof(void *), by_age);
+	return 0;
+}
+
+/* No signal tells of their end. */
+static void remove_ended_orphans(void)
+{
+	for (size_t i = summary.process_count; i--;) {
+		const size_t index = entries[i] - table->slots;
+
+		if (owners[index] == ORPHAN && !is_locked(index))
+			tnr_sessions_remove(entries[i], false);
+	}
+}
+
+unsigned int tnr_sessions_exit(void)
+{
+	remove_ended_orphans();
+	if (!summary.process_count)
+		unlink(TABLE_PATH);
+	return summary.process_count;
+}
+
+struct tnr_trace_state *tnr_sessions_trace_state(void)
+{
+	return &table->trace;
 }
 
 void tnr_sessions_set_server(const struct tnr_machine *machine, int error)
@@ -49,27 +123,31 @@ void tnr_sessions_set_server(const struct tnr_machine *machine, int error)
 	pthread_mutex_unlock(&lock);
 }
 
-struct tnr_report_process *
-tnr_sessions_add(const struct tnr_session_options *options)
+struct tnr_slot *tnr_sessions_add(const struct tnr_session_options *options,
+				  int *lock)
 {
-	bool *free = memchr(taken, false, sizeof(taken));
-	struct tnr_report_process *entry;
+	struct flock range;
+	size_t index = 0;
 
-	if (!free)
+	remove_ended_orphans();
+	while (index < MAX_ENTRIES && owners[index])
+		index++;
+	range = lock_of(index);
+	*lock = index < MAX_ENTRIES ? open(TABLE_PATH, O_RDWR | O_CLOEXEC) : -1;
+	if (*lock < 0)
 		return NULL;
-	*free = true;
-	entry = &slots[free - taken].entry;
-	*entry = (struct tnr_report_process){
-		.pid = options->pid,
-		.pid_namespace = options->pid_namespace,
+	fcntl(*lock, F_OFD_SETLK, &range);
+
+	table->slots[index] = (struct tnr_slot){
+		.entry = { .pid = options->pid,
+			   .pid_namespace = options->pid_namespace },
+		.started = tnr_now(),
 	};
-	entries[summary.process_count++] = entry;
-	summary.processes_served++;
-	return entry;
+	enter(index, CHILD);
+	return &table->slots[index];
 }
 
-void tnr_sessions_count(struct tnr_report_process *entry,
-			const struct tnr_stats *stats)
+void tnr_sessions_count(struct tnr_slot *slot, const struct tnr_stats *stats)
 {
 	const uint64_t values[TNR_COUNTER_COUNT] = {
 		[TNR_COUNTER_BYTES_SENT] = stats->bytes_sent,
@@ -81,22 +159,30 @@ void tnr_sessions_count(struct tnr_report_process *entry,
 	};
 
 	for (int i = 0; i < TNR_COUNTER_COUNT; i++)
-		__atomic_store_n(&entry->counters[i], values[i],
+		__atomic_store_n(&slot->entry.counters[i], values[i],
 				 __ATOMIC_RELAXED);
 }
 
-void tnr_sessions_remove(struct tnr_report_process *entry, bool failed)
+void tnr_sessions_remove(struct tnr_slot *slot, bool failed)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < summary.process_count; i++)
-		if (entries[i] != entry)
+		if (entries[i] != slot)
 			entries[kept++] = entries[i];
-	taken[container_of(entry, struct slot, entry) - slots] = false;
+	owners[slot - table->slots] = NOBODY;
 	summary.process_count = kept;
 	summary.processes_failed += failed;
 	for (int i = 0; i < TNR_COUNTER_COUNT; i++)
-		summary.counters[i] += entry->counters[i];
+		summary.counters[i] += slot->entry.counters[i];
+}
+
+unsigned int tnr_sessions_stop(void)
+{
+	remove_ended_orphans();
+	for (size_t i = 0; i < summary.process_count; i++)
+		entries[i]->stop = true;
+	return summary.process_count;
 }
 
 static void report_entry(struct tnr_buffer *out,
@@ -118,10 +204,11 @@ static void report_entry(struct tnr_buffer *out,
 
 void tnr_sessions_report(struct tnr_buffer *out)
 {
+	remove_ended_orphans();
 	pthread_mutex_lock(&lock);
 	tnr_buffer_put(out, &summary, sizeof(summary));
 	for (size_t i = 0; i < summary.process_count; i++)
-		report_entry(out, entries[i]);
+		report_entry(out, &entries[i]->entry);
 	tnr_buffer_put(out, encoded_machine.data, encoded_machine.size);
 	pthread_mutex_unlock(&lock);
 }

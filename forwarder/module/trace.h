@@ -7,6 +7,8 @@
 
 /* For the main thread. Starting returns 0 or a negative errno. */
 int tnr_trace_start(struct tnr_loop *loop);
+/* Once no child is left. */
+void tnr_trace_remove(void);
 /* Takes the connected, non-blocking socket @fd over. */
 void tnr_trace_add_reader(int fd);
 

@@ -6,6 +6,7 @@
  */
 #include "forwarder/preload/service.h"
 #include "forwarder/preload/call.h"
+#include "forwarder/preload/companion.h"
 #include "forwarder/preload/memory/registration.h"
 #include "forwarder/preload/file.h"
 #include "forwarder/preload/memory/flight.h"
@@ -17,6 +18,7 @@
 #include "forwarder/preload/memory/loan.h"
 #include "forwarder/preload/memory/pin.h"
 #include "lib/base/log.h"
+#include "lib/base/process.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -26,7 +28,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* A library tries many paths in a row, which should not each wait and log. */
@@ -82,24 +83,6 @@ static void port_set_asleep(struct tnr_port *port tnr_unused, bool asleep)
 	tnr_request_set_asleep(asleep);
 }
 
-static const struct tnr_port_ops port_ops = {
-	.caller_op = tnr_call_caller_op,
-	.finish = tnr_call_finish,
-	.memory_create = tnr_memory_create,
-	.memory_destroy = tnr_memory_destroy,
-	.arm = tnr_file_arm,
-	.protect = tnr_memory_protect,
-	.transfer = tnr_instant_transfer,
-	.give_back = tnr_loan_give_back,
-	.on_loss = tnr_memory_on_loss,
-	.raise_event = tnr_file_raise_event,
-	.fail = port_fail,
-	.poll = port_poll,
-	.set_asleep = port_set_asleep,
-};
-
-static struct tnr_port port = { &port_ops };
-
 static void publish_machine(const struct tnr_machine *original)
 {
 	struct tnr_machine *copy = tnr_zalloc(sizeof(*copy));
@@ -114,17 +97,41 @@ static void publish_machine(const struct tnr_machine *original)
 	machine = copy;
 }
 
+static void port_arrived(struct tnr_port *port tnr_unused)
+{
+	publish_machine(tnr_session_machine(tnr_service_session));
+}
+
+static const struct tnr_port_ops port_ops = {
+	.caller_op = tnr_call_caller_op,
+	.finish = tnr_call_finish,
+	.memory_create = tnr_memory_create,
+	.memory_destroy = tnr_memory_destroy,
+	.arm = tnr_file_arm,
+	.protect = tnr_memory_protect,
+	.transfer = tnr_instant_transfer,
+	.give_back = tnr_loan_give_back,
+	.on_loss = tnr_memory_on_loss,
+	.raise_event = tnr_file_raise_event,
+	.fail = port_fail,
+	.start_companion = tnr_companion_start,
+	.arrived = port_arrived,
+	.poll = port_poll,
+	.set_asleep = port_set_asleep,
+};
+
+static struct tnr_port port = { &port_ops };
+
 static struct tnr_session *create_session(void)
 {
 	struct tnr_session_options options = { .server = server,
-					       .pid = getpid() };
+					       .pid = getpid(),
+					       .pid_namespace =
+						       tnr_pid_namespace() };
 	struct tnr_session *session;
-	struct stat status;
 
 	if (key_file[0])
 		options.key_file = key_file;
-	if (!stat("/proc/self/ns/pid", &status))
-		options.pid_namespace = status.st_ino;
 	if (!server[0])
 		tnr_log("TNR_SERVER is not set: start this with tnr-vgpu run");
 	else if (!tnr_session_create(&session, service.loop, &port, &options))
@@ -346,6 +353,7 @@ static void read_environment(void)
 	snprintf(key_file, sizeof(key_file), "%s",
 		 getenv("TNR_KEY_FILE") ?: "");
 	tnr_log_init("tnr-vgpu");
+	tnr_companion_prepare();
 }
 
 static int start(void)

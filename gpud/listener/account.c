@@ -64,7 +64,6 @@ static void set_policy(struct tnr_policy *policy,
 		       const struct tnr_client_settings *client,
 		       const struct tnr_machine *machine)
 {
-	snprintf(policy->name, sizeof(policy->name), "%s", client->name);
 	policy->max_gpu_bytes = client->max_gpu_memory;
 	policy->max_pinned_bytes = client->max_pinned_memory;
 
@@ -117,15 +116,25 @@ static void encode_machine(struct tnr_account *account,
 	tnr_machine_encode(&part, &account->machine);
 }
 
+struct tnr_account *tnr_account_named(struct tnr_accounts *accounts,
+				      const char *name)
+{
+	struct tnr_account *account = find_account(accounts, name);
+
+	if (account)
+		return account;
+	account = tnr_zalloc(sizeof(*account));
+	snprintf(account->policy.name, sizeof(account->policy.name), "%s",
+		 name);
+	TAILQ_INSERT_TAIL(&accounts->list, account, entry);
+	return account;
+}
+
 static void open_account(struct tnr_accounts *accounts,
 			 const struct tnr_client_settings *client)
 {
-	struct tnr_account *account = find_account(accounts, client->name);
+	struct tnr_account *account = tnr_account_named(accounts, client->name);
 
-	if (!account) {
-		account = tnr_zalloc(sizeof(*account));
-		TAILQ_INSERT_TAIL(&accounts->list, account, entry);
-	}
 	account->settings = client;
 	set_policy(&account->policy, client, accounts->machine);
 	encode_machine(account, accounts->machine);
@@ -246,14 +255,21 @@ struct tnr_account *tnr_account_keyless(struct tnr_accounts *accounts)
 struct tnr_account *
 tnr_account_by_proof(struct tnr_accounts *accounts,
 		     const struct tnr_transcript *transcript,
-		     const struct tnr_proof *proof)
+		     const struct tnr_proof *proof, const struct tnr_key **key)
 {
 	struct tnr_account *account, *found = NULL;
 
 	/* No early exit, so that the time taken does not tell who it is. */
-	TAILQ_FOREACH(account, &accounts->list, entry)
-		if (account->settings && account->settings->key_file &&
-		    tnr_key_verify(&account->settings->key, transcript, proof))
+	TAILQ_FOREACH(account, &accounts->list, entry) {
+		const struct tnr_client_settings *client = account->settings;
+
+		for (size_t i = 0; client && i < client->key_files.count; i++) {
+			if (!tnr_key_verify(&client->keys[i], transcript,
+					    proof))
+				continue;
 			found = account;
+			*key = &client->keys[i];
+		}
+	}
 	return found;
 }

@@ -24,6 +24,7 @@ enum tnr_rebuff {
 	TNR_REBUFF_VERSION,
 	TNR_REBUFF_NO_KEY,
 	TNR_REBUFF_WRONG_KEY,
+	TNR_REBUFF_NO_SESSION,
 	/* From here on the client is known. */
 	TNR_REBUFF_TLS,
 	TNR_REBUFF_LIMIT,
@@ -69,11 +70,15 @@ void tnr_accounts_apply(struct tnr_accounts *accounts,
 /* Frees the revoked accounts that have no worker. */
 void tnr_accounts_sweep(struct tnr_accounts *accounts);
 
+/* The account of this name; a new one counts as revoked. */
+struct tnr_account *tnr_account_named(struct tnr_accounts *accounts,
+				      const char *name);
+
 /* These return NULL if no account may be used so. */
 struct tnr_account *tnr_account_keyless(struct tnr_accounts *accounts);
 struct tnr_account *
 tnr_account_by_proof(struct tnr_accounts *accounts,
 		     const struct tnr_transcript *transcript,
-		     const struct tnr_proof *proof);
+		     const struct tnr_proof *proof, const struct tnr_key **key);
 
 #endif

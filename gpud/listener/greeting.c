@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
- * The only code that strangers reach. It reads two structs of a fixed size,
+ * The only code that strangers reach. It reads three structs of a fixed size,
  * and spends no process on a peer that has not proved its key.
  */
 #include "gpud/listener/listener.h"
 #include "lib/base/log.h"
+#include "lib/io/local.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -29,8 +30,7 @@ static void leave_greeting(struct tnr_peer *peer)
 static void hang_up(struct tnr_peer *peer)
 {
 	leave_greeting(peer);
-	close(peer->socket);
-	tnr_key_wipe(&peer->key);
+	tnr_local_close(&peer->socket, 1);
 	free(peer);
 }
 
@@ -60,7 +60,7 @@ static void log_rebuff(const struct tnr_peer *peer, enum tnr_rebuff rebuff,
 	}
 	if (limit->lines == LOG_LINES && !tnr_log_verbose)
 		return;
-	tnr_log("%s: turned away: %s%s", peer->address, reason,
+	tnr_log("%s: turned away: %s%s", peer->record.address, reason,
 		++limit->lines == LOG_LINES ?
 			" (more of these are left out for some seconds)" :
 			"");
@@ -72,7 +72,8 @@ turn_away(struct tnr_peer *peer, enum tnr_rebuff rebuff, const char *format,
 	  ...)
 {
 	bool denied = rebuff == TNR_REBUFF_NO_KEY ||
-		      rebuff == TNR_REBUFF_WRONG_KEY;
+		      rebuff == TNR_REBUFF_WRONG_KEY ||
+		      rebuff == TNR_REBUFF_NO_SESSION;
 	char reason[MAX_REASON_SIZE];
 	va_list args;
 
@@ -97,7 +98,7 @@ static bool user_is_taken(const struct tnr_peer *peer)
 	const struct tnr_peer *other;
 
 	TAILQ_FOREACH(other, &peer->listener->working, entry)
-		if (uid && other->policy.uid == uid &&
+		if (uid && other->record.policy.uid == uid &&
 		    other->account != peer->account)
 			return true;
 	return false;
@@ -107,15 +108,17 @@ static bool user_is_taken(const struct tnr_peer *peer)
 static bool check_limits(struct tnr_peer *peer)
 {
 	const struct tnr_client_settings *client = peer->account->settings;
-	bool host = peer->hello.service == TNR_SERVICE_HOST;
+	bool host = peer->record.hello.service == TNR_SERVICE_HOST;
 	uint64_t limit = host ? client->max_host_connections :
 				client->max_processes;
 
-	if (peer->listener->working_count == TNR_MAX_WORKERS)
+	if (peer->listener->drain_end || peer->listener->stopping)
+		turn_away(peer, TNR_REBUFF_UNAVAILABLE, "gpud is stopping");
+	else if (peer->listener->working_count == TNR_MAX_WORKERS)
 		turn_away(peer, TNR_REBUFF_LIMIT,
 			  "gpud serves %d processes, which is all that it can",
 			  TNR_MAX_WORKERS);
-	else if (peer->account->workers[peer->hello.service] >= limit)
+	else if (peer->account->workers[peer->record.hello.service] >= limit)
 		turn_away(peer, TNR_REBUFF_LIMIT,
 			  "client '%s' is at its limit, %s = %lu", client->name,
 			  host ? "max-host-connections" : "max-processes",
@@ -129,54 +132,80 @@ static bool check_limits(struct tnr_peer *peer)
 	return false;
 }
 
+/* @key is NULL for plain TCP. */
 static void admit(struct tnr_peer *peer, struct tnr_account *account,
-		  const struct tnr_key *psk)
+		  const struct tnr_key *key,
+		  const struct tnr_transcript *transcript)
 {
-	struct tnr_listener *listener = peer->listener;
+	struct tnr_protection protection = { .keyed = key != NULL };
 	int error;
 
 	peer->account = account;
 	if (!check_limits(peer))
 		return;
 
-	peer->policy = account->policy;
-	peer->key = account->settings->key;
+	peer->record.policy = account->policy;
+	if (key) {
+		tnr_record_mark_key(&peer->record, key, &peer->record.key_mark);
+		tnr_key_derive_psk(key, transcript, &protection.psk);
+	}
 	tnr_net_tune(peer->socket);
-	error = tnr_spawn_worker(peer, psk);
+	error = tnr_spawn_worker(peer, &protection);
+	tnr_key_wipe(&protection.psk);
 	if (error) {
 		turn_away(peer, TNR_REBUFF_UNAVAILABLE,
 			  "gpud cannot start a worker: %s", strerror(-error));
 		return;
 	}
-
 	leave_greeting(peer);
-	peer->deadline = TNR_FOREVER;
-	TAILQ_INSERT_TAIL(&listener->working, peer, entry);
-	listener->working_count++;
-	account->workers[peer->hello.service]++;
-	account->started[peer->hello.service]++;
-	tnr_registry_serve(peer);
+	tnr_listener_enrol(peer);
 }
 
-static void judge_proof(struct tnr_peer *peer)
+static bool is_visit(const struct tnr_hello *hello)
 {
-	struct tnr_transcript transcript = { .hello = peer->hello };
+	return hello->service >= TNR_VISIT_RESUME &&
+	       hello->service <= TNR_VISIT_END && hello->session;
+}
+
+static void judge_visit(struct tnr_peer *peer,
+			const struct tnr_transcript *transcript)
+{
+	enum tnr_rebuff rebuff;
+	const char *refusal = tnr_visit_serve(peer, transcript, &rebuff);
+
+	/* It is as the visitor wants it. */
+	if (refusal && rebuff == TNR_REBUFF_NO_SESSION &&
+	    transcript->hello.service == TNR_VISIT_END)
+		refusal = NULL;
+	if (refusal) {
+		turn_away(peer, rebuff, "%s", refusal);
+		return;
+	}
+	if (peer->socket >= 0)
+		send_frame(peer, TNR_FRAME_NOTED, "", 0);
+	hang_up(peer);
+}
+
+static void judge_proofs(struct tnr_peer *peer)
+{
+	struct tnr_transcript transcript = { .hello = peer->record.hello };
 	struct tnr_account *account;
-	struct tnr_key psk;
+	const struct tnr_key *key;
 
 	memcpy(transcript.challenge, peer->challenge, TNR_NONCE_SIZE);
-	memcpy(transcript.nonce, peer->proof.nonce, TNR_NONCE_SIZE);
+	memcpy(transcript.nonce, peer->proofs->nonce, TNR_NONCE_SIZE);
+	if (is_visit(&transcript.hello)) {
+		judge_visit(peer, &transcript);
+		return;
+	}
 	account = tnr_account_by_proof(&peer->listener->accounts, &transcript,
-				       &peer->proof);
-	if (!account) {
+				       peer->proofs, &key);
+	if (account)
+		admit(peer, account, key, &transcript);
+	else
 		turn_away(
 			peer, TNR_REBUFF_WRONG_KEY,
 			"wrong key: no [client] section of gpud's configuration has it");
-		return;
-	}
-	tnr_key_derive_psk(&account->settings->key, &transcript, &psk);
-	admit(peer, account, &psk);
-	tnr_key_wipe(&psk);
 }
 
 static void await_bytes(struct tnr_peer *peer)
@@ -196,10 +225,12 @@ static void judge_hello(struct tnr_peer *peer)
 {
 	struct tnr_accounts *accounts = &peer->listener->accounts;
 	struct tnr_account *keyless = tnr_account_keyless(accounts);
-	const struct tnr_hello *hello = &peer->hello;
+	const struct tnr_hello *hello = &peer->record.hello;
 	bool keyed = hello->flags & TNR_HELLO_KEYED;
 
-	if (hello->version != TNR_WIRE_VERSION)
+	if (is_visit(hello))
+		challenge(peer);
+	else if (hello->version != TNR_WIRE_VERSION)
 		turn_away(
 			peer, TNR_REBUFF_VERSION,
 			"the client speaks protocol %u, and gpud %u; upgrade %s",
@@ -219,11 +250,16 @@ static void judge_hello(struct tnr_peer *peer)
 			peer, TNR_REBUFF_WRONG_KEY,
 			"the client has a key, and gpud has none; add a [client] section to its configuration");
 	else if (keyless)
-		admit(peer, keyless, NULL);
+		admit(peer, keyless, NULL, NULL);
 	else
 		turn_away(
 			peer, TNR_REBUFF_NO_KEY,
 			"a key is needed, and the client has none; give it one with --key-file");
+}
+
+static size_t size_of_proofs(const struct tnr_peer *peer)
+{
+	return (1 + is_visit(&peer->record.hello)) * sizeof(*peer->proofs);
 }
 
 /* Reads no byte past the struct that is due: the rest is the worker's. */
@@ -231,12 +267,12 @@ static ssize_t receive(struct tnr_peer *peer)
 {
 	size_t at = peer->received;
 
-	if (at < sizeof(peer->hello))
-		return recv(peer->socket, (char *)&peer->hello + at,
-			    sizeof(peer->hello) - at, MSG_DONTWAIT);
-	at -= sizeof(peer->hello);
-	return recv(peer->socket, (char *)&peer->proof + at,
-		    sizeof(peer->proof) - at, MSG_DONTWAIT);
+	if (at < sizeof(peer->record.hello))
+		return recv(peer->socket, (char *)&peer->record.hello + at,
+			    sizeof(peer->record.hello) - at, MSG_DONTWAIT);
+	at -= sizeof(peer->record.hello);
+	return recv(peer->socket, (char *)peer->proofs + at,
+		    size_of_proofs(peer) - at, MSG_DONTWAIT);
 }
 
 static void note_hang_up(struct tnr_peer *peer)
@@ -247,7 +283,7 @@ static void note_hang_up(struct tnr_peer *peer)
 		return;
 	}
 	/* Health checks do this all day. */
-	tnr_debug("%s: hung up without a word", peer->address);
+	tnr_debug("%s: hung up without a word", peer->record.address);
 	hang_up(peer);
 }
 
@@ -266,13 +302,14 @@ static void read_greeting(struct tnr_op *op, int events tnr_unused)
 	}
 
 	peer->received += size;
-	if (peer->received >= sizeof(peer->hello.magic) &&
-	    peer->hello.magic != TNR_WIRE_MAGIC)
+	if (peer->received >= sizeof(peer->record.hello.magic) &&
+	    peer->record.hello.magic != TNR_WIRE_MAGIC)
 		turn_away(peer, TNR_REBUFF_GARBAGE, "it is no tnr_vgpu client");
-	else if (peer->received == sizeof(peer->hello))
+	else if (peer->received == sizeof(peer->record.hello))
 		judge_hello(peer);
-	else if (peer->received == sizeof(peer->hello) + sizeof(peer->proof))
-		judge_proof(peer);
+	else if (peer->received ==
+		 sizeof(peer->record.hello) + size_of_proofs(peer))
+		judge_proofs(peer);
 	else
 		await_bytes(peer);
 }
@@ -292,7 +329,7 @@ void tnr_greeting_begin(struct tnr_listener *listener, int socket,
 	peer->socket = socket;
 	peer->deadline = tnr_now() + GREETING_TIME;
 	peer->op.done = read_greeting;
-	tnr_net_format(address, peer->address);
+	tnr_net_format(address, peer->record.address);
 	TAILQ_INSERT_TAIL(&listener->greeting, peer, entry);
 	listener->greeting_count++;
 	read_greeting(&peer->op, 0);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/listener/listener.h"
-#include "gpud/setup.h"
 #include "lib/base/log.h"
 #include "lib/base/process.h"
 #include "lib/abi/machine.h"
+#include "lib/io/local.h"
 #include "lib/io/metrics.h"
 #include "lib/io/notify.h"
 
@@ -36,6 +36,18 @@ static void accept_peer(struct tnr_op *op, int events tnr_unused)
 		tnr_greeting_begin(listener, fd, &address);
 }
 
+void tnr_listener_enrol(struct tnr_peer *peer)
+{
+	const uint32_t service = peer->record.hello.service;
+
+	peer->deadline = TNR_FOREVER;
+	TAILQ_INSERT_TAIL(&peer->listener->working, peer, entry);
+	peer->listener->working_count++;
+	peer->account->workers[service]++;
+	peer->account->started[service]++;
+	tnr_registry_serve(peer);
+}
+
 static void settle_account(struct tnr_peer *peer, int status)
 {
 	struct tnr_account *account = peer->account;
@@ -45,7 +57,7 @@ static void settle_account(struct tnr_peer *peer, int status)
 	tnr_usage_add(&account->usage, peer);
 	if (peer->counters)
 		tnr_counters_destroy(peer->counters);
-	account->workers[peer->hello.service]--;
+	account->workers[peer->record.hello.service]--;
 	tnr_accounts_sweep(&peer->listener->accounts);
 }
 
@@ -53,22 +65,24 @@ static void settle_account(struct tnr_peer *peer, int status)
  * The listener holds the connection open until now, so that a client that sees
  * it close knows that the driver has freed all that the worker had.
  */
-static void bury(struct tnr_peer *peer, int status)
+void tnr_listener_bury(struct tnr_peer *peer, int status)
 {
 	struct tnr_listener *listener = peer->listener;
 
-	if (WIFSIGNALED(status) && !listener->stopping)
+	if (peer->revoked)
+		tnr_log("%s: " TNR_REVOKED, peer->record.address);
+	else if (WIFSIGNALED(status) && !listener->stopping)
 		tnr_log("%s: worker %d was ended by signal %d (%s)",
-			peer->address, peer->pid, WTERMSIG(status),
-			strsignal(WTERMSIG(status)));
+			peer->record.address, peer->record.pid,
+			WTERMSIG(status), strsignal(WTERMSIG(status)));
 	tnr_registry_forget(peer);
 	TAILQ_REMOVE(&listener->working, peer, entry);
 	listener->working_count--;
 	settle_account(peer, status);
 	shutdown(peer->socket, SHUT_RDWR);
-	close(peer->socket);
+	tnr_local_close(&peer->socket, 1);
 	close(peer->control);
-	tnr_key_wipe(&peer->key);
+	explicit_bzero(&peer->record, sizeof(peer->record));
 	free(peer);
 }
 
@@ -77,10 +91,10 @@ static void reap(struct tnr_listener *listener, pid_t pid, int status)
 	struct tnr_peer *peer;
 
 	TAILQ_FOREACH(peer, &listener->working, entry)
-		if (peer->pid == pid)
+		if (peer->record.pid == pid && !peer->adopted)
 			break;
 	if (peer)
-		bury(peer, status);
+		tnr_listener_bury(peer, status);
 }
 
 static unsigned int count_gpu_workers(const struct tnr_listener *listener)
@@ -89,24 +103,8 @@ static unsigned int count_gpu_workers(const struct tnr_listener *listener)
 	unsigned int count = 0;
 
 	TAILQ_FOREACH(peer, &listener->working, entry)
-		count += peer->hello.service == TNR_SERVICE_GPU;
+		count += peer->record.hello.service == TNR_SERVICE_GPU;
 	return count;
-}
-
-static bool is_draining(const struct tnr_listener *listener)
-{
-	return listener->socket < 0;
-}
-
-static void stop_accepting(struct tnr_listener *listener)
-{
-	if (is_draining(listener))
-		return;
-	tnr_notify("STOPPING=1");
-	tnr_loop_cancel(listener->loop, &listener->accept);
-	close(listener->socket);
-	listener->socket = -1;
-	tnr_greeting_end_all(listener);
 }
 
 /* Host connections are not waited for: a forwarder keeps one open for ever. */
@@ -115,10 +113,11 @@ static void begin_drain(struct tnr_listener *listener)
 	uint64_t seconds = listener->settings.drain_time;
 	unsigned int count = count_gpu_workers(listener);
 
-	stop_accepting(listener);
+	tnr_notify("STOPPING=1");
 	listener->drain_end = tnr_now() + seconds * TNR_SECOND;
 	if (!count || !seconds)
 		return;
+	tnr_socket_await_successor(listener);
 	tnr_log("stopping: waiting up to %lu s for %u process%s; signal again to stop now",
 		seconds, count, count == 1 ? "" : "es");
 	tnr_notify(
@@ -130,7 +129,9 @@ static void handle_signal(struct tnr_listener *listener, uint32_t number)
 {
 	if (number == SIGHUP)
 		tnr_reload(listener);
-	else if (number == SIGTERM && !is_draining(listener))
+	else if (number == SIGUSR2)
+		listener->leaving = !listener->stopping;
+	else if (number == SIGTERM && !listener->drain_end)
 		begin_drain(listener);
 	else if (number != SIGCHLD)
 		listener->stopping = true;
@@ -154,10 +155,9 @@ static void read_signals(struct tnr_op *op, int events tnr_unused)
 static void announce(const struct tnr_listener *listener)
 {
 	const struct tnr_machine *machine = listener->accounts.machine;
-	size_t keys = listener->settings.clients.count;
-	char address[TNR_ENDPOINT_SIZE];
+	size_t keys = tnr_settings_count_keys(&listener->settings);
+	const char *address = listener->address;
 
-	tnr_net_format_local(listener->socket, address);
 	tnr_log("%u GPU%s, driver %s, %zu key%s, listening on %s",
 		machine->gpu_count, machine->gpu_count == 1 ? "" : "s",
 		machine->driver_version, keys, keys == 1 ? "" : "s", address);
@@ -174,7 +174,7 @@ static bool kill_overdue(struct tnr_listener *listener)
 	TAILQ_FOREACH(peer, &listener->working, entry) {
 		any |= peer->deadline != TNR_FOREVER;
 		if (peer->deadline < now)
-			kill(peer->pid, SIGKILL);
+			kill(peer->record.pid, SIGKILL);
 	}
 	return any;
 }
@@ -182,14 +182,14 @@ static bool kill_overdue(struct tnr_listener *listener)
 static void serve_one_turn(struct tnr_listener *listener)
 {
 	bool hurried = kill_overdue(listener) || listener->greeting_count ||
-		       !listener->accept.pending;
+		       listener->drain_end || !listener->accept.pending;
 
 	if (!tnr_loop_run(listener->loop, hurried ? TICK : TNR_FOREVER) &&
-	    !listener->accept.pending && !is_draining(listener))
+	    !listener->accept.pending)
 		accept_peer(&listener->accept, 0);
 
 	tnr_greeting_expire(listener);
-	if (is_draining(listener) &&
+	if (listener->drain_end && !listener->leaving &&
 	    (!count_gpu_workers(listener) || tnr_now() >= listener->drain_end))
 		listener->stopping = true;
 }
@@ -197,8 +197,10 @@ static void serve_one_turn(struct tnr_listener *listener)
 static int start(struct tnr_listener *listener,
 		 const struct tnr_machine *machine)
 {
-	static const int signals[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM, 0 };
+	static const int signals[] = { SIGCHLD, SIGHUP,	 SIGINT,
+				       SIGTERM, SIGUSR2, 0 };
 	const struct tnr_settings *settings = &listener->settings;
+	struct tnr_peer *peer;
 
 	listener->loop = tnr_loop_create();
 	listener->signals = tnr_catch_signals(signals);
@@ -216,8 +218,14 @@ static int start(struct tnr_listener *listener,
 
 	TAILQ_INIT(&listener->greeting);
 	TAILQ_INIT(&listener->working);
+	TAILQ_INIT(&listener->adopting);
+	tnr_net_format_local(listener->socket, listener->address);
 	tnr_accounts_init(&listener->accounts, machine, settings->first_uid);
+	tnr_adoption_run(listener);
 	tnr_accounts_apply(&listener->accounts, settings);
+	listener->started = true;
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		tnr_review(peer);
 	tnr_loop_poll(listener->loop, &listener->accept, listener->socket,
 		      POLLIN);
 	tnr_loop_poll(listener->loop, &listener->signal, listener->signals,
@@ -226,31 +234,41 @@ static int start(struct tnr_listener *listener,
 	return 0;
 }
 
-static void stop(struct tnr_listener *listener)
+static void end_workers(struct tnr_listener *listener)
 {
 	unsigned int count = count_gpu_workers(listener);
-	struct tnr_peer *peer, *next;
-	int status = 0;
+	struct tnr_peer *peer;
 
-	stop_accepting(listener);
-	tnr_loop_cancel(listener->loop, &listener->signal);
+	tnr_notify("STOPPING=1");
 	if (count)
 		tnr_log("stopping: ending %u process%s", count,
 			count == 1 ? "" : "es");
 	TAILQ_FOREACH(peer, &listener->working, entry)
-		kill(peer->pid, SIGKILL);
-	for (peer = TAILQ_FIRST(&listener->working); peer; peer = next) {
-		next = TAILQ_NEXT(peer, entry);
-		waitpid(peer->pid, &status, 0);
-		bury(peer, status);
-	}
+		tnr_worker_dismiss(peer, "gpud is stopping");
+	while (listener->working_count)
+		serve_one_turn(listener);
+}
 
+static void stop(struct tnr_listener *listener)
+{
+	end_workers(listener);
+	tnr_greeting_end_all(listener);
 	if (listener->metrics)
 		tnr_metrics_destroy(listener->metrics);
 	tnr_map_free(&listener->clients);
 	tnr_accounts_free(&listener->accounts);
 	tnr_settings_free(&listener->settings);
 	tnr_loop_destroy(listener->loop);
+}
+
+/* As after a crash. Any tidying up would end the workers' connections. */
+static void __attribute__((noreturn)) leave(struct tnr_listener *listener)
+{
+	unsigned int count = count_gpu_workers(listener);
+
+	tnr_log("leaving %u running process%s to the next gpud", count,
+		count == 1 ? "" : "es");
+	_exit(EXIT_SUCCESS);
 }
 
 int tnr_listener_run(int socket, const struct tnr_machine *machine,
@@ -267,8 +285,10 @@ int tnr_listener_run(int socket, const struct tnr_machine *machine,
 
 	if (start(&listener, machine))
 		return EXIT_FAILURE;
-	while (!listener.stopping)
+	while (!listener.stopping && !listener.leaving)
 		serve_one_turn(&listener);
+	if (listener.leaving)
+		leave(&listener);
 	stop(&listener);
 	return EXIT_SUCCESS;
 }

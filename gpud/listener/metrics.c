@@ -19,6 +19,7 @@ static const char *const rebuff_names[TNR_REBUFFS] = {
 	[TNR_REBUFF_VERSION] = "version",
 	[TNR_REBUFF_NO_KEY] = "no_key",
 	[TNR_REBUFF_WRONG_KEY] = "wrong_key",
+	[TNR_REBUFF_NO_SESSION] = "no_session",
 	[TNR_REBUFF_TLS] = "tls",
 	[TNR_REBUFF_LIMIT] = "limit",
 	[TNR_REBUFF_UNAVAILABLE] = "unavailable",
@@ -36,15 +37,20 @@ static const struct {
 	[TNR_COMMAND_UVM] = { "uvm", 0 },
 };
 
-void tnr_usage_add(struct tnr_usage *usage, const struct tnr_peer *peer)
+void tnr_usage_add_traffic(struct tnr_usage *usage, int socket)
 {
 	struct tcp_info tcp = { 0 };
 	socklen_t size = sizeof(tcp);
 
 	/* The kernel counts anyway, and a worker cannot make it lie. */
-	getsockopt(peer->socket, IPPROTO_TCP, TCP_INFO, &tcp, &size);
+	getsockopt(socket, IPPROTO_TCP, TCP_INFO, &tcp, &size);
 	usage->bytes_sent += tcp.tcpi_bytes_acked;
 	usage->bytes_received += tcp.tcpi_bytes_received;
+}
+
+void tnr_usage_add(struct tnr_usage *usage, const struct tnr_peer *peer)
+{
+	tnr_usage_add_traffic(usage, peer->socket);
 	if (peer->counters)
 		tnr_counters_add(&usage->counters, peer->counters);
 }

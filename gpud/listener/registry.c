@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The listener's side of broker.h: what each worker has, and who may see it. */
 #include "gpud/listener/listener.h"
+#include "lib/io/local.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>
@@ -9,21 +10,25 @@
 
 static bool same_key(const struct tnr_peer *a, const struct tnr_peer *b)
 {
-	return !strcmp(a->policy.name, b->policy.name);
+	return !strcmp(a->record.policy.name, b->record.policy.name);
 }
 
 /* The time that it takes must give no cookie away. */
 static void pass_on(struct tnr_peer *asker,
-		    const struct tnr_broker_request *request, int answer)
+		    const struct tnr_wire_ticket *ticket, int answer)
 {
-	struct tnr_peer *peer;
+	const struct tnr_order order = { TNR_ORDER_LEND, .file = ticket->file };
+	struct tnr_peer *peer, *lender = NULL;
 
 	TAILQ_FOREACH(peer, &asker->listener->working, entry)
 		if (same_key(peer, asker) &&
-		    !CRYPTO_memcmp(peer->cookie, request->ticket.cookie,
-				   sizeof(peer->cookie)))
-			tnr_broker_send(peer->control, request,
-					sizeof(*request), answer);
+		    !CRYPTO_memcmp(peer->record.welcome.cookie, ticket->cookie,
+				   sizeof(ticket->cookie)))
+			lender = peer;
+	if (lender)
+		tnr_worker_order(lender, &order, answer);
+	else
+		tnr_local_send(answer, "", 1, NULL, 0);
 }
 
 static bool same_domain(const struct tnr_hello *a, const struct tnr_hello *b)
@@ -40,11 +45,11 @@ static void list_pids(struct tnr_peer *asker, int answer)
 
 	TAILQ_FOREACH(peer, &asker->listener->working, entry)
 		if (same_key(peer, asker) &&
-		    same_domain(&peer->hello, &asker->hello))
+		    same_domain(&peer->record.hello, &asker->record.hello))
 			pairs[count++] =
-				(struct tnr_pid_pair){ peer->pid,
-						       peer->hello.pid };
-	tnr_broker_send(answer, pairs, count * sizeof(*pairs), -1);
+				(struct tnr_pid_pair){ peer->record.pid,
+						       peer->record.hello.pid };
+	tnr_local_send(answer, pairs, count * sizeof(*pairs), NULL, 0);
 }
 
 static bool own_client(struct tnr_peer *asker, struct tnr_peer *owner,
@@ -77,7 +82,7 @@ static bool within(uint64_t limit, uint64_t held, uint64_t more)
 
 static bool pay(struct tnr_peer *asker, const struct tnr_cost *cost)
 {
-	const struct tnr_policy *policy = &asker->policy;
+	const struct tnr_policy *policy = &asker->record.policy;
 	struct tnr_cost held = { 0 };
 	struct tnr_peer *peer;
 
@@ -93,13 +98,6 @@ static bool pay(struct tnr_peer *asker, const struct tnr_cost *cost)
 		return false;
 	asker->holdings.memory.gpu_bytes += cost->gpu_bytes;
 	asker->holdings.memory.pinned_bytes += cost->pinned_bytes;
-	return true;
-}
-
-static bool refund(struct tnr_cost *held, const struct tnr_cost *cost)
-{
-	held->gpu_bytes -= tnr_min(held->gpu_bytes, cost->gpu_bytes);
-	held->pinned_bytes -= tnr_min(held->pinned_bytes, cost->pinned_bytes);
 	return true;
 }
 
@@ -119,7 +117,8 @@ static bool judge(struct tnr_peer *asker,
 	case TNR_BROKER_PAY:
 		return pay(asker, &request->cost);
 	case TNR_BROKER_REFUND:
-		return refund(&asker->holdings.memory, &request->cost);
+		tnr_cost_deduct(&asker->holdings.memory, &request->cost);
+		return true;
 	default:
 		return false;
 	}
@@ -133,22 +132,24 @@ static void read_request(struct tnr_op *op, int events tnr_unused)
 	ssize_t size;
 	int answer;
 
-	size = tnr_broker_receive(peer->control, &request, sizeof(request),
-				  &answer, MSG_DONTWAIT);
+	size = tnr_local_receive(peer->control, &request, sizeof(request),
+				 &answer, 1, MSG_DONTWAIT);
 	if (size > 0 || size == -EAGAIN)
 		tnr_registry_serve(peer);
+	else if (peer->adopted)
+		tnr_listener_bury(peer, 0);
 	if (answer < 0)
 		return;
 
 	if (size != sizeof(request)) {
 		/* Closing the socket is the answer. */
 	} else if (request.kind == TNR_BROKER_BORROW) {
-		pass_on(peer, &request, answer);
+		pass_on(peer, &request.ticket, answer);
 	} else if (request.kind == TNR_BROKER_PIDS) {
 		list_pids(peer, answer);
 	} else {
 		verdict = judge(peer, &request);
-		tnr_broker_send(answer, &verdict, sizeof(verdict), -1);
+		tnr_local_send(answer, &verdict, sizeof(verdict), NULL, 0);
 	}
 	close(answer);
 }
@@ -157,6 +158,17 @@ void tnr_registry_serve(struct tnr_peer *peer)
 {
 	peer->op.done = read_request;
 	tnr_loop_poll(peer->listener->loop, &peer->op, peer->control, POLLIN);
+}
+
+void tnr_registry_book(struct tnr_peer *peer,
+		       const struct tnr_worker_report *report)
+{
+	peer->holdings.memory = report->paid;
+	for (size_t i = 0; i < tnr_min(report->client_count, TNR_MAX_CLIENTS);
+	     i++)
+		judge(peer, &(struct tnr_broker_request){
+				    .kind = TNR_BROKER_OWN,
+				    .client = report->clients[i] });
 }
 
 void tnr_registry_forget(struct tnr_peer *peer)

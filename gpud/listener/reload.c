@@ -4,12 +4,11 @@
  * is ended only if it has something that its client may have no more.
  */
 #include "gpud/listener/listener.h"
-#include "gpud/setup.h"
 #include "lib/base/log.h"
 #include "lib/io/notify.h"
 
-/* For a worker to say why. It is killed if it takes longer. */
-#define DISMISSAL_TIME (2 * TNR_SECOND)
+/* Longer than the companion of a stopped process stays quiet. */
+#define NEW_KEY_TIME (8 * TNR_SECOND)
 
 static bool denies_more(const struct tnr_policy *a, const struct tnr_policy *b)
 {
@@ -19,36 +18,78 @@ static bool denies_more(const struct tnr_policy *a, const struct tnr_policy *b)
 	return false;
 }
 
-/* Returns 0 for a worker that may go on. */
-static enum tnr_dismissal judge(const struct tnr_peer *peer)
+static bool has_key(const struct tnr_peer *peer)
 {
 	const struct tnr_client_settings *client = peer->account->settings;
-	const struct tnr_policy *old = &peer->policy;
-	const struct tnr_policy *new = &peer->account->policy;
+	struct tnr_key mark;
 
-	if (!client && !(peer->hello.flags & TNR_HELLO_KEYED))
-		return TNR_DISMISS_NEEDS_KEY;
-	if (!client || !tnr_key_equal(&client->key, &peer->key))
-		return TNR_DISMISS_REVOKED;
-	if (new->uid != old->uid || denies_more(new, old))
-		return TNR_DISMISS_CHANGED;
-	/* A forwarder learns of a new GPU only when it connects again. */
-	if (peer->hello.service == TNR_SERVICE_HOST && denies_more(old, new))
-		return TNR_DISMISS_CHANGED;
-	return 0;
+	for (size_t i = 0; i < client->key_files.count; i++) {
+		tnr_record_mark_key(&peer->record, &client->keys[i], &mark);
+		if (tnr_key_equal(&mark, &peer->record.key_mark))
+			return true;
+	}
+	return !client->key_files.count;
 }
 
-static void dismiss_forbidden(struct tnr_listener *listener)
+/* Returns NULL for a worker that may go on. */
+static const char *judge(const struct tnr_peer *peer)
 {
-	struct tnr_peer *peer;
+	const struct tnr_record *record = &peer->record;
+	const struct tnr_policy *old = &record->policy;
+	const struct tnr_policy *new = &peer->account->policy;
+	const bool host = record->hello.service == TNR_SERVICE_HOST;
 
-	TAILQ_FOREACH(peer, &listener->working, entry) {
-		union sigval reason = { .sival_int = judge(peer) };
+	if (!peer->account->settings &&
+	    !(record->hello.flags & TNR_HELLO_KEYED))
+		return "only clients with a key are served now";
+	if (!peer->account->settings || (host && !has_key(peer)))
+		return TNR_REVOKED;
+	if (new->uid != old->uid)
+		return "this client's user has been changed";
+	/* A forwarder learns of other GPUs only when it connects again. */
+	if (host && (denies_more(new, old) || denies_more(old, new)))
+		return "this client's GPUs have been changed";
+	return NULL;
+}
 
-		if (!reason.sival_int || peer->deadline != TNR_FOREVER)
-			continue;
-		sigqueue(peer->pid, TNR_DISMISS_SIGNAL, reason);
-		peer->deadline = tnr_now() + DISMISSAL_TIME;
+/* Only the worker knows whether it uses one of them. */
+static void narrow(struct tnr_peer *peer)
+{
+	const struct tnr_policy *new = &peer->account->policy;
+	struct tnr_policy *old = &peer->record.policy;
+	struct tnr_order order = { .kind = TNR_ORDER_NARROW };
+
+	for (uint32_t i = 0; i < new->denied_count; i++)
+		if (!tnr_policy_denies(old, new->denied_minors[i]) &&
+		    old->denied_count < TNR_MAX_GPUS)
+			old->denied_minors[old->denied_count++] =
+				new->denied_minors[i];
+	order.policy = *old;
+	if (tnr_worker_order(peer, &order, -1))
+		tnr_worker_dismiss(peer,
+				   "this client's GPUs have been changed");
+	tnr_record_update(peer);
+}
+
+void tnr_review(struct tnr_peer *peer)
+{
+	const char *reason = judge(peer);
+
+	if (reason) {
+		tnr_worker_dismiss(peer, reason);
+		return;
+	}
+	if (denies_more(&peer->account->policy, &peer->record.policy))
+		narrow(peer);
+	/* The client then comes back, with the key that its file has by now. */
+	if (peer->deadline == TNR_FOREVER && !has_key(peer)) {
+		if (!peer->record.welcome.hold_seconds) {
+			tnr_worker_dismiss(peer, TNR_REVOKED);
+			return;
+		}
+		shutdown(peer->socket, SHUT_RDWR);
+		peer->revoked = true;
+		peer->deadline = tnr_now() + NEW_KEY_TIME;
 	}
 }
 
@@ -67,14 +108,16 @@ static void replace_settings(struct tnr_listener *listener,
 			     struct tnr_settings *new)
 {
 	struct tnr_settings old = listener->settings;
-	size_t count = new->clients.count;
+	size_t count = tnr_settings_count_keys(new);
+	struct tnr_peer *peer;
 
 	keep_address("listen", &old.listen, &new->listen);
 	keep_address("metrics", &old.metrics, &new->metrics);
 	listener->settings = *new;
 	tnr_accounts_apply(&listener->accounts, &listener->settings);
 	tnr_settings_free(&old);
-	dismiss_forbidden(listener);
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		tnr_review(peer);
 
 	tnr_log("reloaded: %zu key%s%s", count, count == 1 ? "" : "s",
 		listener->accounts.keyed && !count ? ", so nobody is served" :
@@ -83,7 +126,7 @@ static void replace_settings(struct tnr_listener *listener,
 
 void tnr_reload(struct tnr_listener *listener)
 {
-	bool draining = listener->socket < 0;
+	bool draining = listener->drain_end;
 	struct tnr_settings settings;
 
 	if (!draining)

@@ -30,6 +30,11 @@ static const struct tnr_config_key gpud_keys[] = {
 	  .offset = GPUD(drain_time),
 	  .fallback = "60",
 	  .max = 7UL * 24 * 3600 },
+	{ .name = "hold-time",
+	  .type = TNR_CONFIG_SECONDS,
+	  .offset = GPUD(hold_time),
+	  .fallback = "5m",
+	  .max = 7UL * 24 * 3600 },
 	/* Neither Debian nor systemd hands these out, and containers map them. */
 	{ .name = "first-uid",
 	  .type = TNR_CONFIG_NUMBER,
@@ -42,8 +47,8 @@ static const struct tnr_config_key gpud_keys[] = {
 
 static const struct tnr_config_key client_keys[] = {
 	{ .name = "key-file",
-	  .type = TNR_CONFIG_PATH,
-	  .offset = CLIENT(key_file),
+	  .type = TNR_CONFIG_PATHS,
+	  .offset = CLIENT(key_files),
 	  .required = true },
 	{ .name = "gpus",
 	  .type = TNR_CONFIG_NUMBERS,
@@ -100,15 +105,34 @@ static const char *find_user(const char *name, uint32_t *uid)
 	return NULL;
 }
 
-static bool resolve_client(struct tnr_client_settings *client, const char *path)
+static bool read_keys(struct tnr_client_settings *client, const char *path)
 {
-	const char *wrong = tnr_key_read(&client->key, client->key_file);
+	const struct tnr_config_paths *files = &client->key_files;
 
-	if (wrong) {
-		tnr_log("%s: [client %s]: cannot use key file %s: %s", path,
-			client->name, client->key_file, wrong);
+	if (files->count > TNR_MAX_CLIENT_KEYS) {
+		tnr_log("%s: [client %s] has %zu keys; the most is %d", path,
+			client->name, files->count, TNR_MAX_CLIENT_KEYS);
 		return false;
 	}
+	for (size_t i = 0; i < files->count; i++) {
+		const char *wrong =
+			tnr_key_read(&client->keys[i], files->values[i]);
+
+		if (!wrong)
+			continue;
+		tnr_log("%s: [client %s]: cannot use key file %s: %s", path,
+			client->name, files->values[i], wrong);
+		return false;
+	}
+	return true;
+}
+
+static bool resolve_client(struct tnr_client_settings *client, const char *path)
+{
+	const char *wrong;
+
+	if (!read_keys(client, path))
+		return false;
 	wrong = client->user ? find_user(client->user, &client->uid) : NULL;
 	if (wrong)
 		tnr_log("%s: [client %s]: user cannot be '%s': %s", path,
@@ -116,12 +140,22 @@ static bool resolve_client(struct tnr_client_settings *client, const char *path)
 	return !wrong;
 }
 
+static bool share_a_key(const struct tnr_client_settings *a,
+			const struct tnr_client_settings *b)
+{
+	for (size_t i = 0; i < a->key_files.count; i++)
+		for (size_t j = 0; j < b->key_files.count; j++)
+			if (tnr_key_equal(&a->keys[i], &b->keys[j]))
+				return true;
+	return false;
+}
+
 static bool are_distinct(const struct tnr_client_settings *a,
 			 const struct tnr_client_settings *b, const char *path)
 {
 	const char *shared = NULL;
 
-	if (tnr_key_equal(&a->key, &b->key))
+	if (share_a_key(a, b))
 		shared = "key";
 	else if (a->uid && a->uid == b->uid)
 		shared = "user";
@@ -135,9 +169,9 @@ static int resolve_clients(struct tnr_settings *settings, const char *path)
 {
 	struct tnr_client_settings *clients = settings->clients.items;
 
-	if (settings->clients.count > TNR_MAX_KEYS) {
+	if (settings->clients.count > TNR_MAX_ACCOUNTS) {
 		tnr_log("%s: there are %zu clients; the most is %d", path,
-			settings->clients.count, TNR_MAX_KEYS);
+			settings->clients.count, TNR_MAX_ACCOUNTS);
 		return -E2BIG;
 	}
 	for (size_t i = 0; i < settings->clients.count; i++) {
@@ -187,6 +221,16 @@ int tnr_settings_read(struct tnr_settings *settings,
 	return error;
 }
 
+size_t tnr_settings_count_keys(const struct tnr_settings *settings)
+{
+	const struct tnr_client_settings *clients = settings->clients.items;
+	size_t count = 0;
+
+	for (size_t i = 0; i < settings->clients.count; i++)
+		count += clients[i].key_files.count;
+	return count;
+}
+
 void tnr_settings_print(const struct tnr_settings *settings, FILE *out)
 {
 	tnr_config_print(sections, settings, out);
@@ -197,6 +241,6 @@ void tnr_settings_free(struct tnr_settings *settings)
 	struct tnr_client_settings *clients = settings->clients.items;
 
 	for (size_t i = 0; i < settings->clients.count; i++)
-		tnr_key_wipe(&clients[i].key);
+		explicit_bzero(clients[i].keys, sizeof(clients[i].keys));
 	tnr_config_free(sections, settings);
 }

@@ -9,7 +9,8 @@
 #define TNR_DEFAULT_CONFIG "/etc/tnr-vgpu/gpud.conf"
 
 /* The listener tries every key on each proof. */
-#define TNR_MAX_KEYS 256
+#define TNR_MAX_ACCOUNTS 256
+#define TNR_MAX_CLIENT_KEYS 4
 /* How many user ids, from first_uid on, are gpud's to hand out. */
 #define TNR_UID_COUNT 448
 
@@ -20,19 +21,20 @@ struct tnr_options {
 };
 
 struct tnr_client_settings {
-	char *name, *key_file, *user;
+	char *name, *user;
+	struct tnr_config_paths key_files;
 	struct tnr_config_numbers gpus;
 	uint64_t max_processes, max_host_connections;
 	uint64_t max_gpu_memory, max_pinned_memory;
 
-	/* What @key_file and @user stand for. */
-	struct tnr_key key;
+	/* What @key_files and @user stand for. */
+	struct tnr_key keys[TNR_MAX_CLIENT_KEYS];
 	uint32_t uid;
 };
 
 struct tnr_settings {
 	char *listen, *metrics;
-	uint64_t drain_time, first_uid;
+	uint64_t drain_time, hold_time, first_uid;
 	/* Of struct tnr_client_settings. */
 	struct tnr_config_items clients;
 };
@@ -43,6 +45,7 @@ struct tnr_settings {
  */
 int tnr_settings_read(struct tnr_settings *settings,
 		      struct tnr_options *options);
+size_t tnr_settings_count_keys(const struct tnr_settings *settings);
 void tnr_settings_print(const struct tnr_settings *settings, FILE *out);
 void tnr_settings_free(struct tnr_settings *settings);
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* A worker is exec'd, so that it holds nothing of any other client's. */
 #include "gpud/listener/listener.h"
-#include "gpud/setup.h"
+#include "lib/base/process.h"
+#include "lib/io/local.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,9 @@
 #include <stdio.h>
 #include <sys/personality.h>
 #include <unistd.h>
+
+/* For a worker to say why it ends. It is killed if it takes longer. */
+#define DISMISSAL_TIME (2 * TNR_SECOND)
 
 static void __attribute__((noreturn)) exec_worker(int socket, int control)
 {
@@ -20,9 +24,9 @@ static void __attribute__((noreturn)) exec_worker(int socket, int control)
 	fcntl(socket, F_SETFD, 0);
 	fcntl(control, F_SETFD, 0);
 	sigemptyset(&blocked);
-	sigaddset(&blocked, TNR_DISMISS_SIGNAL);
-	/* A reload that is sent to the whole process group must end nobody. */
+	/* A reload or restart that is sent to the whole group must end nobody. */
 	sigaddset(&blocked, SIGHUP);
+	sigaddset(&blocked, SIGUSR2);
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 
 	/*
@@ -37,55 +41,90 @@ static void __attribute__((noreturn)) exec_worker(int socket, int control)
 	_exit(127);
 }
 
-static int send_setup(struct tnr_peer *peer, const struct tnr_key *psk)
+/* Returns 0 or a negative errno, and leaves @fds for the caller to close. */
+static int open_files(struct tnr_peer *peer, int fds[TNR_SETUP_FDS])
 {
-	const struct tnr_buffer *machine = &peer->account->machine;
-	const char *client = peer->policy.name;
-	struct tnr_worker_setup setup = { .policy = peer->policy,
-					  .service = peer->hello.service,
-					  .keyed = psk != NULL };
-	int counters = -1, error;
-
-	memcpy(setup.welcome.cookie, peer->cookie, sizeof(peer->cookie));
-	snprintf(setup.name, sizeof(setup.name),
-		 "tnr-gpud: %.40s%s%.64s pid %u", client, *client ? " " : "",
-		 peer->address, peer->hello.pid);
-	if (psk)
-		setup.psk = *psk;
-	if (peer->listener->metrics)
-		peer->counters = tnr_counters_create(&counters);
-
-	error = tnr_broker_send(peer->control, &setup, sizeof(setup), counters);
-	tnr_key_wipe(&setup.psk);
-	if (counters >= 0)
-		close(counters);
-	return error ?:
-		       tnr_broker_send(peer->control, machine->data,
-				       machine->size, -1);
+	fds[TNR_SETUP_COUNTERS] = tnr_counters_create();
+	if (fds[TNR_SETUP_COUNTERS] < 0)
+		return -errno;
+	if (peer->record.hello.service == TNR_SERVICE_HOST)
+		return 0;
+	fds[TNR_SETUP_RECORD] = tnr_record_write(&peer->record);
+	if (fds[TNR_SETUP_RECORD] < 0)
+		return -errno;
+	fds[TNR_SETUP_DOOR] = tnr_adoption_open_door(peer);
+	return fds[TNR_SETUP_DOOR] < 0 ? fds[TNR_SETUP_DOOR] : 0;
 }
 
-int tnr_spawn_worker(struct tnr_peer *peer, const struct tnr_key *psk)
+static int send_setup(struct tnr_peer *peer,
+		      const struct tnr_protection *protection)
 {
+	const struct tnr_buffer *machine = &peer->account->machine;
+	const struct tnr_record *record = &peer->record;
+	const char *client = record->policy.name;
+	struct tnr_worker_setup setup = { .welcome = record->welcome,
+					  .policy = record->policy,
+					  .service = record->hello.service,
+					  .protection = *protection };
+	int fds[TNR_SETUP_FDS] = { -1, -1, -1 };
+	int error = open_files(peer, fds);
+
+	snprintf(setup.name, sizeof(setup.name),
+		 "tnr-gpud: %.40s%s%.64s pid %u", client, *client ? " " : "",
+		 record->address, record->hello.pid);
+	if (!error)
+		error = tnr_local_send(peer->control, &setup, sizeof(setup),
+				       fds, TNR_SETUP_FDS);
+	if (!error)
+		error = tnr_local_send(peer->control, machine->data,
+				       machine->size, NULL, 0);
+	if (!error)
+		peer->counters = tnr_counters_view(fds[TNR_SETUP_COUNTERS]);
+	explicit_bzero(&setup, sizeof(setup));
+	tnr_local_close(fds, TNR_SETUP_FDS);
+	return error;
+}
+
+int tnr_spawn_worker(struct tnr_peer *peer,
+		     const struct tnr_protection *protection)
+{
+	struct tnr_record *record = &peer->record;
 	int pair[2], error;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		return -errno;
 	peer->control = pair[0];
-	tnr_random(peer->cookie, sizeof(peer->cookie));
+	tnr_random(&record->welcome,
+		   offsetof(struct tnr_wire_welcome, hold_seconds));
+	/* In a hello, 0 stands for none. */
+	record->welcome.session |= 1;
+	record->welcome.hold_seconds = peer->listener->settings.hold_time;
+	record->pid_namespace = tnr_pid_namespace();
 
-	error = send_setup(peer, psk);
-	if (!error) {
-		peer->pid = fork();
-		if (!peer->pid)
-			exec_worker(peer->socket, pair[1]);
-		if (peer->pid < 0)
-			error = -errno;
-	}
+	record->pid = fork();
+	if (!record->pid)
+		exec_worker(peer->socket, pair[1]);
+	error = record->pid < 0 ? -errno : send_setup(peer, protection);
 	close(pair[1]);
-	if (error) {
+	if (error && record->pid > 0)
+		kill(record->pid, SIGKILL);
+	if (error)
 		close(pair[0]);
-		if (peer->counters)
-			tnr_counters_destroy(peer->counters);
-	}
 	return error;
+}
+
+int tnr_worker_order(const struct tnr_peer *peer, const struct tnr_order *order,
+		     int fd)
+{
+	return tnr_local_send(peer->control, order, sizeof(*order), &fd, 1);
+}
+
+void tnr_worker_dismiss(struct tnr_peer *peer, const char *reason)
+{
+	struct tnr_order order = { .kind = TNR_ORDER_DISMISS };
+
+	snprintf(order.reason, sizeof(order.reason), "%s", reason);
+	tnr_worker_order(peer, &order, -1);
+	peer->deadline = tnr_min(peer->deadline, tnr_now() + DISMISSAL_TIME);
+	peer->revoked = false;
 }

@@ -2,6 +2,7 @@
 /* The driver's files that a worker has open, and their events. */
 #include "gpud/driver/driver.h"
 #include "gpud/worker/worker.h"
+#include "lib/io/local.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -31,8 +32,8 @@ static void run_borrow(struct tnr_job *job)
 
 	request->fd = -1;
 	/* The node decides which tables apply, so the lender must vouch. */
-	if (tnr_broker_ask(request->worker->control, &borrow, &node,
-			   sizeof(node), &request->fd) == sizeof(node) &&
+	if (tnr_control_ask(&request->worker->control, &borrow, &node,
+			    sizeof(node), &request->fd) == sizeof(node) &&
 	    request->fd >= 0 && node == request->open.node)
 		return;
 	if (request->fd >= 0)
@@ -76,7 +77,7 @@ static void poll_fired(struct tnr_op *op, int events)
 	int polls = 0;
 
 	if (events < 0 || events & (POLLHUP | POLLERR))
-		tnr_link_fail(&worker->link, -ENODEV);
+		tnr_worker_give_up(worker, "the driver has lost the GPU");
 
 	/* Events without data merge, and each is gone once a poll saw it. */
 	while (polls < STUBBORN_POLLS && tnr_driver_poll(file->fd))
@@ -150,8 +151,10 @@ void tnr_file_lend(struct tnr_worker *worker, uint32_t id, int answer)
 	struct tnr_device_file *file = tnr_map_get(&worker->files, id);
 
 	if (file)
-		tnr_broker_send(answer, &file->node, sizeof(file->node),
-				file->fd);
+		tnr_local_send(answer, &file->node, sizeof(file->node),
+			       &file->fd, 1);
+	else
+		tnr_local_send(answer, "", 1, NULL, 0);
 }
 
 void tnr_file_watch_events(struct tnr_device_file *file)

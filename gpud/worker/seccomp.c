@@ -36,7 +36,7 @@
 /* clang-format off */
 static const int free_calls[] = {
 	/* Descriptors that the worker has. */
-	SYS_close, SYS_eventfd2, SYS_fstat, SYS_getsockopt, SYS_io_uring_enter,
+	SYS_accept4, SYS_close, SYS_eventfd2, SYS_fstat, SYS_getsockopt, SYS_io_uring_enter,
 	SYS_lseek, SYS_poll, SYS_ppoll, SYS_pread64, SYS_read, SYS_recvfrom,
 	SYS_recvmsg, SYS_sendmsg, SYS_sendto, SYS_setsockopt, SYS_shutdown,
 	SYS_write, SYS_writev,

@@ -105,8 +105,6 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 			struct tnr_reader *frame)
 {
 	switch (type) {
-	case TNR_FRAME_PING:
-		return 0;
 	case TNR_FRAME_ECHO:
 		return echo(&worker->link, frame);
 	case TNR_FRAME_LIST:
@@ -142,7 +140,7 @@ static void run_one_turn(struct tnr_worker *worker)
 
 void tnr_service_serve(struct tnr_worker *worker)
 {
-	tnr_worker_heed_listener(worker);
+	tnr_control_start(worker);
 	while (!worker->link.error)
 		run_one_turn(worker);
 }

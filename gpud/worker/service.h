@@ -10,7 +10,7 @@ struct tnr_worker;
 void tnr_service_prepare(const struct tnr_machine *machine);
 
 /*
- * Returns when the link has failed, and exits when worker->control closes. It
+ * Returns when the link has failed, and exits with the listener. It
  * reads files only with pread() and fstat().
  */
 void tnr_service_serve(struct tnr_worker *worker);

@@ -2,11 +2,8 @@
 #include "gpud/worker/worker.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 /* The GPU runs, unless the CPU's writes have yet to land or are being made. */
 static void run_channels(struct tnr_worker *worker)
@@ -46,7 +43,6 @@ static int prepare_for(struct tnr_worker *worker, uint32_t type)
 	case TNR_FRAME_SUBMIT:
 		/* One doorbell will do for several of these. */
 		break;
-	case TNR_FRAME_PING:
 	case TNR_FRAME_LANDED:
 	case TNR_FRAME_PEEK:
 	case TNR_FRAME_FETCH:
@@ -74,8 +70,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		return -EPROTO;
 
 	switch (type) {
-	case TNR_FRAME_PING:
-		return 0;
+	case TNR_FRAME_GOODBYE:
+		tnr_worker_give_up(worker, "");
 	case TNR_FRAME_LANDED:
 		return worker->unconfirmed-- ? 0 : -EPROTO;
 	case TNR_FRAME_PATCH:
@@ -144,7 +140,7 @@ static bool handle_frames(struct tnr_worker *worker)
 				type);
 			tnr_worker_give_up(worker, reason);
 		}
-		active |= type != TNR_FRAME_PING && type != TNR_FRAME_PEEK;
+		active |= type != TNR_FRAME_PEEK;
 	}
 	return active;
 }
@@ -173,7 +169,8 @@ static void sleep_for(struct tnr_worker *worker, uint64_t timeout)
 	struct tnr_link *link = &worker->link;
 
 	tnr_link_flush(link);
-	if (!link->error && !(takes_frames(worker) && tnr_link_has_frame(link)))
+	if (!link->error && !worker->hold.offered &&
+	    !(takes_frames(worker) && tnr_link_has_frame(link)))
 		tnr_loop_run(worker->loop, timeout);
 }
 
@@ -213,33 +210,6 @@ static void run_one_turn(struct tnr_worker *worker)
 		tnr_pace_relax(&worker->pace);
 }
 
-static void read_control(struct tnr_op *op, int events tnr_unused)
-{
-	struct tnr_worker *worker =
-		container_of(op, struct tnr_worker, control_poll);
-	struct tnr_broker_request request;
-	ssize_t size;
-	int answer;
-
-	size = tnr_broker_receive(worker->control, &request, sizeof(request),
-				  &answer, MSG_DONTWAIT);
-	/* The listener is gone, and with it all say over this worker. */
-	if (size <= 0 && size != -EAGAIN)
-		_exit(EXIT_FAILURE);
-	if (answer >= 0) {
-		tnr_file_lend(worker, request.ticket.file, answer);
-		close(answer);
-	}
-	tnr_loop_poll(worker->loop, op, worker->control, POLLIN);
-}
-
-void tnr_worker_heed_listener(struct tnr_worker *worker)
-{
-	worker->control_poll.done = read_control;
-	tnr_loop_poll(worker->loop, &worker->control_poll, worker->control,
-		      POLLIN);
-}
-
 void tnr_worker_serve(struct tnr_worker *worker)
 {
 	if (tnr_pool_init(&worker->pool, worker->loop))
@@ -248,8 +218,9 @@ void tnr_worker_serve(struct tnr_worker *worker)
 	tnr_watch_set_init(&worker->watched);
 	tnr_pace_init(&worker->pace);
 	tnr_link_allow_pump(&worker->link);
-	tnr_worker_heed_listener(worker);
+	tnr_link_number(&worker->link);
+	tnr_control_start(worker);
 
-	while (!worker->link.error)
+	while (tnr_hold_tend(worker))
 		run_one_turn(worker);
 }

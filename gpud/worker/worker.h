@@ -14,6 +14,8 @@
 #include "gpud/broker.h"
 #include "gpud/worker/channel.h"
 #include "gpud/worker/checks/objects.h"
+#include "gpud/worker/control.h"
+#include "gpud/worker/hold.h"
 #include "gpud/worker/pool.h"
 #include "lib/abi/plan.h"
 #include "lib/pages/delta.h"
@@ -111,8 +113,8 @@ struct tnr_worker {
 	struct tnr_pace pace;
 	uint64_t now;
 
-	int control;
-	struct tnr_op control_poll;
+	struct tnr_control control;
+	struct tnr_hold hold;
 
 	struct tnr_pool pool;
 	unsigned int job_count;
@@ -153,14 +155,12 @@ struct tnr_worker {
 
 /* setup.c */
 void tnr_worker_main(int socket, int control) __attribute__((noreturn));
-/* Tells the log and the client. */
+/* Tells the log and the client. An empty @reason is no failure. */
 void tnr_worker_give_up(struct tnr_worker *worker, const char *reason)
 	__attribute__((noreturn));
 
-/* worker.c: returns when the link has failed. */
+/* worker.c: returns when the link has failed for good. */
 void tnr_worker_serve(struct tnr_worker *worker);
-/* From now on it lends its files when asked, and ends with the listener. */
-void tnr_worker_heed_listener(struct tnr_worker *worker);
 
 /* file.c */
 int tnr_file_open(struct tnr_worker *worker, uint32_t type,

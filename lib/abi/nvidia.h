@@ -91,7 +91,9 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE 0xd01
 #define NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY 0xd04
 #define NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECT_TO_FD 0x3d05
+#define NV0000_CTRL_CMD_OS_UNIX_IMPORT_OBJECT_FROM_FD 0x3d06
 #define NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECTS_TO_FD 0x3d0b
+#define NV0000_CTRL_CMD_OS_UNIX_IMPORT_OBJECTS_FROM_FD 0x3d0c
 #define NV0000_CTRL_GPU_ATTACH_ALL_PROBED_IDS 0xffff
 #define NV0000_CTRL_GPU_INVALID_ID 0xffffffff
 #define NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST 0x80170d
@@ -108,6 +110,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 
 /* uvm_ioctl.h, uvm_linux_ioctl.h, uvm_types.h */
 #define UVM_INITIALIZE 0x30000001
+#define UVM_REGISTER_GPU_VASPACE 25
 #define UVM_MAP_EXTERNAL_ALLOCATION 33
 #define UVM_FREE 34
 #define UVM_REGISTER_GPU 37
@@ -191,6 +194,12 @@ struct nv_rm_update_mapping {
 struct nv_rm_dup_object {
 	uint32_t client, parent, object, source_client, source_object;
 	uint32_t flags, status;
+};
+
+/* uvm_ioctl.h: UVM_REGISTER_GPU_VASPACE_PARAMS */
+struct nv_uvm_gpu_space {
+	uint8_t uuid[16];
+	uint32_t fd, client, space, status;
 };
 
 /* rs_access.h: RS_SHARE_POLICY, which NVOS57_PARAMETERS holds */

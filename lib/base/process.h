@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What each daemon does to its own process, while that has one thread. */
+/* A program's own process. It may be changed only while it has one thread. */
 #ifndef TNR_BASE_PROCESS_H
 #define TNR_BASE_PROCESS_H
 
@@ -14,5 +14,8 @@ int tnr_keep_capabilities(uint32_t mask);
  * not block, or -1. SIGPIPE is ignored from then on.
  */
 int tnr_catch_signals(const int *signals);
+
+/* The inode of this process's pid namespace, or 0. */
+uint64_t tnr_pid_namespace(void);
 
 #endif

@@ -60,8 +60,16 @@
 #define TNR_PUMP_BUSY_SIZE (16UL << 10)
 /* The pump and the helpers outwait the gap between two windows. */
 #define TNR_LINGER_TIME TNR_MS
-/* The queue's buffers go round, and must not all grow to a burst's size. */
-#define TNR_KEPT_QUEUE_CAPACITY (2UL << 20)
+/* How far the frames may be ahead of the pump. */
+#define TNR_QUEUED_SIZE (8UL << 20)
+/* Up to so many bytes are copied behind the last; more keep their own buffer. */
+#define TNR_COPIED_SIZE (16UL << 10)
+/* Used buffers go round, since fresh memory costs a fault for each page. */
+#define TNR_SPARE_CAPACITY (32UL << 20)
+/* The sender keeps all until it is acknowledged, which costs the receiver a send. */
+#define TNR_UNACKED_SIZE (1UL << 20)
+/* What 25 Gbit/s carry in 20 ms. With more unacknowledged, senders pause. */
+#define TNR_KEPT_SIZE (64UL << 20)
 
 /* ---- Comparing pages ---- */
 

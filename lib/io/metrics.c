@@ -163,7 +163,7 @@ struct tnr_metrics *
 tnr_metrics_create(struct tnr_loop *loop, const char *address,
 		   void (*collect)(FILE *out, void *context), void *context)
 {
-	int socket = tnr_net_listen(address, false);
+	int socket = tnr_net_listen(address);
 	char local[TNR_ENDPOINT_SIZE];
 	struct tnr_metrics *metrics;
 

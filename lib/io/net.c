@@ -51,7 +51,8 @@ const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text)
 	return NULL;
 }
 
-static int resolve(const char *text, struct addrinfo **list)
+static int resolve(const char *text, struct addrinfo **list,
+		   char why[TNR_REASON_SIZE])
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM,
 					.ai_flags = AI_NUMERICSERV };
@@ -61,15 +62,16 @@ static int resolve(const char *text, struct addrinfo **list)
 	int error;
 
 	if (wrong) {
-		tnr_log("'%s' is not HOST[:PORT]: %s", text, wrong);
+		snprintf(why, TNR_REASON_SIZE, "'%s' is not HOST[:PORT]: %s",
+			 text, wrong);
 		return -EINVAL;
 	}
 	locked = tnr_fork_defer();
 	error = getaddrinfo(endpoint.host, endpoint.port, &hints, list);
 	tnr_fork_allow(locked);
 	if (error) {
-		tnr_log("cannot find host '%s': %s", endpoint.host,
-			gai_strerror(error));
+		snprintf(why, TNR_REASON_SIZE, "cannot find host '%s': %s",
+			 endpoint.host, gai_strerror(error));
 		return -EHOSTUNREACH;
 	}
 	return 0;
@@ -110,10 +112,11 @@ static int connect_to(const struct addrinfo *address, uint64_t deadline)
 	return fd;
 }
 
-int tnr_net_connect(const char *text, uint64_t deadline)
+int tnr_net_connect(const char *text, uint64_t deadline,
+		    char why[TNR_REASON_SIZE])
 {
 	struct addrinfo *list;
-	int fd = resolve(text, &list);
+	int fd = resolve(text, &list, why);
 
 	if (fd)
 		return fd;
@@ -129,8 +132,9 @@ int tnr_net_connect(const char *text, uint64_t deadline)
 	freeaddrinfo(list);
 
 	if (fd < 0)
-		tnr_log("cannot connect to %s: %s; is tnr-gpud running there?",
-			text, strerror(-fd));
+		snprintf(why, TNR_REASON_SIZE,
+			 "cannot connect to %s: %s; is tnr-gpud running there?",
+			 text, strerror(-fd));
 	else
 		tnr_net_tune(fd);
 	return fd;
@@ -146,41 +150,51 @@ bool tnr_net_is_loopback(const void *address)
 	return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-static int listen_on(const struct addrinfo *address)
+int tnr_net_choose(const char *text, bool loopback_only,
+		   struct sockaddr_storage *address)
 {
-	int fd = socket(address->ai_family,
+	char why[TNR_REASON_SIZE];
+	struct addrinfo *list;
+	int error = resolve(text, &list, why);
+
+	if (error) {
+		tnr_log("%s", why);
+		return error;
+	}
+	memset(address, 0, sizeof(*address));
+	memcpy(address, list->ai_addr, list->ai_addrlen);
+	freeaddrinfo(list);
+	if (!loopback_only || tnr_net_is_loopback(address))
+		return 0;
+	tnr_log("%s is not a loopback address, and whoever reaches it could use the GPU's driver; give each client a key, or use --insecure to listen there anyway",
+		text);
+	return -EACCES;
+}
+
+int tnr_net_listen_on(const struct sockaddr_storage *address, const char *text)
+{
+	int fd = socket(address->ss_family,
 			SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	int on = 1, error;
 
-	if (fd < 0)
-		return -errno;
-	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-	if (!bind(fd, address->ai_addr, address->ai_addrlen) &&
+	if (fd >= 0 &&
+	    !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) &&
+	    !bind(fd, (const struct sockaddr *)address, sizeof(*address)) &&
 	    !listen(fd, SOMAXCONN))
 		return fd;
 	error = errno;
-	close(fd);
+	if (fd >= 0)
+		close(fd);
+	tnr_log("cannot listen on %s: %s", text, strerror(error));
 	return -error;
 }
 
-int tnr_net_listen(const char *text, bool loopback_only)
+int tnr_net_listen(const char *text)
 {
-	struct addrinfo *list;
-	int fd = resolve(text, &list);
+	struct sockaddr_storage address;
 
-	if (fd)
-		return fd;
-	if (loopback_only && !tnr_net_is_loopback(list->ai_addr)) {
-		tnr_log("%s is not a loopback address, and whoever reaches it could use the GPU's driver; give each client a key, or use --insecure to listen there anyway",
-			text);
-		fd = -EACCES;
-	} else {
-		fd = listen_on(list);
-		if (fd < 0)
-			tnr_log("cannot listen on %s: %s", text, strerror(-fd));
-	}
-	freeaddrinfo(list);
-	return fd;
+	return tnr_net_choose(text, false, &address) ?:
+		       tnr_net_listen_on(&address, text);
 }
 
 int tnr_net_accept(int listener)

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #define TNR_ENDPOINT_SIZE 272
+#define TNR_REASON_SIZE 640
 
 struct tnr_endpoint {
 	char host[256];
@@ -17,9 +18,16 @@ struct tnr_endpoint {
 /* Returns NULL, or what is wrong with @text. */
 const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text);
 
-/* These return a socket, or log the reason and return a negative errno. */
-int tnr_net_connect(const char *text, uint64_t deadline);
-int tnr_net_listen(const char *text, bool loopback_only);
+/* Returns a socket, or says @why not and returns a negative errno. */
+int tnr_net_connect(const char *text, uint64_t deadline,
+		    char why[TNR_REASON_SIZE]);
+
+/* Returns a socket, or logs the reason and returns a negative errno. */
+int tnr_net_listen(const char *text);
+/* Its two halves. The first returns 0 in place of a socket. */
+int tnr_net_choose(const char *text, bool loopback_only,
+		   struct sockaddr_storage *address);
+int tnr_net_listen_on(const struct sockaddr_storage *address, const char *text);
 
 /*
  * Returns a socket that does not block, or -1. With no descriptor left the

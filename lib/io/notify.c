@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "lib/io/notify.h"
 #include "lib/base/log.h"
-#include "lib/base/util.h"
+#include "lib/io/local.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,11 +12,14 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-static int send_state(const char *path, const char *state)
+/* The first descriptor that systemd passes. */
+#define KEPT_FD 3
+
+static int send_to(const char *path, const char *state, int passed)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	size_t size = strlen(path);
-	int fd, error = 0;
+	int fd, error;
 
 	if (size >= sizeof(address.sun_path))
 		return -ENAMETOOLONG;
@@ -24,32 +28,53 @@ static int send_state(const char *path, const char *state)
 	if (path[0] == '@')
 		address.sun_path[0] = '\0';
 
-	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return -errno;
-	if (sendto(fd, state, strlen(state), MSG_NOSIGNAL,
-		   (struct sockaddr *)&address,
-		   offsetof(struct sockaddr_un, sun_path) + size) < 0)
+	if (connect(fd, (struct sockaddr *)&address,
+		    offsetof(struct sockaddr_un, sun_path) + size))
 		error = -errno;
+	else
+		error = tnr_local_send(fd, state, strlen(state), &passed, 1);
 	close(fd);
 	return error;
 }
 
-void tnr_notify(const char *format, ...)
+static void send_state(const char *state, int passed)
 {
 	const char *path = getenv("NOTIFY_SOCKET");
-	char state[512];
-	va_list args;
-	int error;
+	int error = path && *path ? send_to(path, state, passed) : 0;
 
-	if (!path || !path[0])
-		return;
-	va_start(args, format);
-	vsnprintf(state, sizeof(state), format, args);
-	va_end(args);
-
-	error = send_state(path, state);
 	if (error)
 		tnr_log("cannot notify the service manager at %s: %s", path,
 			strerror(-error));
+}
+
+void tnr_notify(const char *format, ...)
+{
+	char state[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(state, sizeof(state), format, args);
+	va_end(args);
+	send_state(state, -1);
+}
+
+void tnr_notify_keep(int fd)
+{
+	send_state(fd < 0 ? "FDSTOREREMOVE=1\nFDNAME=kept" :
+			    "FDSTORE=1\nFDNAME=kept",
+		   fd);
+}
+
+int tnr_notify_take_kept(void)
+{
+	tnr_scoped char *pid = tnr_format("%d", getpid());
+
+	if (!tnr_env_is("LISTEN_PID", pid) || !tnr_env_is("LISTEN_FDS", "1") ||
+	    fcntl(KEPT_FD, F_SETFD, FD_CLOEXEC) ||
+	    fcntl(KEPT_FD, F_SETFL, O_NONBLOCK))
+		return -1;
+	return KEPT_FD;
 }

@@ -9,4 +9,9 @@
  */
 void tnr_notify(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Has it keep @fd for this service's next start; or with -1, no longer. */
+void tnr_notify_keep(int fd);
+/* Returns that descriptor, which does not block, or -1. */
+int tnr_notify_take_kept(void);
+
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Frames, and the heartbeat. transport.c moves their bytes. */
+/* Frames, their acknowledgement, and the heartbeat. transport.c moves their bytes. */
 #include "lib/link/link.h"
 
 #include <errno.h>
@@ -26,6 +26,23 @@ const char *tnr_link_failure(const struct tnr_link *link)
 	default:
 		return strerror(-link->error);
 	}
+}
+
+bool tnr_link_is_cut(const struct tnr_link *link)
+{
+	return link->error && link->error != -EPROTO && link->error != -EIO;
+}
+
+void tnr_link_number(struct tnr_link *link)
+{
+	link->numbered = true;
+	link->origin = link->outbox.end + link->out.size;
+	link->in_position = -link->taken;
+}
+
+uint64_t tnr_link_position(const struct tnr_link *link)
+{
+	return link->in_position + link->filled;
 }
 
 void tnr_link_begin(struct tnr_link *link, enum tnr_frame_type type,
@@ -81,16 +98,50 @@ bool tnr_link_has_frame(struct tnr_link *link)
 	return whole_frame_size(link);
 }
 
+void tnr_link_ping(struct tnr_link *link)
+{
+	struct tnr_wire_position ping = { 0 };
+
+	if (link->numbered)
+		ping.bytes = link->acknowledged =
+			link->in_position + link->taken;
+	tnr_link_send(link, TNR_FRAME_PING, &ping, sizeof(ping));
+}
+
+static void take_ping(struct tnr_link *link, struct tnr_reader *frame)
+{
+	const struct tnr_wire_position *ping =
+		tnr_reader_get(frame, struct tnr_wire_position);
+
+	if (!link->numbered)
+		return;
+	if (ping && tnr_fits(link->origin, ping->bytes, link->outbox.taken))
+		tnr_outbox_release(&link->outbox, link->origin + ping->bytes);
+	else
+		tnr_link_fail(link, -EPROTO);
+}
+
 uint32_t tnr_link_next(struct tnr_link *link, struct tnr_reader *frame)
 {
-	const struct tnr_frame *header = (void *)(link->in + link->taken);
-	size_t size = whole_frame_size(link);
+	for (size_t size; (size = whole_frame_size(link));) {
+		const struct tnr_frame *header =
+			(void *)(link->in + link->taken);
 
-	if (!size)
-		return 0;
-	link->taken += size;
-	*frame = (struct tnr_reader){ (void *)(header + 1), header->size };
-	return header->type;
+		link->taken += size;
+		*frame = (struct tnr_reader){ (void *)(header + 1),
+					      header->size };
+		if (header->type != TNR_FRAME_PING)
+			return header->type;
+		take_ping(link, frame);
+	}
+	return 0;
+}
+
+void tnr_link_acknowledge(struct tnr_link *link)
+{
+	if (link->numbered && link->in_position + link->taken >=
+				      link->acknowledged + TNR_UNACKED_SIZE)
+		tnr_link_ping(link);
 }
 
 void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
@@ -98,6 +149,8 @@ void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
 	uint64_t sent = link->bytes_sent, received;
 	bool spoke = link->seen_sent != sent;
 
+	if (link->fd < 0)
+		return;
 	/* It may be this thread that has not run, and not the peer. */
 	if (now > link->heard_at + patience)
 		tnr_link_poll(link);
@@ -110,11 +163,13 @@ void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
 	else if (now > link->heard_at + patience)
 		tnr_link_fail(link, -ETIMEDOUT);
 
-	if (spoke)
+	if (spoke) {
 		link->spoke_at = now;
-	else if (now > link->spoke_at + TNR_PING_SECONDS * TNR_SECOND &&
-		 tnr_link_is_drained(link))
-		tnr_link_send(link, TNR_FRAME_PING, NULL, 0);
+	} else if (now > link->spoke_at + TNR_PING_SECONDS * TNR_SECOND &&
+		   tnr_link_is_drained(link)) {
+		tnr_link_ping(link);
+		tnr_outbox_shrink(&link->outbox);
+	}
 
 	link->seen_sent = sent;
 	link->seen_received = received;

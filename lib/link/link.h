@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Frames over one TCP connection. Sending never blocks: frames queue up, and
- * their source must pause while the link is congested.
+ * Frames over TCP. Sending never blocks: frames queue up, and their source must
+ * pause while the link is congested.
+ *
+ * A numbered link outlives its connection. Each end keeps what the other has not
+ * acknowledged, and a new connection goes on at the first byte that is missing.
  */
 #ifndef TNR_LINK_H
 #define TNR_LINK_H
 
 #include "lib/base/buffer.h"
 #include "lib/io/loop.h"
+#include "lib/link/outbox.h"
 #include "uapi/tnr_wire.h"
 
 #include <stdatomic.h>
-
-#define TNR_LINK_QUEUE 16
 
 struct tnr_pump;
 struct tnr_tls;
@@ -25,39 +27,42 @@ struct tnr_handover {
 
 struct tnr_link {
 	struct tnr_loop *loop;
+	/* -1 while it is unplugged. */
 	int fd;
 	/* The first failure, as a negative errno. -ESHUTDOWN: the peer closed. */
 	atomic_int error;
 
-	/* Frames grow in @out. */
+	/* Frames grow in @out, and then wait in @outbox. */
 	struct tnr_buffer out;
 	size_t frame_start;
+	struct tnr_outbox outbox;
 	/* Bytes from @taken to @filled are received and not yet handed out. */
 	uint8_t *in;
 	size_t taken;
 	atomic_size_t filled;
 	struct tnr_op send, recv;
 
+	/* Where the wire's position 0 is in @outbox, and the position of @in. */
+	bool numbered;
+	uint64_t origin, in_position;
+	/* The position that the peer was last told. */
+	uint64_t acknowledged;
+
 	/*
 	 * While @pumping, the pump has the socket, all from @flying to @opening,
-	 * and @in from @filled on. Frames reach it by @queue, whose slots from
-	 * @queue_tail up to @queue_head are its own too.
+	 * and @in from @filled on. It is then the one that takes from @outbox.
 	 */
 	struct tnr_pump *pump;
 	bool may_pump, pumping, bulk_arrives;
-	struct tnr_buffer queue[TNR_LINK_QUEUE];
-	atomic_size_t queue_head, queue_tail, queued_size;
 
-	/* What the socket is taking. */
-	struct tnr_buffer flying;
-	size_t flown;
+	/* What the socket has yet to take, of @outbox or of @sealed. */
+	struct tnr_reader flying;
 	/*
-	 * NULL on a plain link. Otherwise frames pass through @sealing and
-	 * @outbound to @flying, and bytes from @inbound through @opening to @in.
+	 * NULL on a plain link. Otherwise frames pass through @outbound to
+	 * @sealed, and bytes from @inbound through @opening to @in.
 	 */
 	struct tnr_tls *tls;
-	struct tnr_buffer sealing;
-	size_t sealed;
+	struct tnr_buffer sealed;
 	struct tnr_handover outbound, inbound;
 	struct tnr_buffer opening;
 
@@ -83,6 +88,22 @@ void tnr_link_fail(struct tnr_link *link, int error);
 /* Its failure, in words. */
 const char *tnr_link_failure(const struct tnr_link *link);
 
+/* Numbers the bytes that follow the frames sent and taken so far. */
+void tnr_link_number(struct tnr_link *link);
+/* Whether the failure is the connection's, so that another would do. */
+bool tnr_link_is_cut(const struct tnr_link *link);
+/* Closes the connection, and forgets its failure. The link is then congested. */
+void tnr_link_unplug(struct tnr_link *link);
+/* Once unplugged: the position from which the peer is to send again. */
+uint64_t tnr_link_position(const struct tnr_link *link);
+/*
+ * Takes the connection of @greeter over, with the frames that it has queued and
+ * the bytes that it has received, and sends from the peer's @position on.
+ * Returns false if those bytes are not there. Either way @greeter is destroyed.
+ */
+bool tnr_link_plug(struct tnr_link *link, struct tnr_link *greeter,
+		   uint64_t position);
+
 /* A frame is @head and whatever is added to link->out before its end. */
 void tnr_link_begin(struct tnr_link *link, enum tnr_frame_type type,
 		    const void *head, size_t size);
@@ -103,7 +124,7 @@ void tnr_link_drain(struct tnr_link *link, uint64_t deadline);
 
 /*
  * Returns the type of the next frame, or 0 if none has arrived whole. @frame
- * stays valid until the next poll, flush or beat.
+ * stays valid until the next poll, flush or beat. PINGs are the link's own.
  */
 uint32_t tnr_link_next(struct tnr_link *link, struct tnr_reader *frame);
 
@@ -114,6 +135,9 @@ size_t tnr_link_next_size(struct tnr_link *link);
 bool tnr_link_is_drained(const struct tnr_link *link);
 bool tnr_link_congested(const struct tnr_link *link);
 
+/* Both acknowledge the frames that were taken: the second, once they are many. */
+void tnr_link_ping(struct tnr_link *link);
+void tnr_link_acknowledge(struct tnr_link *link);
 /* Call at least once a second. Pings, and fails after @patience of silence. */
 void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience);
 

@@ -8,41 +8,22 @@
 /* What the cipher may still hold of the last step. */
 #define RECORD_SIZE (16UL << 10)
 
-/* Replaces what @spent holds by the oldest frames, if there are any. */
-static void take_frames(struct tnr_link *link, struct tnr_buffer *spent)
+/* Beside the pump, frames stay in link->out until the socket is ready for them. */
+static struct tnr_reader take_frames(struct tnr_link *link, size_t limit)
 {
-	size_t tail = link->queue_tail;
-
-	spent->size = 0;
-	if (tail != link->queue_head) {
-		if (spent->capacity > TNR_KEPT_QUEUE_CAPACITY)
-			tnr_buffer_free(spent);
-		tnr_buffer_refill(spent, &link->queue[tail % TNR_LINK_QUEUE]);
-		link->queued_size -= spent->size;
-		link->queue_tail = tail + 1;
-	} else if (!link->pumping && link->out.size) {
-		tnr_buffer_refill(spent, &link->out);
-	} else {
-		tnr_buffer_reset(spent);
-	}
+	if (!link->pumping && link->outbox.taken == link->outbox.end)
+		tnr_outbox_add(&link->outbox, &link->out);
+	return tnr_outbox_take(&link->outbox, limit);
 }
 
 static void seal_slice(struct tnr_link *link)
 {
-	size_t size;
+	const struct tnr_reader slice = take_frames(
+		link, link->pumping ? TNR_PUMPED_SLICE : TNR_STREAM_STEP);
 
-	if (link->sealed == link->sealing.size) {
-		take_frames(link, &link->sealing);
-		link->sealed = 0;
-	}
-	size = tnr_min(link->sealing.size - link->sealed,
-		       link->pumping ? TNR_PUMPED_SLICE : TNR_STREAM_STEP);
-	if (!size)
-		return;
-	tnr_link_fail(link,
-		      tnr_tls_seal(link->tls, link->sealing.data + link->sealed,
-				   size));
-	link->sealed += size;
+	if (slice.left)
+		tnr_link_fail(link,
+			      tnr_tls_seal(link->tls, slice.next, slice.left));
 }
 
 static void take_over(struct tnr_buffer *spent, struct tnr_handover *handover)
@@ -68,15 +49,17 @@ static size_t seal_step(struct tnr_link *link)
 
 size_t tnr_stream_prepare_send(struct tnr_link *link)
 {
-	if (link->flown < link->flying.size)
-		return link->flying.size - link->flown;
+	if (link->flying.left)
+		return link->flying.left;
 
-	link->flown = link->flying.size = 0;
-	if (!link->tls)
-		take_frames(link, &link->flying);
-	else if (link->outbound.full || (!link->pumping && seal_step(link)))
-		take_over(&link->flying, &link->outbound);
-	return link->flying.size;
+	if (!link->tls) {
+		link->flying = take_frames(link, TNR_CONGESTED_SIZE);
+	} else if (link->outbound.full || (!link->pumping && seal_step(link))) {
+		take_over(&link->sealed, &link->outbound);
+		link->flying = (struct tnr_reader){ link->sealed.data,
+						    link->sealed.size };
+	}
+	return link->flying.left;
 }
 
 size_t tnr_stream_sent(struct tnr_link *link, ssize_t result)
@@ -86,14 +69,14 @@ size_t tnr_stream_sent(struct tnr_link *link, ssize_t result)
 			tnr_link_fail(link, (int)result);
 		return 0;
 	}
-	link->flown += result;
+	tnr_reader_take(&link->flying, result);
 	link->bytes_sent += result;
 	return result;
 }
 
 size_t tnr_stream_send(struct tnr_link *link, size_t size)
 {
-	ssize_t result = send(link->fd, link->flying.data + link->flown, size,
+	ssize_t result = send(link->fd, link->flying.next, size,
 			      MSG_DONTWAIT | MSG_NOSIGNAL);
 
 	return tnr_stream_sent(link, result < 0 ? -errno : result);

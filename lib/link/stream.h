@@ -13,7 +13,7 @@
 /* The pump fills all of link->in. Without it, only the start is ever used. */
 #define TNR_STREAM_CAPACITY (3UL * TNR_MAX_FRAME_SIZE)
 
-/* Returns how many bytes are ready for the socket, at link->flown. */
+/* Returns how many bytes are ready for the socket, in link->flying. */
 size_t tnr_stream_prepare_send(struct tnr_link *link);
 /* These two return how many have gone. @result may be a negative errno. */
 size_t tnr_stream_send(struct tnr_link *link, size_t size);

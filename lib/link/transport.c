@@ -26,8 +26,7 @@ static void start_send(struct tnr_link *link, bool directly)
 		size -= tnr_stream_send(link, size);
 	if (!link->error && (size || (size = tnr_stream_prepare_send(link))))
 		tnr_loop_send(link->loop, &link->send, link->fd,
-			      link->flying.data + link->flown,
-			      tnr_min(size, TNR_CONGESTED_SIZE));
+			      link->flying.next, size);
 }
 
 static void sent(struct tnr_op *op, int result)
@@ -64,16 +63,15 @@ static void pump_stopped(void *context)
 
 static size_t backlog(const struct tnr_link *link)
 {
-	size_t size = link->out.size + link->queued_size;
+	size_t size = link->out.size + (link->outbox.end - link->outbox.taken);
 
 	/* What the pump has in hand is unknown, but may be something. */
 	if (link->pumping)
 		return size + 1;
 	if (link->tls)
-		size += link->sealing.size - link->sealed +
-			tnr_tls_output(link->tls)->size +
+		size += tnr_tls_output(link->tls)->size +
 			link->outbound.bytes.size;
-	return size + link->flying.size - link->flown;
+	return size + link->flying.left;
 }
 
 static void consider_pump(struct tnr_link *link)
@@ -100,33 +98,37 @@ static void consider_pump(struct tnr_link *link)
 	tnr_pump_start(link->pump);
 }
 
-static void queue_frames(struct tnr_link *link)
-{
-	size_t head = link->queue_head;
-
-	if (!link->out.size || head - link->queue_tail == TNR_LINK_QUEUE)
-		return;
-	link->queued_size += link->out.size;
-	tnr_buffer_refill(&link->queue[head % TNR_LINK_QUEUE], &link->out);
-	link->queue_head = head + 1;
-}
-
 static void send_frames(struct tnr_link *link, bool directly)
 {
+	struct tnr_outbox *outbox = &link->outbox;
+
+	if (link->fd < 0)
+		return;
+	tnr_link_acknowledge(link);
+	if (!link->numbered)
+		tnr_outbox_release(outbox, outbox->taken);
 	if (!link->pumping && !link->error)
 		consider_pump(link);
-	if (link->pumping)
-		queue_frames(link);
-	else if (!link->send.pending)
+	if (!link->pumping && !link->send.pending)
 		start_send(link, directly);
+	else if (link->pumping && outbox->end - outbox->taken < TNR_QUEUED_SIZE)
+		tnr_outbox_add(outbox, &link->out);
+}
+
+/* Moves the next @size bytes of @in to its start, and drops all others. */
+static void compact(struct tnr_link *link, size_t size)
+{
+	memmove(link->in, link->in + link->taken, size);
+	link->in_position += link->taken;
+	link->taken = 0;
+	link->filled = size;
 }
 
 /* Returns whether the loop's thread is to receive. */
 static bool prepare_recv(struct tnr_link *link)
 {
-	size_t left;
-
-	if (link->recv.pending || tnr_link_has_frame(link) || link->error)
+	if (link->recv.pending || tnr_link_has_frame(link) || link->error ||
+	    link->fd < 0)
 		return false;
 	/* A pump that has no room leaves @in alone. */
 	if (link->pumping ?
@@ -134,10 +136,7 @@ static bool prepare_recv(struct tnr_link *link)
 		    link->taken < tnr_min(link->filled, 2 * TNR_STREAM_STEP))
 		return !link->pumping;
 
-	left = link->filled - link->taken;
-	memmove(link->in, link->in + link->taken, left);
-	link->taken = 0;
-	link->filled = left;
+	compact(link, link->filled - link->taken);
 	return !link->pumping;
 }
 
@@ -198,24 +197,88 @@ void tnr_link_allow_pump(struct tnr_link *link)
 	link->may_pump = tnr_pace_helpers();
 }
 
-void tnr_link_destroy(struct tnr_link *link)
+/* Ends all I/O, and drops what is on its way to or from the socket. */
+static void stop_io(struct tnr_link *link)
 {
 	if (link->pump)
 		tnr_pump_destroy(link->pump);
+	link->pump = NULL;
+	link->pumping = link->bulk_arrives = false;
 	tnr_loop_cancel(link->loop, &link->send);
 	tnr_loop_cancel(link->loop, &link->recv);
-	close(link->fd);
-	tnr_buffer_free(&link->out);
-	for (int i = 0; i < TNR_LINK_QUEUE; i++)
-		tnr_buffer_free(&link->queue[i]);
-	tnr_buffer_free(&link->flying);
-	free(link->in);
-	if (link->tls)
-		tnr_tls_destroy(link->tls);
-	tnr_buffer_free(&link->sealing);
+	link->flying.left = 0;
+	link->inbound.full = link->outbound.full = false;
+	tnr_buffer_free(&link->sealed);
 	tnr_buffer_free(&link->outbound.bytes);
 	tnr_buffer_free(&link->inbound.bytes);
 	tnr_buffer_free(&link->opening);
+}
+
+static void disconnect(struct tnr_link *link)
+{
+	stop_io(link);
+	if (link->fd >= 0)
+		close(link->fd);
+	if (link->tls)
+		tnr_tls_destroy(link->tls);
+	link->fd = -1;
+	link->tls = NULL;
+}
+
+void tnr_link_destroy(struct tnr_link *link)
+{
+	disconnect(link);
+	tnr_buffer_free(&link->out);
+	tnr_outbox_free(&link->outbox);
+	free(link->in);
+}
+
+void tnr_link_unplug(struct tnr_link *link)
+{
+	/* gpud's listener has the socket too, so closing it would not end it. */
+	shutdown(link->fd, SHUT_RDWR);
+	disconnect(link);
+	link->error = 0;
+	/* This leaves room for whatever a greeter has. The rest comes again. */
+	compact(link, tnr_min(link->filled - link->taken, TNR_MAX_FRAME_SIZE));
+}
+
+static void take_connection(struct tnr_link *link, struct tnr_link *greeter)
+{
+	const size_t early = greeter->filled - greeter->taken;
+
+	stop_io(greeter);
+	link->fd = greeter->fd;
+	link->tls = greeter->tls;
+	greeter->fd = -1;
+	greeter->tls = NULL;
+
+	memcpy(link->in + link->filled, greeter->in + greeter->taken, early);
+	link->filled += early;
+	if (link->tls && greeter->out.size) {
+		tnr_link_fail(link, tnr_tls_seal(link->tls, greeter->out.data,
+						 greeter->out.size));
+	} else {
+		tnr_buffer_refill(&link->sealed, &greeter->out);
+		link->flying = (struct tnr_reader){ link->sealed.data,
+						    link->sealed.size };
+	}
+}
+
+bool tnr_link_plug(struct tnr_link *link, struct tnr_link *greeter,
+		   uint64_t position)
+{
+	struct tnr_outbox *outbox = &link->outbox;
+	const bool kept = tnr_fits(link->origin, position, outbox->end) &&
+			  link->origin + position >= outbox->released;
+
+	if (kept) {
+		take_connection(link, greeter);
+		tnr_outbox_seek(outbox, link->origin + position);
+		link->spoke_at = link->heard_at = tnr_now();
+	}
+	tnr_link_destroy(greeter);
+	return kept;
 }
 
 void tnr_link_secure(struct tnr_link *link, struct tnr_tls *tls,
@@ -248,7 +311,8 @@ void tnr_link_drain(struct tnr_link *link, uint64_t deadline)
 {
 	uint64_t now;
 
-	while (backlog(link) && !link->error && (now = tnr_now()) < deadline) {
+	while (backlog(link) && !link->error && link->fd >= 0 &&
+	       (now = tnr_now()) < deadline) {
 		tnr_link_flush(link);
 		tnr_loop_run(link->loop, deadline - now);
 	}
@@ -256,5 +320,7 @@ void tnr_link_drain(struct tnr_link *link, uint64_t deadline)
 
 bool tnr_link_congested(const struct tnr_link *link)
 {
-	return backlog(link) > TNR_CONGESTED_SIZE;
+	return link->fd < 0 || backlog(link) > TNR_CONGESTED_SIZE ||
+	       link->outbox.end - link->outbox.released >
+		       (link->numbered ? TNR_KEPT_SIZE : UINT64_MAX);
 }

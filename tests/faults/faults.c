@@ -10,6 +10,7 @@
 #include "tests/faults/application.h"
 #include "tests/faults/census.h"
 #include "tests/faults/relay.h"
+#include "uapi/tnr_wire.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -19,18 +20,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* As the script has set it. */
+#define HOLD_SECONDS 2
 /* The promises of docs/failures.md. */
-#define ERROR_TIME (15 * TNR_SECOND)
-#define FREE_TIME (30 * TNR_SECOND)
+#define ERROR_TIME ((15 + HOLD_SECONDS) * TNR_SECOND)
+#define FREE_TIME ((30 + HOLD_SECONDS) * TNR_SECOND)
 /* For what promises no time. */
 #define PATIENCE (120 * TNR_SECOND)
 
-#define MAX_TRIALS 32
+#define MAX_TRIALS 40
 #define EVERY_ACTIVITY ((1U << ACTIVITIES) - 1)
 
 enum target {
 	LINK,
 	APPLICATION,
+	STOP,
 	WORKER,
 	GPUD,
 	FORWARDER
@@ -59,8 +63,12 @@ struct trial {
 static const struct fault single_faults[] = {
 	{ "application killed", .target = APPLICATION },
 	{ "worker killed", .target = WORKER },
-	{ "reset", .order = RELAY_RESET },
-	{ "black hole", .order = RELAY_BLACK_HOLE },
+	{ "reset", .order = RELAY_RESET, .harmless = true, .seconds = 1 },
+	{ "black hole", .order = RELAY_BLACK_HOLE, .harmless = true,
+	  .seconds = 1 },
+	{ "out of reach", .order = RELAY_GONE },
+	{ "stopped", .target = STOP, .harmless = true,
+	  .seconds = TNR_SERVER_PATIENCE_SECONDS + HOLD_SECONDS + 3 },
 	{ "stall", .order = RELAY_STALL, .harmless = true,
 	  .seconds = RELAY_STALL_SECONDS + 1 },
 	{ "idle flows dropped", .order = RELAY_DROP_IDLE, .harmless = true,
@@ -76,9 +84,12 @@ static const struct fault single_faults[] = {
 
 static const struct fault *const fault_lists[] = {
 	[LINK] = single_faults,
-	[GPUD] = (struct fault[]){ { "gpud killed", .target = GPUD }, {} },
+	[GPUD] = (struct fault[]){ { "gpud killed", .target = GPUD,
+				     .harmless = true, .seconds = 1 },
+				   {} },
 	[FORWARDER] =
-		(struct fault[]){ { "forwarder killed", .target = FORWARDER },
+		(struct fault[]){ { "forwarder killed", .target = FORWARDER,
+				    .harmless = true, .seconds = 1 },
 				  {} },
 };
 
@@ -150,6 +161,8 @@ static void strike(struct trial *trial)
 		order_relay(trial);
 	else if (target == APPLICATION)
 		CHECK(!kill(trial->pid, SIGKILL));
+	else if (target == STOP)
+		CHECK(!kill(trial->pid, SIGSTOP));
 	else if (target == WORKER)
 		CHECK(!kill(trial->worker, SIGKILL));
 	else if (trial == trials)
@@ -186,8 +199,11 @@ static bool observe(struct trial *trial)
 	uint64_t now = tnr_now();
 
 	if (fault->harmless &&
-	    now > trial->struck + fault->seconds * TNR_SECOND)
+	    now > trial->struck + fault->seconds * TNR_SECOND &&
+	    !trial->application.stop) {
 		trial->application.stop = true;
+		kill(trial->pid, SIGCONT);
+	}
 	if (!trial->ended && waitpid(trial->pid, &trial->status, WNOHANG) > 0)
 		trial->ended = now;
 	if (!trial->freed && !census_is_alive(trial->worker))

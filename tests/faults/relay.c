@@ -36,6 +36,8 @@ struct flow {
 
 static uint16_t gpud_port;
 static const char *folder;
+/* It exists if this connection's process is to get no other. */
+static char barrier[4096];
 
 static int open_orders(uint32_t pid)
 {
@@ -123,7 +125,9 @@ static void pass_on(const int ends[2], int orders)
 		     tnr_now() >
 			     ordered_at + RELAY_DRIBBLE_SECONDS * TNR_SECOND))
 			fault = 0;
-		if (fault == RELAY_BLACK_HOLE)
+		if (fault == RELAY_GONE)
+			mkdir(barrier, 0700);
+		if (fault == RELAY_BLACK_HOLE || fault == RELAY_GONE)
 			swallow_all();
 		if (fault == RELAY_RESET ||
 		    (fds[CLIENT].revents | fds[SERVER].revents) & POLLERR)
@@ -140,7 +144,11 @@ static void serve(int client)
 
 	if (recv(client, &hello, sizeof(hello), MSG_WAITALL) != sizeof(hello))
 		return;
-	orders = open_orders(hello.pid);
+	snprintf(barrier, sizeof(barrier), "%s/%u.gone", folder, hello.pid);
+	if (!access(barrier, F_OK))
+		return;
+	/* A companion's visit must not take an order that is for the link. */
+	orders = hello.service > TNR_VISIT_RESUME ? -1 : open_orders(hello.pid);
 	ends[SERVER] = loopback_connect(gpud_port);
 	send_all(ends[SERVER], &hello, sizeof(hello));
 	pass_on(ends, orders);

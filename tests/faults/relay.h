@@ -10,6 +10,7 @@
 enum relay_fault {
 	RELAY_RESET = 'r',
 	RELAY_BLACK_HOLE = 'b',
+	RELAY_GONE = 'g', /* a black hole, and no new connection gets through */
 	RELAY_STALL = 's',
 	RELAY_DRIBBLE = '1', /* one byte at a time, for a while */
 	RELAY_SLOW = 'l', /* reads slowly from both ends */

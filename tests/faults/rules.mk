@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
-.PHONY: soak test-programs
-test-programs: $(addprefix $(BUILD)/tests/,fault-relay faults soak)
+.PHONY: chaos soak test-programs
+test-programs: $(addprefix $(BUILD)/tests/,chaos-relay fault-relay faults soak)
 
 soak: deps
 	@$(SUBMAKE) all $(BUILD)/tests/soak
@@ -9,7 +9,13 @@ soak: deps
 		BUILD=$(BUILD) TNR_BIN=$(abspath $(BUILD)) tests/faults/soak.sh $$run || exit; \
 	done
 
-$(BUILD)/tests/fault-relay: $(BUILD)/obj/tests/faults/relay.o $(BUILD)/obj/bench/loopback.o
+chaos: deps
+	@$(SUBMAKE) all test-programs
+	@BUILD=$(BUILD) TNR_TEST_FAULTS=1000 TNR_TEST_TIMEOUT=3000 tests/run ports/chaos
+
+$(BUILD)/tests/chaos-relay: $(BUILD)/obj/tests/faults/chaos.o
+$(BUILD)/tests/fault-relay: $(BUILD)/obj/tests/faults/relay.o
+$(BUILD)/tests/chaos-relay $(BUILD)/tests/fault-relay: $(BUILD)/obj/bench/loopback.o
 	@mkdir -p $(@D)
 	$(LINK)
 

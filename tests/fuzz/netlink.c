@@ -81,6 +81,12 @@ int __wrap_nl_send_auto(struct nl_sock *netlink tnr_unused,
 	return 0;
 }
 
+/* No companion. */
+pid_t __wrap_fork(void)
+{
+	return -1;
+}
+
 bool __wrap_tnr_trace_has_readers(void)
 {
 	return false;
@@ -116,7 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!script_start(data, size, &wire_machine))
 		return 0;
 	last_memory = 100;
-	tnr_process_serve(1, &options, &(struct tnr_report_process){ 0 }, 0);
+	tnr_process_serve(1, &options, &(struct tnr_slot){ 0 });
 	REQUIRE(listening);
 	listening = NULL;
 	wire_stop();

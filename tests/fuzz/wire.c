@@ -20,7 +20,7 @@ void wire_start(struct tnr_link *link, struct tnr_loop *loop)
 {
 	/* Frames come from the script, so this stays empty. */
 	*link = (struct tnr_link){ .loop = loop,
-				   .fd = -1,
+				   .fd = INT_MAX,
 				   .in = tnr_zalloc(sizeof(struct tnr_frame)) };
 	the_link = link;
 }
@@ -33,15 +33,32 @@ void wire_stop(void)
 	answered = 0;
 }
 
-int __wrap_tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
-		    const struct tnr_dial_options *options tnr_unused,
-		    struct tnr_wire_welcome *welcome tnr_unused,
-		    struct tnr_machine *machine)
+void __wrap_tnr_link_init(struct tnr_link *link, struct tnr_loop *loop,
+			  int fd tnr_unused)
 {
 	wire_start(link, loop);
+}
+
+int __wrap_tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
+		    struct tnr_pass *pass tnr_unused,
+		    struct tnr_machine *machine, char *why tnr_unused)
+{
+	*link = (struct tnr_link){ .loop = loop, .fd = -1 };
 	*machine = wire_machine;
 	memset(&wire_machine, 0, sizeof(wire_machine));
 	return 0;
+}
+
+bool __wrap_tnr_link_plug(struct tnr_link *link tnr_unused,
+			  struct tnr_link *greeter tnr_unused,
+			  uint64_t position tnr_unused)
+{
+	return true;
+}
+
+int __wrap_tnr_local_listen(const char *name tnr_unused)
+{
+	return -EPERM;
 }
 
 /* A ring takes far longer to set up than an input takes to run. */
@@ -129,7 +146,7 @@ static uint32_t answer(const struct step *step, struct tnr_buffer *reply)
 	uint32_t type;
 
 	if (answered == requests.size)
-		return TNR_FRAME_PING;
+		return 0;
 	request.left = tnr_get32(requests.data, answered);
 	request.next = requests.data + answered + 4;
 	answered += 4 + request.left;
@@ -154,7 +171,7 @@ uint32_t __wrap_tnr_link_next(struct tnr_link *link, struct tnr_reader *frame)
 	if (!script_peek(&step) || step.type >= STEP_FIRST_ACTION)
 		return 0;
 	script_skip();
-	type = step.type ?: TNR_FRAME_PING;
+	type = step.type;
 	if (type == STEP_ANSWER) {
 		__wrap_tnr_link_flush(link);
 		type = answer(&step, &bytes);

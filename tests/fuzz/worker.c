@@ -19,14 +19,10 @@ void __wrap_tnr_worker_give_up(struct tnr_worker *loser tnr_unused,
 }
 
 /* A listener that has no other workers. */
-ssize_t __wrap_tnr_broker_ask(int control tnr_unused,
-			      const struct tnr_broker_request *request,
-			      void *answer, size_t size, int *fd tnr_unused)
+bool __wrap_tnr_control_agrees(struct tnr_control *control tnr_unused,
+			       const struct tnr_broker_request *request)
 {
-	if (size != 1)
-		return 0;
-	*(uint8_t *)answer = request->kind != TNR_BROKER_MAY_USE;
-	return 1;
+	return request->kind != TNR_BROKER_MAY_USE;
 }
 
 int __wrap_tnr_pool_init(struct tnr_pool *pool tnr_unused,
@@ -96,7 +92,7 @@ void fuzz_adjust(uint32_t type tnr_unused, uint8_t *frame tnr_unused,
 static void serve(void)
 {
 	driver_reset(worker.abi);
-	worker.control = -1;
+	tnr_control_init(&worker.control, -1);
 	worker.loop = tnr_loop_create();
 	wire_start(&worker.link, worker.loop);
 	if (!setjmp(exited))

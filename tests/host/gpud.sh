@@ -121,7 +121,7 @@ check "and cannot come back" fails_with 'wrong key' as alice true
 check "other clients go on" runs bob 1
 
 reload_with "$(client carol)" "$(client bob 'gpus = 1')"
-check "a client that loses a GPU is ended" is_told bob 'GPUs or user have been changed'
+check "a client that loses a GPU which it does not use goes on" runs bob 1
 
 hold carol carol
 runs carol 1
@@ -143,7 +143,7 @@ check "the first key ends clients that have none" is_told keyless 'only clients 
 hold bob draining
 kill -TERM "$SIM_PID"
 check "SIGTERM waits for a running process" wait_until 10 logged 'waiting up to 60 s for 1 process'
-check "it accepts no new one" fails_with 'cannot connect' as bob true
+check "it accepts no new one" fails_with 'gpud is stopping' as bob true
 check "the running one goes on" runs bob 1
 kill "$HOLDER"
 check "gpud ends with its last process" ends_cleanly

@@ -105,16 +105,19 @@ check "a proof covers the hello" prints '^denied$' "$PEER" prove "$SIM_PORT" ali
 check "a proof cannot be replayed" prints '^denied$' "$PEER" prove "$SIM_PORT" alice.key replay
 
 check "an older client is told to upgrade" prints \
-	'^farewell: the client speaks protocol 1, and gpud 2; upgrade the client$' "$PEER" speak "$SIM_PORT" 1
+	'^farewell: the client speaks protocol 1, and gpud 3; upgrade the client$' "$PEER" speak "$SIM_PORT" 1
 check "a newer client is told to upgrade gpud" prints \
-	'^farewell: the client speaks protocol 3, and gpud 2; upgrade gpud$' "$PEER" speak "$SIM_PORT" 3
+	'^farewell: the client speaks protocol 4, and gpud 3; upgrade gpud$' "$PEER" speak "$SIM_PORT" 4
 
 # These offsets lie past the handshake and the welcome.
-check "a changed request ends the link" through relay "$SIM_PORT" wire 3000 -1 -- \
-	fails_with 'the GPU is lost' as alice nvidia-smi -L
+check "a changed request ends the connection" through relay "$SIM_PORT" wire 3000 -1 -- \
+	prints 'pauses .* closed the connection' as alice nvidia-smi -L
 check "gpud says why" logged 'encrypted data was changed'
-check "a changed reply ends the link" through relay "$SIM_PORT" wire -1 3000 -- \
-	fails_with 'encrypted data was changed' as alice nvidia-smi -L
+check "a changed reply ends the connection" through relay "$SIM_PORT" wire -1 3000 -- \
+	prints 'pauses .* encrypted data was changed' as alice nvidia-smi -L
+restart_with 'hold-time = 1' "$(client alice)"
+check "a link that never gets further loses the GPU" through relay "$SIM_PORT" wire 3000 -1 -1 -- \
+	fails_with 'the GPU is lost' as alice nvidia-smi -L
 
 check "a server that skips the key is not trusted" through impostor plain -- \
 	fails_with 'without asking for the key' as alice true

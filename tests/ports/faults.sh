@@ -47,6 +47,8 @@ unloads() {
 	forwarder-ctl stop && wait_until 20 is_unused && rmmod tnr_vgpu
 }
 
+GPUD_CONFIG=$TEST_TMP/gpud.conf
+printf '[gpud]\nhold-time = 2\n' >"$GPUD_CONFIG"
 sim_start && start_relay && attach || exit
 TNR_GPUD_PID=$SIM_PID
 

@@ -46,11 +46,11 @@ START_TEST(frames_of_any_size_arrive_whole_aligned_and_in_order)
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		sizes[i] = i % 50 == 7 ? TNR_MAX_FRAME_SIZE :
 					 random64() % (1 << random64() % 21);
-		tnr_link_send(&near, 1 + i, bytes, sizes[i]);
+		tnr_link_send(&near, 2 + i, bytes, sizes[i]);
 	}
 	ck_assert(tnr_link_congested(&near));
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		ASSERT(receive(&frame) == 1 + i && frame.left == sizes[i]);
+		ASSERT(receive(&frame) == 2 + i && frame.left == sizes[i]);
 		ASSERT((uintptr_t)frame.next % 8 == 0);
 		ASSERT(!memcmp(frame.next, bytes, sizes[i]));
 	}
@@ -96,13 +96,13 @@ END_TEST
 
 START_TEST(frames_before_a_close_arrive_and_half_a_frame_does_not)
 {
-	const uint32_t wire[] = { 0, TNR_FRAME_PING, 8, TNR_FRAME_PING, 0 };
+	const uint32_t wire[] = { 0, TNR_FRAME_COMMIT, 8, TNR_FRAME_COMMIT, 0 };
 	struct tnr_reader frame;
 
 	connect_links();
 	ck_assert(write(near.fd, wire, sizeof(wire)) == sizeof(wire));
 	shutdown(near.fd, SHUT_WR);
-	ck_assert_uint_eq(receive(&frame), TNR_FRAME_PING);
+	ck_assert_uint_eq(receive(&frame), TNR_FRAME_COMMIT);
 	ck_assert(!receive(&frame));
 	ck_assert_int_eq(far.error, -ESHUTDOWN);
 }
@@ -116,7 +116,8 @@ START_TEST(a_ping_renews_patience_and_silence_ends_it)
 	connect_links();
 	now = tnr_now() + (TNR_PING_SECONDS + 1) * TNR_SECOND;
 	tnr_link_beat(&near, now, PATIENCE);
-	ck_assert_uint_eq(receive(&frame), TNR_FRAME_PING);
+	tnr_link_push(&near);
+	ck_assert(tnr_link_poll(&far) && !tnr_link_next(&far, &frame));
 	tnr_link_beat(&far, now, PATIENCE);
 	tnr_link_beat(&far, now + PATIENCE, PATIENCE);
 	ck_assert_int_eq(far.error, 0);

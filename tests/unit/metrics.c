@@ -66,8 +66,8 @@ END_TEST
 
 START_TEST(a_worker_can_count_but_not_shrink)
 {
-	int fd;
-	struct tnr_counters *counters = tnr_counters_create(&fd);
+	const int fd = tnr_counters_create();
+	struct tnr_counters *counters = tnr_counters_view(fd);
 
 	ck_assert_ptr_nonnull(counters);
 	ck_assert_int_eq(ftruncate(fd, 0), -1);
@@ -81,13 +81,14 @@ END_TEST
 /* A stalled machine only lowers the count. */
 START_TEST(a_listener_with_no_descriptor_left_does_not_spin)
 {
-	const int listener = tnr_net_listen("127.0.0.1:0", true);
+	const int listener = tnr_net_listen("127.0.0.1:0");
 	struct rlimit usual, none;
 	char address[TNR_ENDPOINT_SIZE];
 	unsigned int tries = 0;
 
 	tnr_net_format_local(listener, address);
-	ck_assert_int_ge(tnr_net_connect(address, tnr_now() + 9 * TNR_SECOND),
+	ck_assert_int_ge(tnr_net_connect(address, tnr_now() + 9 * TNR_SECOND,
+					 (char[TNR_REASON_SIZE]){ 0 }),
 			 0);
 	ck_assert(!getrlimit(RLIMIT_NOFILE, &usual));
 	none = (struct rlimit){ 0, usual.rlim_max };
@@ -156,7 +157,8 @@ static void say(int fd, const char *text)
 
 static int ask(const char *request)
 {
-	int fd = tnr_net_connect(server_address, tnr_now() + 9 * TNR_SECOND);
+	int fd = tnr_net_connect(server_address, tnr_now() + 9 * TNR_SECOND,
+				 (char[TNR_REASON_SIZE]){ 0 });
 
 	ck_assert_int_ge(fd, 0);
 	say(fd, request);

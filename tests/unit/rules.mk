@@ -13,3 +13,5 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtnr-forwarder.a \
 
 # It never calls the driver, but what it tests refers to one.
 $(BUILD)/tests/unit/worker_send: $(BUILD)/obj/gpud/driver/nvidia.o
+
+$(BUILD)/tests/unit/session: TNR_LDFLAGS += -Wl,--wrap=tnr_dial

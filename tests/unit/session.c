@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The loop of the forwarder's core, with this file in place of dialling. */
-#include "forwarder/port.h"
+#include "forwarder/core/connection.h"
 #include "lib/link/dial.h"
 #include "tests/unit/unit.h"
 
@@ -9,10 +9,9 @@
 
 static struct tnr_link *client, gpud;
 
-int tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
-	     const struct tnr_dial_options *options tnr_unused,
-	     struct tnr_wire_welcome *welcome tnr_unused,
-	     struct tnr_machine *machine)
+int __wrap_tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
+		    struct tnr_pass *pass tnr_unused,
+		    struct tnr_machine *machine, char *why tnr_unused)
 {
 	int pair[2];
 
@@ -20,12 +19,7 @@ int tnr_dial(struct tnr_link *link, struct tnr_loop *loop,
 	tnr_link_init(link, loop, pair[0]);
 	tnr_link_init(&gpud, loop, pair[1]);
 	strcpy(machine->driver_version, "580.1");
-	client = link;
 	return 0;
-}
-
-void tnr_dial_log_farewell(const struct tnr_reader *frame tnr_unused)
-{
 }
 
 static void lose_gpu(struct tnr_port *port tnr_unused)
@@ -37,12 +31,14 @@ START_TEST(a_session_that_cannot_send_still_reads)
 {
 	static const uint8_t filler[TNR_MAX_FRAME_SIZE];
 	static const struct tnr_port_ops ops = { .fail = lose_gpu };
-	static const struct tnr_session_options options;
+	static const struct tnr_session_options options = { .server = "" };
 	static struct tnr_port port = { &ops };
 	static struct tnr_session *session;
 
 	ck_assert(!tnr_session_create(&session, tnr_loop_create(), &port,
 				      &options));
+	/* A session starts with it. */
+	client = &((struct tnr_connection *)session)->link;
 	while (!tnr_link_congested(client))
 		tnr_link_send(client, TNR_FRAME_PING, filler, sizeof(filler));
 	tnr_link_send(client, TNR_FRAME_PING, filler, sizeof(filler));

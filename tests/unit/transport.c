@@ -82,7 +82,7 @@ static uint32_t await_frame(struct tnr_link *link, struct tnr_reader *frame,
 
 static void send_frame(struct tnr_link *link, size_t index)
 {
-	tnr_link_send(link, 1 + index, bytes + index, sizes[index]);
+	tnr_link_send(link, 2 + index, bytes + index, sizes[index]);
 	tnr_link_push(link);
 }
 
@@ -90,7 +90,7 @@ static void expect_frame(struct tnr_link *link, size_t index)
 {
 	struct tnr_reader frame;
 
-	ASSERT(await_frame(link, &frame, index % 3 * 50) == 1 + index);
+	ASSERT(await_frame(link, &frame, index % 3 * 50) == 2 + index);
 	ASSERT(frame.left == sizes[index]);
 	ASSERT(!memcmp(frame.next, bytes + index, frame.left));
 }

@@ -66,8 +66,8 @@ static struct batch send_batch(void)
 	uint32_t type;
 
 	tnr_send_changes_back(&worker);
-	tnr_link_send(&worker.link, TNR_FRAME_PING, "", 0);
-	while ((type = tnr_link_next(&client, &frame)) != TNR_FRAME_PING) {
+	tnr_link_send(&worker.link, TNR_FRAME_FAREWELL, "", 0);
+	while ((type = tnr_link_next(&client, &frame)) != TNR_FRAME_FAREWELL) {
 		if (!type) {
 			tnr_link_flush(&worker.link);
 			tnr_link_flush(&client);

@@ -7,6 +7,9 @@
 #include "forwarder/core/memory/private.h"
 #include "lib/abi/nvidia.h"
 
+/* More than two clocks part between two readings. */
+#define DRIFT ((int64_t)TNR_MS)
+
 static void tick(struct tnr_region *region)
 {
 	_Atomic uint64_t *clock =
@@ -67,9 +70,14 @@ void tnr_doorbell_fault(struct tnr_region *region, bool write)
 void tnr_doorbell_set_clock(struct tnr_region *region, uint64_t time)
 {
 	uint64_t round_trip = region->regions->connection->round_trip;
+	uint64_t offset = time + round_trip / 2 - tnr_now();
 
+	/* A reading that an outage has held up is too low. */
+	if (region->has_clock &&
+	    (int64_t)(region->clock_offset - offset) > DRIFT)
+		offset = region->clock_offset - DRIFT;
 	region->has_clock = true;
-	region->clock_offset = time + round_trip / 2 - tnr_now();
+	region->clock_offset = offset;
 	tick(region);
 }
 

@@ -33,6 +33,9 @@ struct tnr_regions *tnr_regions_create(struct tnr_connection *connection,
 /* No region may be left. */
 void tnr_regions_destroy(struct tnr_regions *regions);
 
+/* The worker is a new one. Only detached regions may be left. */
+void tnr_regions_restart(struct tnr_regions *regions);
+
 /* Takes a frame about memory. Returns 0, or -EPROTO. */
 int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
 			struct tnr_reader *frame);
@@ -99,10 +102,14 @@ void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
 			 uint64_t address);
 /*
  * These start to send what registered memory held before gpud had a copy; and,
- * once the GPU has no more use for borrowed memory, to fetch it and give it back.
+ * once the GPU has no more use for it, to fetch it. Borrowed memory is then given
+ * back. Any other is detached: it is the application's alone, and needs no gpud.
  */
 void tnr_region_upload(struct tnr_region *region);
 void tnr_region_return(struct tnr_region *region);
+bool tnr_region_is_detached(const struct tnr_region *region);
+/* Gives it a copy on gpud again, and starts the upload. */
+void tnr_region_attach(struct tnr_region *region);
 /* Gives back borrowed memory that the GPU has never had. */
 void tnr_region_give_back(struct tnr_region *region);
 /* Makes semaphores counters, or gives plain data one of the last three kinds. */

@@ -88,6 +88,48 @@ static bool has_lost_pages(const struct tnr_region *region)
 	return false;
 }
 
+static void detach(struct tnr_region *region)
+{
+	for (uint32_t page = 0; page < region->pages; page++) {
+		struct tnr_page_state *state = &region->states[page];
+		const bool lost = state->content == TNR_LOST;
+
+		if (state->watch)
+			tnr_dirty_remove(region->regions, state->watch);
+		*state = (struct tnr_page_state){
+			.direct = !lost,
+			.content = lost ? TNR_LOST : TNR_STALE,
+			.granted = lost ? TNR_ACCESS_LOST : TNR_ACCESS_WRITE,
+			.access = state->access,
+		};
+	}
+	tnr_region_enforce(region, 0, region->pages);
+	region->regions->owed -= region->owed;
+	region->owed = 0;
+	region->live = false;
+	region->detached = true;
+}
+
+bool tnr_region_is_detached(const struct tnr_region *region)
+{
+	return region->detached;
+}
+
+void tnr_region_attach(struct tnr_region *region)
+{
+	for (uint32_t page = 0; page < region->pages; page++) {
+		struct tnr_page_state *state = &region->states[page];
+
+		if (state->direct)
+			state->granted = TNR_ACCESS_NONE;
+		state->direct = 0;
+	}
+	tnr_region_enforce(region, 0, region->pages);
+	region->detached = false;
+	tnr_region_announce(region, 0, 0);
+	tnr_region_upload(region);
+}
+
 void tnr_move_poll(struct tnr_regions *regions)
 {
 	struct tnr_region *region;
@@ -101,7 +143,9 @@ void tnr_move_poll(struct tnr_regions *regions)
 	if (!(uploading ? upload_step(region) : return_step(region)))
 		return;
 
-	if (!uploading && !has_lost_pages(region))
+	if (!uploading && region->kind != TNR_KIND_BORROWED)
+		detach(region);
+	else if (!uploading && !has_lost_pages(region))
 		tnr_region_give_back(region);
 	region->moving = TNR_STAYING;
 	tnr_map_remove(&regions->moving, region->id);

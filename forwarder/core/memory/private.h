@@ -158,7 +158,7 @@ struct tnr_region {
 	/* TNR_REGION_* of the wire. */
 	uint32_t flags;
 	/* gpud has it. Until then no frame may name it. */
-	bool live;
+	bool live, detached;
 	bool writable, device;
 	/* The pages that can fault. Those before and after are pinned in place. */
 	uint32_t leased_first, leased_end;

@@ -34,6 +34,17 @@ void tnr_regions_destroy(struct tnr_regions *regions)
 	free(regions);
 }
 
+void tnr_regions_restart(struct tnr_regions *regions)
+{
+	regions->batches = regions->submits = regions->owed = 0;
+	regions->gpu_idle = true;
+	regions->turn = (struct tnr_turn){ 0 };
+	regions->last_commands = (struct tnr_delta){ 0 };
+	regions->unacked.size = regions->unacked_start = 0;
+	regions->deferred.size = regions->deferred_start = 0;
+	regions->held_frames.size = regions->hidden_runs.size = 0;
+}
+
 uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling)
 {
 	struct tnr_connection *connection = regions->connection;

@@ -3,6 +3,7 @@
  * Regions that the application's own memory backs: cudaMallocHost() and
  * cudaHostRegister(). gpud has the driver pin a copy in its place.
  */
+#include "forwarder/core/rm/inventory.h"
 #include "forwarder/core/rm/private.h"
 #include "lib/base/log.h"
 
@@ -52,6 +53,10 @@ uint32_t tnr_rm_register(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		return NV_ERR_NOT_SUPPORTED;
 	}
 
+	if (tnr_region_is_detached(mapping->region)) {
+		tnr_region_attach(mapping->region);
+		mapping->moving = true;
+	}
 	mapping->registrations++;
 	exchange->registered = mapping;
 	exchange->wire.region = mapping->id;
@@ -93,6 +98,36 @@ void tnr_registration_moved(void *context, void *owner)
 	rm->returning -= mapping->spec.kind == TNR_KIND_BORROWED;
 	if (mapping->unmapped || mapping->spec.kind == TNR_KIND_BORROWED)
 		tnr_rm_mapping_destroy(mapping);
+}
+
+bool tnr_rm_has_only_pinned(const struct tnr_rm *rm)
+{
+	for (size_t i = 0; i < rm->mappings.count; i++) {
+		const struct tnr_rm_mapping *mapping =
+			rm->mappings.entries[i].value;
+
+		if (!mapping->is_registered || mapping->registrations ||
+		    mapping->moving || mapping->spec.kind != TNR_KIND_DATA)
+			return false;
+	}
+	return true;
+}
+
+bool tnr_rm_gather(struct tnr_rm *rm)
+{
+	bool gathered = true;
+
+	for (size_t i = 0; i < rm->mappings.count; i++) {
+		struct tnr_rm_mapping *mapping = rm->mappings.entries[i].value;
+
+		if (tnr_region_is_detached(mapping->region))
+			continue;
+		gathered = false;
+		if (!mapping->moving)
+			tnr_region_return(mapping->region);
+		mapping->moving = true;
+	}
+	return gathered;
 }
 
 bool tnr_rm_is_moving(const struct tnr_exchange *exchange)

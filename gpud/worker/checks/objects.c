@@ -220,3 +220,9 @@ void tnr_objects_finish(struct tnr_request *request)
 	tnr_quota_refund(worker, &request->paid);
 	tnr_mappings_finish(request);
 }
+
+void tnr_objects_narrow(struct tnr_worker *worker,
+			const struct tnr_policy *policy tnr_unused)
+{
+	tnr_worker_give_up(worker, "this client's GPUs have been changed");
+}

@@ -42,6 +42,9 @@ bool tnr_objects_admit(struct tnr_request *request);
 void tnr_objects_finish(struct tnr_request *request);
 /* Returns false, and forgets nothing, if @file must stay open. */
 bool tnr_objects_forget_file(struct tnr_device_file *file);
+/* Keeps the process off the GPUs that @policy denies. Ends it if it uses one. */
+void tnr_objects_narrow(struct tnr_worker *worker,
+			const struct tnr_policy *policy);
 /* The descriptor that an existing root client was made on. */
 int tnr_objects_fd(const struct tnr_objects *objects, uint32_t client);
 /* Whether a call that will free @object is under way. */

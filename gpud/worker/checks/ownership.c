@@ -7,22 +7,24 @@
 #include "gpud/worker/worker.h"
 #include "lib/abi/nvidia.h"
 
-static bool ask(struct tnr_worker *worker, enum tnr_broker_kind kind,
-		uint32_t client)
+static void tell(struct tnr_worker *worker, enum tnr_broker_kind kind,
+		 uint32_t client)
 {
 	struct tnr_broker_request request = { .kind = kind, .client = client };
 
-	return tnr_broker_agrees(worker->control, &request);
+	tnr_control_tell(&worker->control, &request);
 }
 
 bool tnr_client_allowed(struct tnr_worker *worker, uint32_t client)
 {
+	const struct tnr_broker_request request = { .kind = TNR_BROKER_MAY_USE,
+						    .client = client };
 	bool ours;
 
 	pthread_mutex_lock(&worker->clients_lock);
 	ours = tnr_map_get(&worker->clients, client);
 	pthread_mutex_unlock(&worker->clients_lock);
-	return ours || ask(worker, TNR_BROKER_MAY_USE, client);
+	return ours || tnr_control_agrees(&worker->control, &request);
 }
 
 void tnr_client_track(struct tnr_request *request)
@@ -36,11 +38,11 @@ void tnr_client_track(struct tnr_request *request)
 	pthread_mutex_lock(&worker->clients_lock);
 	if (alloc && nv_is_root_class(alloc->class_id)) {
 		tnr_map_put(&worker->clients, alloc->object, request->files[0]);
-		ask(worker, TNR_BROKER_OWN, alloc->object);
+		tell(worker, TNR_BROKER_OWN, alloc->object);
 	} else if (freed &&
 		   (!freed->object || freed->object == freed->client) &&
 		   tnr_map_remove(&worker->clients, freed->client)) {
-		ask(worker, TNR_BROKER_DISOWN, freed->client);
+		tell(worker, TNR_BROKER_DISOWN, freed->client);
 	}
 	pthread_mutex_unlock(&worker->clients_lock);
 }
@@ -56,7 +58,7 @@ void tnr_client_forget_file(struct tnr_device_file *file)
 		if (entry.value != file)
 			continue;
 		tnr_map_remove(&worker->clients, entry.key);
-		ask(worker, TNR_BROKER_DISOWN, entry.key);
+		tell(worker, TNR_BROKER_DISOWN, entry.key);
 	}
 	pthread_mutex_unlock(&worker->clients_lock);
 }

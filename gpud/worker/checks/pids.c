@@ -29,10 +29,10 @@ struct pid_table {
 static void load_table(struct tnr_worker *worker, struct pid_table *table)
 {
 	struct tnr_broker_request request = { .kind = TNR_BROKER_PIDS };
-	ssize_t size = tnr_broker_ask(worker->control, &request, table->pairs,
+	size_t size = tnr_control_ask(&worker->control, &request, table->pairs,
 				      sizeof(table->pairs), NULL);
 
-	table->count = size > 0 ? size / sizeof(*table->pairs) : 0;
+	table->count = size / sizeof(*table->pairs);
 }
 
 static uint32_t to_application(const struct pid_table *table, uint32_t pid)

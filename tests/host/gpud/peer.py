@@ -11,13 +11,23 @@ import hmac
 import os
 import socket
 import struct
+import subprocess
 import sys
 import threading
 
 MAGIC = b"tnr_vgpu"
 KEYED = 1
 WELCOME, FAREWELL, CHALLENGE, START_TLS, DENIED = 0x200, 0x201, 0x300, 0x301, 0x302
-NAMES = {WELCOME: "welcome", FAREWELL: "farewell", START_TLS: "tls", DENIED: "denied"}
+OPEN, REPLY, NOTED, RESUMED = 0x100, 0x202, 0x303, 0x380
+RESUME, END = 0x100, 0x102
+NAMES = {
+    WELCOME: "welcome",
+    FAREWELL: "farewell",
+    START_TLS: "tls",
+    DENIED: "denied",
+    NOTED: "noted",
+    RESUMED: "resumed",
+}
 
 
 def connect(port):
@@ -31,8 +41,10 @@ def accept_all():
         yield server.accept()[0]
 
 
-def hello(version=2, pid=1, flags=KEYED):
-    return struct.pack("<8sHHIQ16sQII", MAGIC, version, version, pid, 0, b"", 0, 0, flags)
+def hello(version=3, pid=1, flags=KEYED, session=0, service=0):
+    return struct.pack(
+        "<8sHHIQ16sQII", MAGIC, version, version, pid, session, b"", 0, service, flags
+    )
 
 
 def frame(kind, body=b""):
@@ -76,6 +88,67 @@ def prove(port, key_file, flaw="none"):
     read_to_end(peer)
 
 
+def visit(port, greeting, secret, recorded=None):
+    """Returns the connection, gpud's answer, and the proofs that were sent."""
+    peer = connect(port)
+    stream = peer.makefile("rb")
+    peer.sendall(greeting)
+    nonce = os.urandom(32)
+    signed = b"tnr_vgpu proof\0" + greeting + read_frame(stream)[1] + nonce
+    proofs = recorded or nonce + bytes(32) + nonce + hmac.digest(secret, signed, "sha256")
+    peer.sendall(proofs)
+    return (peer, stream), NAMES[read_frame(stream)[0]], proofs
+
+
+def is_served(connection, file):
+    """Opens the control node, and looks for the reply among those sent again."""
+    peer, stream = connection
+    with contextlib.suppress(ConnectionError, struct.error):
+        peer.sendall(frame(OPEN, struct.pack("<IIII24x", file, file, 255, 0)))
+        while read_frame(stream) != (REPLY, struct.pack("<II", file, 0)):
+            pass
+        return True
+    return False
+
+
+def resume(port):
+    """Resumes a session without a key, in right and wrong ways, and prints what happens."""
+    peer = connect(port)
+    first = peer, peer.makefile("rb")
+    peer.sendall(hello(flags=0))
+    session, secret = struct.unpack_from("<16xQ32s", read_frame(first[1])[1])
+    greeting = hello(flags=0, session=session, service=RESUME)
+    ending = hello(version=99, flags=0, session=session, service=END)
+
+    print("wrong secret:", visit(port, greeting, os.urandom(32))[1], is_served(first, 1))
+    visit(port, ending, os.urandom(32))
+    print("wrong end:", is_served(first, 2))
+    second, answer, proofs = visit(port, greeting, secret)
+    print("right secret:", answer, is_served(second, 3))
+    print("old connection:", is_served(first, 4))
+    print("replay:", visit(port, greeting, secret, proofs)[1], is_served(second, 5))
+    print("end by any version:", visit(port, ending, secret)[1])
+    print("after the end:", visit(port, greeting, secret)[1])
+
+
+def supervise(path, *command):
+    """Runs a daemon again and again as systemd would, with the socket that it stores."""
+    server = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    server.bind(path)
+    environment = {**os.environ, "NOTIFY_SOCKET": path}
+    daemon = subprocess.Popen(command, env=environment)
+    os.dup2(socket.recv_fds(server, 4096, 1)[1][0], 9)
+    script = 'export LISTEN_PID=$$ LISTEN_FDS=1; exec "$@" 3<&9 9<&-'
+    while True:
+        print(daemon.pid, flush=True)
+        if daemon.wait() == 0:
+            return
+        # The test says when.
+        with open(path + ".go") as go:
+            go.read()
+        daemon = subprocess.Popen(["sh", "-c", script, "-", *command], env=environment, pass_fds=[9])
+
+
 def speak(port, version):
     """Greets in another version of the protocol, and prints gpud's answer."""
     peer = connect(port)
@@ -116,10 +189,15 @@ def pump(source, sink, record, flip_at):
         sink.shutdown(socket.SHUT_WR)
 
 
-def relay(port, record_file, flip_up="-1", flip_down="-1"):
-    """Records both directions, and may flip a bit at an offset in each."""
+def relay(port, record_file, flip_up="-1", flip_down="-1", flipped="2"):
+    """Records both directions, and may flip a bit at an offset in each.
+
+    It does that in the first FLIPPED connections.
+    """
     with open(record_file, "wb", buffering=0) as record:
-        for client in accept_all():
+        for number, client in enumerate(accept_all()):
+            if number == int(flipped):
+                flip_up = flip_down = "-1"
             server = connect(port)
             for job in (
                 (client, server, record, int(flip_up)),
@@ -156,7 +234,9 @@ def systemd(path):
         print(server.recv(4096).decode(), flush=True)
 
 
-COMMANDS = {f.__name__: f for f in (prove, speak, storm, relay, impostor, systemd)}
+COMMANDS = {
+    f.__name__: f for f in (prove, resume, supervise, speak, storm, relay, impostor, systemd)
+}
 
 if __name__ == "__main__":
     COMMANDS[sys.argv[1]](*sys.argv[2:])
