@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* attach and detach: the settings, the module and the forwarder's service. */
 #include "cli/forwarder.h"
+#include "cli/move/machine.h"
 #include "cli/options.h"
 #include "cli/server.h"
 #include "cli/system.h"
@@ -203,6 +204,16 @@ static void announce(const struct tnr_forwarder *forwarder)
 		puts("Next, 'sudo tnr-vgpu libs install' fetches that driver's libraries.");
 }
 
+static bool may_leave_behind(unsigned int count,
+			     const struct tnr_options *options)
+{
+	if (!count || options->given[TNR_OPTION_FORCE])
+		return true;
+	tnr_log("%u process%s cannot move; with --force, what cannot move goes on where it is",
+		count, count == 1 ? "" : "es");
+	return false;
+}
+
 static bool attach_now(struct tnr_client_config *config, const char *before,
 		       bool new_key, const struct tnr_options *options)
 {
@@ -211,9 +222,11 @@ static bool attach_now(struct tnr_client_config *config, const char *before,
 
 	tnr_forwarder_ask(&forwarder);
 	restart = new_key || !is_attached_to(&forwarder, config);
-	if ((restart && !may_interrupt(&forwarder, options)) ||
-	    !server_is_usable(config) || !load_module() ||
-	    !save(config, before, new_key))
+	if (!server_is_usable(config) ||
+	    (restart &&
+	     !may_leave_behind(tnr_count_immovable(&forwarder, config),
+			       options)) ||
+	    !load_module() || !save(config, before, new_key))
 		return false;
 
 	if (restart && (!start_service() || !wait_for_gpus(&forwarder, config)))
@@ -221,7 +234,7 @@ static bool attach_now(struct tnr_client_config *config, const char *before,
 	if (!restart && has_systemd() && !enable_service())
 		return false;
 	announce(&forwarder);
-	return true;
+	return may_leave_behind(tnr_move_all(&forwarder, config), options);
 }
 
 static int attach(int argc, char **argv)
@@ -276,13 +289,18 @@ static int detach(int argc, char **argv)
 	tnr_forwarder_ask(&forwarder);
 	if (!may_interrupt(&forwarder, &options))
 		return EXIT_FAILURE;
+	/* A mere stop would leave the processes their GPU. */
+	if (has_systemd() && forwarder.report &&
+	    forwarder.report->process_count)
+		tnr_execute("systemctl", "kill", "--kill-who=main",
+			    "--signal=INT", TNR_FORWARDER_UNIT);
 	if (has_systemd() && !tnr_execute("systemctl", "--quiet", "disable",
 					  "--now", TNR_FORWARDER_UNIT))
 		return EXIT_FAILURE;
 
 	tnr_forwarder_forget(&forwarder);
 	if (tnr_forwarder_ask(&forwarder) != -ENOENT) {
-		tnr_log("systemd did not start this tnr-forwarder: stop it where it was started, or send it SIGTERM");
+		tnr_log("systemd did not start this tnr-forwarder: stop it where it was started, or send it SIGINT");
 		return EXIT_FAILURE;
 	}
 	puts("Detached.");
@@ -299,7 +317,8 @@ const struct tnr_command tnr_attach_command = {
 		", copies the key to " KEY_COPY ",\n"
 		"enables and starts " TNR_FORWARDER_UNIT
 		", and waits for the GPUs.\n"
-		"A host or a key that is left out stays as it was.\n",
+		"A host or a key that is left out stays as it was. Running programs move to\n"
+		"a new host, as with 'tnr-vgpu move'.\n",
 	.run = attach,
 };
 

@@ -26,9 +26,12 @@ extern const struct tnr_command tnr_detach_command;
 extern const struct tnr_command tnr_doctor_command;
 extern const struct tnr_command tnr_keygen_command;
 extern const struct tnr_command tnr_libs_command;
+extern const struct tnr_command tnr_move_command;
+extern const struct tnr_command tnr_park_command;
 extern const struct tnr_command tnr_run_command;
 extern const struct tnr_command tnr_status_command;
 extern const struct tnr_command tnr_trace_command;
+extern const struct tnr_command tnr_unpark_command;
 
 void tnr_command_help(const struct tnr_command *command);
 /* Follows a message that says what is wrong. Returns the exit status. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "cli/move/agent.h"
 #include "cli/options.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
@@ -12,6 +13,7 @@ static const struct tnr_command help_command, version_command;
 static const struct tnr_command *const commands[] = {
 	&tnr_status_command,	   &tnr_attach_command, &tnr_detach_command,
 	&tnr_libs_command,	   &tnr_run_command,	&tnr_doctor_command,
+	&tnr_park_command,	   &tnr_unpark_command, &tnr_move_command,
 	&tnr_trace_command,	   &tnr_cdi_command,	&tnr_keygen_command,
 	&tnr_check_config_command, &version_command,	&help_command,
 };
@@ -117,5 +119,7 @@ int main(int argc, char **argv)
 	if (argc == 2 && !strcmp(argv[1], TNR_COMPANION_ARGUMENT))
 		tnr_companion_main(STDIN_FILENO);
 	tnr_log_init("tnr-vgpu");
+	if (argc == 2 && !strcmp(argv[1], TNR_AGENT_ARGUMENT))
+		return tnr_agent_main();
 	return tnr_finish_output(dispatch(argc, argv));
 }

@@ -11,6 +11,8 @@ static const struct {
 } table[TNR_OPTION_COUNT] = {
 	[TNR_OPTION_SERVER] = { "server", "HOST[:PORT]",
 				"where tnr-gpud listens" },
+	[TNR_OPTION_TO] = { "to", "HOST[:PORT]",
+			    "where the other tnr-gpud listens" },
 	[TNR_OPTION_KEY_FILE] = { "key-file", "FILE",
 				  "this client's key; '' for none" },
 	[TNR_OPTION_CONFIG] = { "config", "FILE",
@@ -25,7 +27,7 @@ static const struct {
 	[TNR_OPTION_NO_START] = { "no-start", NULL,
 				  "only prepare the next boot, as for an image" },
 	[TNR_OPTION_FORCE] = { "force", NULL,
-			       "even if processes will lose their GPU" },
+			       "even if processes lose their GPU, or cannot move" },
 };
 
 void tnr_options_describe(const struct tnr_command *command)

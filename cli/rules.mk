@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
 all: $(BUILD)/tnr-vgpu
 
-$(BUILD)/tnr-vgpu: $(call objects,cli) $(BUILD)/libtnr.a
+$(BUILD)/tnr-vgpu: $(call all_objects,cli) $(BUILD)/libtnr.a
 	$(LINK) -ljansson $(TNR_LIBS)

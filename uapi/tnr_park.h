@@ -61,8 +61,8 @@ struct tnr_park_answer {
 	uint32_t version;
 	/* 0, or an errno with its reason in @why. */
 	uint32_t error;
-	/* Not 0 while the session has no worker. */
-	uint32_t parked, reserved;
+	/* The session has no worker; and CUDA has had no GPU since it left one. */
+	uint32_t parked, awaits_restore;
 	/* In both directions, since the session began. */
 	uint64_t bytes;
 	struct tnr_park_place place;

@@ -27,6 +27,7 @@ struct tnr_parking {
 		GATHERING,
 		PARKED
 	} state;
+	bool has_left;
 	uint64_t closing_end;
 	struct tnr_buffer kept_calls;
 	struct tnr_park_inventory inventory;
@@ -57,6 +58,9 @@ static void answer(struct tnr_parking *parking, int error, const char *why)
 		.version = TNR_PARK_VERSION,
 		.error = -error,
 		.parked = parking->state == PARKED,
+		.awaits_restore =
+			parking->has_left &&
+			!tnr_calls_inventory(parking->parts.calls)->gpu_count,
 		.bytes = link->bytes_sent + link->bytes_received,
 		.inventory = parking->inventory,
 	};
@@ -146,6 +150,7 @@ static void go_on_leaving(struct tnr_parking *parking)
 	tnr_regions_restart(parts->regions);
 	tnr_inventory_clear(tnr_calls_inventory(parts->calls));
 	parking->state = PARKED;
+	parking->has_left = true;
 	answer(parking, 0, NULL);
 }
 
@@ -163,6 +168,7 @@ static void serve(struct tnr_parking *parking, struct tnr_park_request *request)
 		return;
 	}
 	if (request->verb == TNR_PARK_COUNT &&
+	    tnr_calls_inventory(parts->calls)->gpu_count &&
 	    !tnr_files_are_closed(parts->files))
 		tnr_inventory_count(tnr_calls_inventory(parts->calls),
 				    parts->rm, &parking->inventory);

@@ -107,7 +107,9 @@ const char *tnr_visit_serve(struct tnr_peer *visitor,
 	    !(key = check_key(peer, transcript, &visitor->proofs[0]))) {
 		if (!peer->revoked)
 			return "wrong key: it is not this client's";
-		tnr_worker_dismiss(peer, TNR_REVOKED);
+		/* Not at once, since the client may have a second key to try. */
+		peer->deadline =
+			tnr_min(peer->deadline, tnr_now() + TNR_SECOND);
 		return TNR_REVOKED;
 	}
 

@@ -126,11 +126,11 @@ check "a client that loses a GPU which it does not use goes on" runs bob 1
 hold carol carol
 runs carol 1
 kill -STOP "$(pgrep -n -P "$SIM_PID")"
-mv carol.key old.key && make_keys carol
-reload_with "$(client carol)"
+cp carol.key old.key && make_keys new
+reload_with "$(printf '[client carol]\nkey-file = new.key')"
 check "a worker that ignores its key's change is killed" runs carol 0
 check "the old key is refused" fails_with 'wrong key' as old true
-check "the new key is served" is_served carol
+check "the new key is served" is_served new
 
 reload_with
 check "revoking the last key opens no door" fails_with 'a key is needed' as "" true

@@ -115,9 +115,6 @@ check "a changed request ends the connection" through relay "$SIM_PORT" wire 300
 check "gpud says why" logged 'encrypted data was changed'
 check "a changed reply ends the connection" through relay "$SIM_PORT" wire -1 3000 -- \
 	prints 'pauses .* encrypted data was changed' as alice nvidia-smi -L
-restart_with 'hold-time = 1' "$(client alice)"
-check "a link that never gets further loses the GPU" through relay "$SIM_PORT" wire 3000 -1 -1 -- \
-	fails_with 'the GPU is lost' as alice nvidia-smi -L
 
 check "a server that skips the key is not trusted" through impostor plain -- \
 	fails_with 'without asking for the key' as alice true

@@ -18,7 +18,8 @@ from pathlib import Path
 from .cases import Case
 from .keys import NO_KEY, Keys
 from .layout import BIN, IN_GUEST, TESTS
-from .loss import CUE, Link, lose_gpu
+from .link import Link
+from .loss import CUE, lose_gpu
 from .processes import Server, start_gpud, threads
 
 
@@ -59,6 +60,11 @@ class Run:
         self.stopped = True
         for process in list(self.running):
             process.terminate()
+
+
+def without_hold(config: Path | None, copy: Path) -> Path:
+    copy.write_text(f"{config.read_text() if config else ''}[gpud]\nhold-time = 0\n")
+    return copy
 
 
 class Job:
@@ -123,9 +129,12 @@ class Job:
     def _serve(self, stem: str, stack: ExitStack) -> int:
         fixed_layout = any(case.needs_fixed_layout for case in self.waiting)
         config = self.run.keys.config if self.run.keys else None
+        cuts_link = any(case.cuts_link for case in self.waiting)
+        if cuts_link:
+            config = without_hold(config, self.run.caches / f"{Path(stem).name}.conf")
         self.gpud = start_gpud(Path(f"{stem}.gpud"), fixed_layout, config)
         stack.callback(self.gpud.stop)
-        if not any(case.cuts_link for case in self.waiting):
+        if not cuts_link:
             return self.gpud.port
         self.link = Link(self.gpud.port)
         stack.callback(self.link.close)

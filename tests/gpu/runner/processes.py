@@ -51,11 +51,11 @@ class Server:
 
 
 def start_gpud(
-    log: Path, fixed_layout: bool = False, config: Path | None = None
+    log: Path, fixed_layout: bool = False, config: Path | None = None, port: int = 0
 ) -> Server:
     prefix = ["setarch", "x86_64", "--addr-no-randomize"] if fixed_layout else []
     command = [*prefix, str(BIN / "tnr-gpud"), "--config", str(config or os.devnull)]
-    return Server([*command, "--listen", "127.0.0.1:0"], log)
+    return Server([*command, "--listen", f"127.0.0.1:{port}"], log)
 
 
 def kill_group(leader: int) -> None:

@@ -189,14 +189,11 @@ def pump(source, sink, record, flip_at):
         sink.shutdown(socket.SHUT_WR)
 
 
-def relay(port, record_file, flip_up="-1", flip_down="-1", flipped="2"):
-    """Records both directions, and may flip a bit at an offset in each.
-
-    It does that in the first FLIPPED connections.
-    """
+def relay(port, record_file, flip_up="-1", flip_down="-1"):
+    """Records both directions, and may flip a bit at an offset in each, but not in a resume."""
     with open(record_file, "wb", buffering=0) as record:
         for number, client in enumerate(accept_all()):
-            if number == int(flipped):
+            if number == 2:
                 flip_up = flip_down = "-1"
             server = connect(port)
             for job in (
@@ -204,6 +201,22 @@ def relay(port, record_file, flip_up="-1", flip_down="-1", flipped="2"):
                 (server, client, record, int(flip_down)),
             ):
                 threading.Thread(target=pump, args=job, daemon=True).start()
+
+
+def tease(port):
+    """Cuts a session's connection, and then each resume right after gpud's answer."""
+    for client in accept_all():
+        server = connect(port)
+        greeting = client.recv(len(hello()), socket.MSG_WAITALL)
+        server.sendall(greeting)
+        service = struct.unpack_from("<I", greeting, 48)[0]
+        left = {0: 8000, RESUME: 56}.get(service, 1 << 30)
+        with open(os.devnull, "wb") as record, contextlib.suppress(OSError):
+            threading.Thread(target=pump, args=(client, server, record, -1), daemon=True).start()
+            while left and (data := server.recv(min(left, 65536))):
+                client.sendall(data)
+                left -= len(data)
+            client.shutdown(socket.SHUT_RDWR)
 
 
 def impostor(manner):
@@ -235,7 +248,7 @@ def systemd(path):
 
 
 COMMANDS = {
-    f.__name__: f for f in (prove, resume, supervise, speak, storm, relay, impostor, systemd)
+    f.__name__: f for f in (prove, resume, supervise, speak, storm, relay, tease, impostor, systemd)
 }
 
 if __name__ == "__main__":

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+#include "cli/move/agent.h"
+#include "cli/system.h"
+#include "lib/base/log.h"
+#include "lib/io/local.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PROGRESS_MS 2000
+#define GIB (double)(1 << 30)
+
+static void __attribute__((noreturn))
+execute(int socket, const struct tnr_park_place *place)
+{
+	char *self = realpath("/proc/self/exe", NULL);
+
+	dup2(socket, STDIN_FILENO);
+	unsetenv("CUDA_VISIBLE_DEVICES");
+	if (self)
+		execl(self, self, "run", "--config", "/dev/null", "--server",
+		      place->server, "--key-file", place->key_file, "--", self,
+		      TNR_AGENT_ARGUMENT, NULL);
+	tnr_cannot("run", "/proc/self/exe");
+	_exit(EXIT_FAILURE);
+}
+
+bool tnr_agent_start(struct tnr_agent *agent, struct tnr_target *target,
+		     const struct tnr_park_place *place)
+{
+	int pair[2];
+
+	*agent = (struct tnr_agent){ .socket = -1,
+				     .target = target,
+				     .place = *place,
+				     .message = { .pid = target->pid,
+						  .user = target->user,
+						  .group = target->group } };
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return tnr_cannot("make", "a socket");
+	agent->pid = fork();
+	if (!agent->pid)
+		execute(pair[1], place);
+	close(pair[1]);
+	agent->socket = pair[0];
+	if (tnr_agent_ask(agent, TNR_AGENT_LOOK))
+		return true;
+	tnr_agent_end(agent);
+	return false;
+}
+
+static void show_progress(const struct tnr_agent *agent, const char *what)
+{
+	struct pollfd answered = { agent->socket, .events = POLLIN };
+	const struct tnr_park_answer *answer = &agent->target->answer;
+	const uint64_t start = answer->bytes;
+	uint64_t total = 0;
+
+	for (uint32_t i = 0; i < answer->inventory.gpu_count; i++)
+		total += answer->inventory.gpus[i].bytes;
+	while (!poll(&answered, 1, PROGRESS_MS) &&
+	       tnr_target_ask(agent->target, TNR_PARK_LOOK, NULL))
+		tnr_log("%s process %d: %.1f of about %.1f GiB", what,
+			agent->target->pid,
+			tnr_min(answer->bytes - start, total) / GIB,
+			total / GIB);
+}
+
+bool tnr_agent_ask(struct tnr_agent *agent, enum tnr_agent_verb verb)
+{
+	struct tnr_agent_message *message = &agent->message;
+
+	message->verb = verb;
+	tnr_local_send(agent->socket, message, sizeof(*message), NULL, 0);
+	if (verb == TNR_AGENT_CHECKPOINT || verb == TNR_AGENT_RESTORE)
+		show_progress(agent, verb == TNR_AGENT_RESTORE ? "restoring" :
+								 "saving");
+	if (tnr_local_receive(agent->socket, message, sizeof(*message), NULL, 0,
+			      0) != sizeof(*message)) {
+		tnr_log("cannot use CUDA on %s", agent->place.server);
+		return false;
+	}
+	if (*message->why && verb >= TNR_AGENT_NAME)
+		tnr_log("%s %s", agent->place.server, message->why);
+	else if (*message->why)
+		tnr_log("process %d %s", agent->target->pid, message->why);
+	return !*message->why;
+}
+
+void tnr_agent_end(struct tnr_agent *agent)
+{
+	tnr_local_close(&agent->socket, 1);
+	if (agent->pid > 0)
+		waitpid(agent->pid, NULL, 0);
+	agent->socket = agent->pid = -1;
+}

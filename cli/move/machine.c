@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT
+#include "cli/move/machine.h"
+#include "cli/move/move.h"
+
+#include <stdio.h>
+
+static unsigned int try_each(const struct tnr_forwarder *forwarder,
+			     const struct tnr_client_config *config,
+			     bool (*action)(struct tnr_target *,
+					    const struct tnr_park_place *))
+{
+	const uint32_t count =
+		forwarder->report ? forwarder->report->process_count : 0;
+	struct tnr_park_place place;
+	unsigned int failures = 0;
+
+	snprintf(place.server, sizeof(place.server), "%s", config->server);
+	snprintf(place.key_file, sizeof(place.key_file), "%s",
+		 config->key_file ?: "");
+	for (uint32_t i = 0; i < count; i++) {
+		const struct tnr_report_process *process =
+			&forwarder->processes[i];
+		const pid_t pid =
+			tnr_target_find(process->pid_namespace, process->pid);
+		struct tnr_target target;
+
+		if (!pid)
+			continue;
+		failures += !tnr_target_open(&target, pid) ||
+			    (strcmp(target.answer.place.server, place.server) &&
+			     !action(&target, &place));
+		tnr_target_close(&target);
+	}
+	return failures;
+}
+
+unsigned int tnr_count_immovable(const struct tnr_forwarder *forwarder,
+				 const struct tnr_client_config *config)
+{
+	return try_each(forwarder, config, tnr_move_is_possible);
+}
+
+static bool move(struct tnr_target *target, const struct tnr_park_place *place)
+{
+	if (!tnr_move(target, place))
+		return false;
+	printf("Process %d is running on %s.\n", target->pid, place->server);
+	return true;
+}
+
+unsigned int tnr_move_all(const struct tnr_forwarder *forwarder,
+			  const struct tnr_client_config *config)
+{
+	return try_each(forwarder, config, move);
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Parking and moving a process. Each of these logs why it fails, and leaves the
+ * process running or parked. Each takes a target that is open.
+ */
+#ifndef TNR_MOVE_MOVE_H
+#define TNR_MOVE_MOVE_H
+
+#include "cli/move/agent.h"
+
+/* Whether it could go to @place, as far as can be told without touching it. */
+bool tnr_move_is_possible(struct tnr_target *target,
+			  const struct tnr_park_place *place);
+bool tnr_move(struct tnr_target *target, const struct tnr_park_place *place);
+bool tnr_park(struct tnr_target *target);
+/* Brings it back where it was, from any state in which a command has left it. */
+bool tnr_unpark(struct tnr_target *target);
+
+#endif
