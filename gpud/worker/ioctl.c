@@ -190,7 +190,9 @@ static bool adjust(struct tnr_request *request, struct edits *edits)
 	/* With HMM the GPU would take the worker's memory for the client's. */
 	if (uvm_flags)
 		edit(edits, uvm_flags, 0, 8,
-		     tnr_get64(uvm_flags, 0) | UVM_INIT_FLAGS_DISABLE_HMM);
+		     tnr_get64(uvm_flags, 0) |
+			     tnr_abi_layout(plan->abi,
+					    TNR_LAYOUT_UVM_NO_PAGEABLE));
 
 	if (heap &&
 	    tnr_get32(heap, NV_HEAP_FUNCTION_AT) == NV_HEAP_ALLOC_SIZE) {

@@ -12,13 +12,22 @@
 #define BINAPI_CLASS 0x2081
 #define PRIVILEGED_BINAPI_CLASS 0x2082
 
-static const struct tnr_abi *const newest = &tnr_abi_r595;
+static const struct tnr_abi *const newest = &tnr_abi_r610;
+
+static const struct release {
+	const char *version;
+	const struct tnr_abi *abi;
+} early_releases[] = {
+	{ "535.43.02", &tnr_abi_early_r535 },
+	{ "535.54.03", &tnr_abi_early_r535 },
+	{ "550.40.07", &tnr_abi_early_r550 },
+};
 
 static const struct tnr_row firmware_control = FLAT(0, FIRMWARE_CONTROL, 0);
 
 const char *tnr_abi_branches(void)
 {
-	return "535, 550, 570, 575, 580, 590, 595";
+	return "535, 545, 550, 555, 560, 565, 570, 575, 580, 590, 595, 610";
 }
 
 const struct tnr_abi *tnr_abi_find(const char *version)
@@ -30,9 +39,9 @@ const struct tnr_abi *tnr_abi_find(const char *version)
 	if (!isdigit((unsigned char)*version))
 		return NULL;
 
-	/* This beta still has the UVM structs of 535. */
-	if (!strcmp(version, "550.40.07"))
-		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(early_releases); i++)
+		if (!strcmp(version, early_releases[i].version))
+			return early_releases[i].abi;
 
 	branch = strtoul(version, &end, 10);
 	if (*end && *end != '.')
@@ -47,6 +56,13 @@ const struct tnr_abi *tnr_abi_find(const char *version)
 unsigned int tnr_abi_branch(const struct tnr_abi *abi)
 {
 	return abi->branch;
+}
+
+uint32_t tnr_abi_layout(const struct tnr_abi *abi, enum tnr_layout which)
+{
+	while (!abi->layout[which])
+		abi = abi->base;
+	return abi->layout[which];
 }
 
 static int compare_id(const void *key, const void *element)

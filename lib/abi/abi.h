@@ -57,6 +57,8 @@ struct tnr_field {
 #define TNR_ROW_USERMODE 0x20
 /* In a delta: this branch lacks what its base has. */
 #define TNR_ROW_REMOVED 0x40
+/* Channels whose USERD has no GPGet. */
+#define TNR_ROW_NO_GET 0x80
 
 #define TNR_NO_STATUS UINT32_MAX
 
@@ -78,7 +80,21 @@ struct tnr_row {
 
 #define TNR_MAX_FIELDS 6
 
-/* One driver branch. */
+/* What our code reads or sets, where branches differ. None of them is 0. */
+enum tnr_layout {
+	/* In a channel's parameters. */
+	TNR_LAYOUT_USERD_MEMORY_AT,
+	TNR_LAYOUT_USERD_OFFSET_AT,
+	/* A sample of utilisation, and its part for one engine. */
+	TNR_LAYOUT_SAMPLE_SIZE,
+	TNR_LAYOUT_SAMPLE_ENGINES,
+	TNR_LAYOUT_SAMPLE_ENGINE_SIZE,
+	/* The flags of UVM_INITIALIZE that keep the GPU off pageable memory. */
+	TNR_LAYOUT_UVM_NO_PAGEABLE,
+	TNR_LAYOUTS,
+};
+
+/* One driver branch, or the early releases of one. */
 struct tnr_abi;
 
 /* For a version such as "580.178.04". NULL if its branch is unknown. */
@@ -86,6 +102,7 @@ const struct tnr_abi *tnr_abi_find(const char *version);
 unsigned int tnr_abi_branch(const struct tnr_abi *abi);
 /* The known branches as text, such as "535, 580". */
 const char *tnr_abi_branches(void);
+uint32_t tnr_abi_layout(const struct tnr_abi *abi, enum tnr_layout which);
 
 /*
  * NULL for what must be refused. The unprivileged controls that go to the

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The few parts of NVIDIA's ABI that our code reads, beyond the tables. These
- * layouts are the same in every supported branch. Each names its origin in
- * NVIDIA's open kernel modules.
+ * layouts are the same in every supported branch, but for enum tnr_layout. Each
+ * names its origin in NVIDIA's open kernel modules.
  */
 #ifndef TNR_NVIDIA_H
 #define TNR_NVIDIA_H
@@ -60,6 +60,7 @@
 #define NV20_SUBDEVICE_0 0x2080
 #define GT200_DEBUGGER 0x83de
 #define KEPLER_CHANNEL_GROUP_A 0xa06c
+#define HOPPER_CHANNEL_GPFIFO_A 0xc86f
 
 /* A class's low byte tells its kind, in every generation. */
 #define NV_CLASS_KIND_MASK 0xff
@@ -301,7 +302,9 @@ struct nv_pid_info_list {
 
 /* ctrl2080perf.h: the samples of utilisation */
 #define NV_SAMPLE_COUNT 72
-#define NV_SAMPLE_FIRST_PID_AT 32
+#define NV_SAMPLES_AT 16
+#define NV_SAMPLE_ENGINES_AT 8
+#define NV_SAMPLE_ENGINE_PID_AT 8
 
 /* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS */
 #define NV_ACCOUNTING_PID_AT 4
@@ -309,7 +312,10 @@ struct nv_pid_info_list {
 /* cl0005.h: NV0005_ALLOC_PARAMETERS */
 #define NV_EVENT_CLASS_AT 8
 
-/* alloc_channel.h: the start of NV_CHANNEL_ALLOC_PARAMS */
+/*
+ * alloc_channel.h: the start of NV_CHANNEL_ALLOC_PARAMS. The two arrays lie
+ * elsewhere in some branches, so read it with tnr_plan_channel().
+ */
 struct nv_channel_params {
 	uint32_t error_memory, buffer_memory;
 	uint64_t ring_address;

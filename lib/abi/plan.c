@@ -326,6 +326,23 @@ bool tnr_plan_maps(const struct tnr_plan *plan,
 	return false;
 }
 
+bool tnr_plan_channel(const struct tnr_plan *plan,
+		      struct nv_channel_params *channel)
+{
+	const uint8_t *params = tnr_plan_params(plan, sizeof(*channel));
+
+	if (!params || !(plan->inner->flags & TNR_ROW_CHANNEL))
+		return false;
+	memcpy(channel, params, sizeof(*channel));
+	memcpy(channel->userd_memory,
+	       params + tnr_abi_layout(plan->abi, TNR_LAYOUT_USERD_MEMORY_AT),
+	       sizeof(channel->userd_memory));
+	memcpy(channel->userd_offset,
+	       params + tnr_abi_layout(plan->abi, TNR_LAYOUT_USERD_OFFSET_AT),
+	       sizeof(channel->userd_offset));
+	return true;
+}
+
 struct nv_rm_alloc_memory *tnr_plan_registers(const struct tnr_plan *plan)
 {
 	struct nv_rm_alloc_memory *alloc =

@@ -90,6 +90,10 @@ struct tnr_plan_mapping {
 
 bool tnr_plan_maps(const struct tnr_plan *plan,
 		   struct tnr_plan_mapping *mapping);
+/* Whether it allocates a channel, and with which parameters. */
+struct nv_channel_params;
+bool tnr_plan_channel(const struct tnr_plan *plan,
+		      struct nv_channel_params *channel);
 /* The argument, if it has the driver pin the caller's memory. */
 struct nv_rm_alloc_memory *tnr_plan_registers(const struct tnr_plan *plan);
 

@@ -8,4 +8,10 @@ const struct tnr_abi tnr_abi_r535 = {
 	.tables[TNR_ABI_CLASS] = &tnr_r535_classes,
 	.tables[TNR_ABI_CONTROL] = &tnr_r535_controls,
 	.tables[TNR_ABI_UVM] = &tnr_r535_uvm,
+	.layout[TNR_LAYOUT_USERD_MEMORY_AT] = 32,
+	.layout[TNR_LAYOUT_USERD_OFFSET_AT] = 64,
+	.layout[TNR_LAYOUT_SAMPLE_SIZE] = 472,
+	.layout[TNR_LAYOUT_SAMPLE_ENGINES] = 4,
+	.layout[TNR_LAYOUT_SAMPLE_ENGINE_SIZE] = 116,
+	.layout[TNR_LAYOUT_UVM_NO_PAGEABLE] = 0x1,
 };

@@ -41,6 +41,8 @@
 	ROW(id, #name, size, NO_STATUS, 0, __VA_ARGS__)
 #define CHANNEL(id, name, size) \
 	ROW(id, #name, size, NO_STATUS, TNR_ROW_CHANNEL)
+#define CHANNEL_WITHOUT_GET(id, name, size) \
+	ROW(id, #name, size, NO_STATUS, TNR_ROW_CHANNEL | TNR_ROW_NO_GET)
 #define USERMODE(id, name, size) \
 	ROW(id, #name, size, NO_STATUS, TNR_ROW_USERMODE)
 

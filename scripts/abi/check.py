@@ -5,12 +5,14 @@ The tree's version picks the profile. Errors give exit status 1; notes do not.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 from header import check_header
+from layout import check_layout
 from report import Report
 from rows import Checker, parse_row
 from tree import Tree
@@ -22,11 +24,13 @@ def check(source: Path, dump: Path, header: Path) -> int:
     if not dump.exists():
         raise ValueError(f"{dump} is missing: run make test-programs")
     tree = Tree(source)
-    lines = subprocess.check_output([dump, tree.version], text=True).splitlines()
+    output = subprocess.check_output([dump, tree.version], text=True)
+    *lines, layout = output.splitlines()
     rows = [parse_row(line) for line in lines]
 
     report = Report()
     Checker(tree, rows, report).run()
+    check_layout(tree, json.loads(layout), report)
     check_header(tree, header, report)
     count = sum(not row.removed for row in rows)
     print(f"{tree.version}: {count} rows, {report.errors} errors")

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Prints the profile for a driver version, for check-abi: a line of JSON for
- * each row in force, those that refuse included.
+ * each row in force, those that refuse included, and then one of the layout.
  */
 #include <stdio.h>
 
@@ -22,6 +22,17 @@ static const char *const kind_names[] = {
 	[TNR_FIELD_CLIENT] = "client",
 	[TNR_FIELD_CLIENTS] = "clients",
 };
+
+static const char *const layout_names[] = {
+	[TNR_LAYOUT_USERD_MEMORY_AT] = "userd_memory_at",
+	[TNR_LAYOUT_USERD_OFFSET_AT] = "userd_offset_at",
+	[TNR_LAYOUT_SAMPLE_SIZE] = "sample_size",
+	[TNR_LAYOUT_SAMPLE_ENGINES] = "sample_engines",
+	[TNR_LAYOUT_SAMPLE_ENGINE_SIZE] = "sample_engine_size",
+	[TNR_LAYOUT_UVM_NO_PAGEABLE] = "uvm_no_pageable",
+};
+
+_Static_assert(ARRAY_SIZE(layout_names) == TNR_LAYOUTS, "each has a name");
 
 static const char *boolean(bool value)
 {
@@ -45,6 +56,9 @@ static void print_row(enum tnr_abi_table table, const struct tnr_row *row)
 	printf("{\"table\": \"%s\", \"id\": %u, \"name\": \"%s\", ",
 	       table_names[table], row->id, row->name);
 	printf("\"size\": %u, \"status_at\": %u, ", row->size, row->status_at);
+	printf("\"has_get\": %s, ",
+	       boolean((row->flags & (TNR_ROW_CHANNEL | TNR_ROW_NO_GET)) ==
+		       TNR_ROW_CHANNEL));
 	printf("\"any_size\": %s, \"removed\": %s, \"fields\": [",
 	       boolean(row->flags & TNR_ROW_ANY_SIZE),
 	       boolean(row->flags & TNR_ROW_REMOVED));
@@ -71,6 +85,14 @@ static void print_table(const struct tnr_abi *abi, enum tnr_abi_table table)
 	}
 }
 
+static void print_layout(const struct tnr_abi *abi)
+{
+	for (int which = 0; which < TNR_LAYOUTS; which++)
+		printf("%s\"%s\": %u", which ? ", " : "{", layout_names[which],
+		       tnr_abi_layout(abi, which));
+	printf("}\n");
+}
+
 int main(int argc, char **argv)
 {
 	const struct tnr_abi *abi;
@@ -89,5 +111,6 @@ int main(int argc, char **argv)
 
 	for (int table = 0; table < TNR_ABI_TABLES; table++)
 		print_table(abi, table);
+	print_layout(abi);
 	return fflush(stdout) != 0;
 }

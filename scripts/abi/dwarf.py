@@ -117,11 +117,11 @@ class Unit:
         return list(self._walk(self.types[type_name], "", 0, False))
 
 
-def macros(compiler: list[str], source: str) -> set[str]:
-    """The names of the macros without arguments that the source defines."""
+def macros(compiler: list[str], source: str) -> dict[str, str]:
+    """The macros without arguments that the source defines, with their text."""
     command = [*compiler, "-dM", "-E", "-xc", "-"]
     text = subprocess.check_output(command, input=source, text=True)
-    return set(re.findall(r"^#define (\w+) +\S", text, re.MULTILINE))
+    return dict(re.findall(r"^#define (\w+) +(\S.*)", text, re.MULTILINE))
 
 
 def evaluate(

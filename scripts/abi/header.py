@@ -7,6 +7,15 @@ from dwarf import Unit, evaluate, macros
 from report import Report
 from tree import COMPILER, Tree
 
+PREFIXES = ("NV", "RM_", "RS_", "UVM_", "GT200_", "KEPLER_", "AMPERE_", "HOPPER_")
+
+# We read the methods of these classes in the commands of later ones too.
+SUCCESSORS = {
+    "NVC56F_": ("NVC86F_", "NVC96F_", "NVCA6F_"),
+    "NVC7B5_": ("NVC8B5_", "NVC9B5_", "NVCAB5_"),
+    "NVC7C0_": ("NVC9C0_", "NVCBC0_", "NVCDC0_", "NVCEC0_"),
+}
+
 # Our constants and NVIDIA's, as C expressions, where the names differ.
 CONSTANTS = {
     "NV_CONTROL_FLAG_SERIALIZED": "NVOS54_FLAGS_FINN_SERIALIZED",
@@ -75,8 +84,10 @@ CONSTANTS = {
     "NV_EXPORT_OBJECTS_AT": "offsetof(NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_PARAMS, objects)",
     "NV_UUID_AS_BYTES": "DRF_DEF(0000, _CTRL_CMD_GPU_GET_UUID_FROM_GPU_ID_FLAGS, _FORMAT, _BINARY)",
     "NV_SAMPLE_COUNT": "NV2080_CTRL_PERF_GPUMON_SAMPLE_COUNT_PERFMON_UTIL",
-    "NV_SAMPLE_FIRST_PID_AT": "offsetof("
-    "NV2080_CTRL_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2_PARAMS, samples[0].fb.procId)",
+    "NV_SAMPLES_AT": "offsetof("
+    "NV2080_CTRL_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2_PARAMS, samples)",
+    "NV_SAMPLE_ENGINES_AT": "offsetof(NV2080_CTRL_PERF_GPUMON_PERFMON_UTIL_SAMPLE, fb)",
+    "NV_SAMPLE_ENGINE_PID_AT": "offsetof(NV2080_CTRL_PERF_GPUMON_ENGINE_UTIL_SAMPLE, procId)",
     "NV_ACCOUNTING_PID_AT": "offsetof(NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS, pid)",
     "NV_ENTRY_SIZE": "NVC86F_GP_ENTRY__SIZE",
     "NV_ENTRY_BYTES(0x5a5a5a5aULL << 32)": "4 * DRF_VAL(C86F, _GP_ENTRY1, _LENGTH, 0x5a5a5a5a)",
@@ -147,8 +158,7 @@ STRUCTS = (
         "nv_channel_params",
         "start",
         "NV_CHANNEL_ALLOC_PARAMS",
-        "hObjectError hObjectBuffer gpFifoOffset gpFifoEntries flags hContextShare hVASpace "
-        "hUserdMemory userdOffset",
+        "hObjectError hObjectBuffer gpFifoOffset gpFifoEntries flags hContextShare hVASpace",
     ),
     (
         "nv_rm_update_mapping",
@@ -228,12 +238,21 @@ def check_constants(tree: Tree, source: str, report: Report) -> None:
     names = {
         name
         for name in macros(COMPILER, source)
-        if name.startswith(("NV", "RM_", "RS_", "UVM_", "GT200_", "KEPLER_"))
+        if name.startswith(PREFIXES)
     }
     pairs = {name: name for name in sorted(names)} | CONSTANTS
     ours = evaluate(COMPILER, source, pairs)
     lacking = {pairs[name] for name, macro in NEWER.items() if macro not in tree.macros}
-    theirs = tree.values(set(pairs.values()) - lacking)
+    later = {
+        name.replace(old, new): name
+        for name in names
+        for old, successors in SUCCESSORS.items()
+        for new in successors
+        if name.startswith(old)
+    }
+    theirs = tree.values((set(pairs.values()) - lacking) | set(later))
+    for origin in sorted(later.keys() & theirs.keys()):
+        report.compare(origin, "value", ours[later[origin]], theirs[origin])
     for name, origin in pairs.items():
         if origin in theirs:
             report.compare(name, "value", ours[name], theirs[origin])

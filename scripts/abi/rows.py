@@ -90,6 +90,7 @@ class Row:
     name: str
     size: int
     status_at: int
+    has_get: bool
     any_size: bool
     removed: bool
     fields: list[Field]
@@ -125,9 +126,7 @@ class Checker:
         self.rows = rows
         self.report = report
         names = {row.name for row in rows}
-        elements = {
-            copy.element for name in names for copy in tree.copies.get(name, ())
-        }
+        elements = {copy.element for name in names for copy in tree.copies_of(name)}
         self.values = tree.values(
             names | elements | {size for _, size in OTHER_COPIES.values()}
         )
@@ -191,6 +190,17 @@ class Checker:
                 row.name, "status offset", row.status_at, next(offsets, NO_STATUS)
             )
         self.check_fields(row, members)
+        if call.params == "NV_CHANNEL_ALLOC_PARAMS":
+            self.check_userd(row)
+
+    def check_userd(self, row: Row) -> None:
+        members = self.tree.unit.members(f"Nv{row.id:x}Control")
+        places = {member.name: member.at for member in members}
+        self.report.compare(row.name, "having GPGet", row.has_get, "GPGet" in places)
+        # header.py holds our constants against this one.
+        for usual in self.tree.unit.members("Nvc36fControl"):
+            if usual.name in ("GPGet", "GPPut") and usual.name in places:
+                self.report.compare(row.name, usual.name, usual.at, places[usual.name])
 
     def check_fields(self, row: Row, members: list[Member]) -> None:
         unmatched = list(row.fields)
@@ -216,7 +226,7 @@ class Checker:
         self, row: Row, field: Field, pointer: Member, members: list[Member]
     ) -> None:
         subject = f"{row.name}: {pointer.path}"
-        copies = self.tree.copies.get(row.name, ())
+        copies = self.tree.copies_of(row.name)
         copy = next((one for one in copies if one.pointer == pointer.name), None)
         if row.name in OTHER_COPIES:
             count, element = OTHER_COPIES[row.name]

@@ -26,6 +26,7 @@ HEADERS = (
     "nvtypes.h",
     "nvmisc.h",
     "nvos.h",
+    "alloc/alloc_channel.h",
     "nvstatus.h",
     "nverror.h",
     "nv_escape.h",
@@ -36,7 +37,9 @@ HEADERS = (
     "swref/published/turing/tu102/dev_vm.h",
 )
 # Display classes define the same macros in conflicting ways.
-UNWANTED_HEADER = re.compile(r"cl[0-9a-f]{2}7[a-f]\w+\.h|cl[89a-f][0-9a-f]7[0-9a-f]\.h")
+UNWANTED_HEADER = re.compile(
+    r"cl[0-9a-f]{2}7[a-f]\w+\.h|cl(?!9072)[89a-f][0-9a-f]7[0-9a-f]\.h"
+)
 
 METHOD = re.compile(
     r"/\*flags=\*/\s*(\w+)u,\s*/\*accessRight=\*/\s*\w+,\s*"
@@ -99,6 +102,12 @@ class Tree:
     def read(self, path: str | Path) -> str:
         return (self.root / path).read_text(errors="replace")
 
+    def real_name(self, name: str) -> str:
+        """NVIDIA keeps the old name of a type or a control as a macro."""
+        while self.macros.get(name, "").isidentifier():
+            name = self.macros[name]
+        return name
+
     def _headers(self) -> list[str]:
         sdk = self.root / SDK
         paths = sorted(sdk.glob("ctrl/**/*.h")) + sorted(sdk.glob("class/cl*.h"))
@@ -123,14 +132,17 @@ class Tree:
         for path in self.root.glob("src/nvidia/generated/g_*_nvoc.c"):
             for bits, number, params in METHOD.findall(self.read(path)):
                 controls[int(number, 16)] = Call(
-                    params, not int(bits, 16) & unprivileged
+                    self.real_name(params), not int(bits, 16) & unprivileged
                 )
         return controls
 
     def _classes(self) -> dict[str, Call]:
         text = self.read(f"{RMAPI}/resource_list.h")
         return {
-            name: Call(params, bool(re.search("ALLOC_(KERNEL_)?PRIVILEGED", flags)))
+            name: Call(
+                self.real_name(params),
+                bool(re.search("ALLOC_(KERNEL_)?PRIVILEGED", flags)),
+            )
             for name, params, flags in RESOURCE.findall(text)
         }
 
@@ -139,18 +151,22 @@ class Tree:
         text = self.read(f"{RMAPI}/embedded_param_copy.c")
         text = text.partition("embeddedParamCopyOut(")[0]
         for name, body in CASE.findall(text):
-            copies[name] = [
+            copies[self.real_name(name)] = [
                 Copy(pointer, count, element, f"{slot}.flags |= {NO_COPY_OUT}" in body)
                 for slot, pointer, count, element in COPY.findall(body)
             ]
         text = re.sub("//.*", "", self.read(LEGACY))
         for name, pointer, count, element in LEGACY_COPY.findall(text):
-            copies[name] = [Copy(pointer, count, f"sizeof({element})", False)]
+            copy = Copy(pointer, count, f"sizeof({element})", False)
+            copies[self.real_name(name)] = [copy]
         return copies
+
+    def copies_of(self, control: str) -> list[Copy]:
+        return self.copies.get(self.real_name(control), [])
 
     def values(self, expressions: Iterable[str]) -> dict[str, int]:
         """Evaluates C expressions, less the bare names that are not defined."""
-        defined = self.macros | set(self.unit.enumerators)
+        defined = set(self.macros) | set(self.unit.enumerators)
         known = (
             text for text in expressions if text in defined or not text.isidentifier()
         )

@@ -28,6 +28,8 @@ cat >"$TEST_TMP/rows.sed" <<'END'
 /"NV2080_CTRL_CMD_CE_GET_CAPS"/s/"pointer"/"unused"/
 s/"id": 8321, "name": "NV2081_BINAPI"/"id": 8322, "name": "NV2082_BINAPI_PRIVILEGED"/
 /"NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES"/d
+/"HOPPER_CHANNEL_GPFIFO_A"/s/"has_get": true/"has_get": false/
+s/"userd_offset_at": 64/"userd_offset_at": 72/
 END
 cat >"$TEST_TMP/dump" <<END
 #!/bin/sh
@@ -59,6 +61,8 @@ catches "a wrong direction" '.*_GET_ENGINES: engineList: the driver writes'
 catches "a pointer called unused" '.*_CE_GET_CAPS: capsTbl: the driver follows'
 catches "a privileged row" 'NV2082_BINAPI_PRIVILEGED: needs privilege'
 catches "a firmware control with a pointer" 'control 0x2080a083: passes as flat'
+catches "a GPGet that is denied" 'HOPPER_CHANNEL_GPFIFO_A: having GPGet is'
+catches "a wrong layout" 'userd_offset_at: value is 72'
 catches "a wrong constant" 'NV_USERD_GP_PUT: value is 144'
 catches "a wrong struct" 'nv_channel_params.ring_address: size is 4'
 

@@ -11,8 +11,9 @@
 #include "lib/abi/profile.h"
 
 static const char *const versions[] = {
-	"535.261.03", "550.163.01", "570.211.01", "575.64.05",
-	"580.178.04", "590.48.01",  "595.45.04",
+	"535.54.03",  "535.261.03", "545.29.06", "550.40.07",  "550.163.01",
+	"555.58.02",  "560.35.03",  "565.77",	 "570.211.01", "575.64.05",
+	"580.178.04", "590.48.01",  "595.45.04", "610.57.04",
 };
 
 struct call {
@@ -70,9 +71,9 @@ END_TEST
 START_TEST(refuses_other_versions)
 {
 	static const char *const bad[] = {
-		"",	  "525.147.05", "560.35.03", "610.1",	     "58.0",
-		"5800.1", "580x",	" 580.1",    "+580.1",	     "-580",
-		".580",	  "0x244",	"550.40.07", "4294967876.1",
+		"",	  "525.147.05", "530.41.03",	"615.71.09", "58.0",
+		"5800.1", "580x",	" 580.1",	"+580.1",    "-580",
+		".580",	  "0x244",	"4294967876.1",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
@@ -111,6 +112,41 @@ START_TEST(deltas_inherit_replace_add_and_remove)
 	ck_assert_ptr_nonnull(row_of("580", TNR_ABI_CLASS, 0xf3));
 	ck_assert_ptr_null(row_of("590", TNR_ABI_CLASS, 0xf3));
 	ck_assert_ptr_null(row_of("595", TNR_ABI_CLASS, 0xf3));
+}
+END_TEST
+
+START_TEST(early_releases_differ_from_their_branch)
+{
+	const uint32_t channel = HOPPER_CHANNEL_GPFIFO_A;
+	const uint32_t pool = UVM_ALLOC_SEMAPHORE_POOL;
+
+	ck_assert(row_of("535.43.02", TNR_ABI_CLASS, channel)->size == 304);
+	ck_assert(row_of("535.54.03", TNR_ABI_CLASS, channel)->size == 304);
+	ck_assert(row_of("535.43.08", TNR_ABI_CLASS, channel)->size == 360);
+	ck_assert(row_of("550.40.07", TNR_ABI_UVM, pool)->size == 1184);
+	ck_assert(row_of("550.40.53", TNR_ABI_UVM, pool)->size == 9248);
+	ck_assert_uint_eq(tnr_abi_branch(tnr_abi_find("550.40.07")), 550);
+}
+END_TEST
+
+/* Our code reaches this far into buffers that have their row's size. */
+START_TEST(layouts_fit_their_rows)
+{
+	const struct tnr_abi *abi = tnr_abi_find(versions[_i]);
+	const struct tnr_row *samples = tnr_abi_row(
+		abi, TNR_ABI_CONTROL,
+		NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2);
+	uint32_t size = tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_SIZE);
+	uint32_t engines = tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_ENGINES) *
+			   tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_ENGINE_SIZE);
+
+	ck_assert_uint_eq(NV_SAMPLES_AT + NV_SAMPLE_COUNT * size,
+			  samples->size);
+	ck_assert_uint_eq(NV_SAMPLE_ENGINES_AT + engines, size);
+	ck_assert_uint_le(
+		tnr_abi_layout(abi, TNR_LAYOUT_USERD_OFFSET_AT) +
+			sizeof(((struct nv_channel_params *)0)->userd_offset),
+		tnr_abi_row(abi, TNR_ABI_CLASS, HOPPER_CHANNEL_GPFIFO_A)->size);
 }
 END_TEST
 
@@ -197,7 +233,8 @@ static void check_flags(enum tnr_abi_table table, const struct tnr_row *row)
 	static const uint32_t allowed[TNR_ABI_TABLES] = {
 		[TNR_ABI_ESCAPE] = TNR_ROW_ON_CTL | TNR_ROW_ON_GPU |
 				   TNR_ROW_ARRAY,
-		[TNR_ABI_CLASS] = TNR_ROW_CHANNEL | TNR_ROW_USERMODE,
+		[TNR_ABI_CLASS] = TNR_ROW_CHANNEL | TNR_ROW_NO_GET |
+				  TNR_ROW_USERMODE,
 		[TNR_ABI_CONTROL] = TNR_ROW_ANY_SIZE,
 	};
 
@@ -251,6 +288,8 @@ int main(void)
 	tcase_add_test(tests, refuses_other_versions);
 	tcase_add_test(tests, names_the_branches_that_it_finds);
 	tcase_add_test(tests, deltas_inherit_replace_add_and_remove);
+	tcase_add_test(tests, early_releases_differ_from_their_branch);
+	tcase_add_loop_test(tests, layouts_fit_their_rows, 0, count);
 	tcase_add_loop_test(tests, firmware_controls_share_a_flat_row, 0,
 			    count);
 	tcase_add_loop_test(tests, forbidden_calls_have_no_row, 0, count);

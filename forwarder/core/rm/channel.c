@@ -60,25 +60,24 @@ static uint32_t ring_pages(const struct tnr_channel *channel)
 }
 
 const char *tnr_channel_check(struct tnr_rm *rm, uint32_t client,
-			      const void *params)
+			      const struct nv_channel_params *params)
 {
-	const struct nv_channel_params *channel = params;
 	const struct tnr_rm_object *userd =
-		tnr_rm_find(rm, client, channel->userd_memory[0]);
+		tnr_rm_find(rm, client, params->userd_memory[0]);
 
 	if (!userd || userd->registered)
 		return "cannot serve a channel unless its USERD lies in memory that this process has allocated from the driver";
-	if (!channel->ring_entries || channel->userd_offset[0] % NV_USERD_SIZE)
+	if (!params->ring_entries || params->userd_offset[0] % NV_USERD_SIZE)
 		return "cannot serve a channel that has no ring, or whose USERD is not aligned";
 	return NULL;
 }
 
 void tnr_channel_create(struct tnr_rm *rm, struct tnr_rm_object *object,
-			const void *params)
+			const struct nv_channel_params *params)
 {
 	struct tnr_channel *channel = tnr_zalloc(sizeof(*channel));
 
-	memcpy(&channel->params, params, sizeof(channel->params));
+	channel->params = *params;
 	channel->object = object;
 	object->channel = channel;
 	tnr_map_put(&rm->channels, (uintptr_t)channel, channel);

@@ -108,9 +108,9 @@ struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint64_t address,
 
 /* channel.c. The first returns NULL, or why it could not be served. */
 const char *tnr_channel_check(struct tnr_rm *rm, uint32_t client,
-			      const void *params);
+			      const struct nv_channel_params *params);
 void tnr_channel_create(struct tnr_rm *rm, struct tnr_rm_object *object,
-			const void *params);
+			const struct nv_channel_params *params);
 void tnr_channel_destroy(struct tnr_rm *rm, struct tnr_channel *channel);
 /* Starts to watch each channel whose memory is now known. */
 void tnr_channel_bind_all(struct tnr_rm *rm);

@@ -88,6 +88,7 @@ static void describe(struct tnr_rm *rm, struct tnr_rm_object *object,
 {
 	const uint8_t *params = tnr_plan_params(plan, 1);
 	const struct tnr_row *row = plan->inner;
+	struct nv_channel_params channel;
 
 	if (row->id == NV01_MEMORY_SYSTEM && params && rm->connection->hints) {
 		object->use = tnr_hint_memory_use(params);
@@ -96,8 +97,8 @@ static void describe(struct tnr_rm *rm, struct tnr_rm_object *object,
 			object->kind = TNR_KIND_SEMAPHORES;
 	} else if (row->id == RM_USER_SHARED_DATA) {
 		object->kind = TNR_KIND_SEMAPHORES;
-	} else if (row->flags & TNR_ROW_CHANNEL && params) {
-		tnr_channel_create(rm, object, params);
+	} else if (tnr_plan_channel(plan, &channel)) {
+		tnr_channel_create(rm, object, &channel);
 	} else if (row->flags & TNR_ROW_USERMODE) {
 		object->kind = TNR_KIND_DOORBELL;
 		/* The first byte asks for BAR1, which serves only to ring. */
@@ -217,10 +218,10 @@ static const char *find_refusal(struct tnr_rm *rm, const struct tnr_plan *plan)
 {
 	const struct nv_rm_alloc *alloc =
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
-	const void *params = tnr_plan_params(plan, 1);
+	struct nv_channel_params channel;
 
-	if (alloc && params && plan->inner->flags & TNR_ROW_CHANNEL)
-		return tnr_channel_check(rm, alloc->client, params);
+	if (alloc && tnr_plan_channel(plan, &channel))
+		return tnr_channel_check(rm, alloc->client, &channel);
 	if (exports_host_memory(rm, plan))
 		return "host memory cannot be exported to another process; device memory can";
 	return NULL;

@@ -10,17 +10,6 @@
 /* Above the kernel's largest pid. */
 #define NO_PID 0x7fffffff
 
-static const struct sample_layout {
-	unsigned int first_branch;
-	uint32_t stride, engines, engine_stride;
-	/* After each pid: a sub-process's id and name, perhaps a kernel address. */
-	uint32_t private_size;
-} sample_layouts[] = {
-	{ 570, 776, 6, 128, 116 },
-	{ 550, 704, 6, 116, 104 },
-	{ 0, 472, 4, 116, 104 },
-};
-
 struct pid_table {
 	struct tnr_pid_pair pairs[TNR_MAX_WORKERS];
 	size_t count;
@@ -90,37 +79,42 @@ static void run_info(struct tnr_request *request, const struct pid_table *table,
 }
 
 static void run_samples(struct tnr_request *request,
-			const struct pid_table *table,
-			const struct sample_layout *layout, uint8_t *params)
+			const struct pid_table *table, uint8_t *params)
 {
-	call(request);
-	for (uint32_t i = 0; i < NV_SAMPLE_COUNT * layout->engines; i++) {
-		size_t at = NV_SAMPLE_FIRST_PID_AT +
-			    i / layout->engines * layout->stride +
-			    i % layout->engines * layout->engine_stride;
+	const struct tnr_abi *abi = request->plan.abi;
+	const size_t size = tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_SIZE);
+	const size_t engines = tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_ENGINES);
+	const size_t engine_size =
+		tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_ENGINE_SIZE);
 
-		tnr_put32(params, at,
-			  to_application(table, tnr_get32(params, at)));
-		memset(params + at + 4, 0, layout->private_size);
+	call(request);
+	for (size_t i = 0; i < NV_SAMPLE_COUNT * engines; i++) {
+		uint8_t *place = params + NV_SAMPLES_AT + i / engines * size +
+				 NV_SAMPLE_ENGINES_AT +
+				 i % engines * engine_size +
+				 NV_SAMPLE_ENGINE_PID_AT;
+		uint32_t pid = to_application(table, tnr_get32(place, 0));
+
+		/* A sub-process's id and name follow, perhaps a kernel address. */
+		memset(place, 0, engine_size - NV_SAMPLE_ENGINE_PID_AT);
+		tnr_put32(place, 0, pid);
 	}
 }
 
 bool tnr_pids_run(struct tnr_request *request)
 {
-	const struct sample_layout *layout = sample_layouts;
 	const struct tnr_plan *plan = &request->plan;
 	void *list, *info, *samples, *accounting;
 	struct pid_table table;
 
-	while (tnr_abi_branch(plan->abi) < layout->first_branch)
-		layout++;
 	list = tnr_plan_control(plan, NV2080_CTRL_CMD_GPU_GET_PIDS,
 				sizeof(struct nv_pid_list));
 	info = tnr_plan_control(plan, NV2080_CTRL_CMD_GPU_GET_PID_INFO,
 				sizeof(struct nv_pid_info_list));
+	/* Its row has a fixed size. */
 	samples = tnr_plan_control(
 		plan, NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2,
-		16 + NV_SAMPLE_COUNT * layout->stride);
+		NV_SAMPLES_AT);
 	accounting = tnr_plan_control(
 		plan, NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_STATE,
 		NV_ACCOUNTING_PID_AT + 4);
@@ -137,6 +131,6 @@ bool tnr_pids_run(struct tnr_request *request)
 	else if (info)
 		run_info(request, &table, info);
 	else
-		run_samples(request, &table, layout, samples);
+		run_samples(request, &table, samples);
 	return true;
 }
