@@ -43,6 +43,12 @@ uint32_t tnr_hint_grid_end(enum tnr_memory_use use, uint32_t stored)
 	return use == TNR_USE_COUNTERS && stored % 4 == 1 ? stored + 1 : 0;
 }
 
+/* Nothing checks this guess, so it stops at the last chip that it was seen on. */
+bool tnr_hint_knows_macros(const struct tnr_object *channel)
+{
+	return channel->class_id <= HOPPER_CHANNEL_GPFIFO_A;
+}
+
 /*
  * The application's write-combined memory is allocated as the pushbuffer is, but
  * only libcuda can write a channel's first commands. The checkpoint code's lone

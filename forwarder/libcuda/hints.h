@@ -46,6 +46,9 @@ bool tnr_hint_is_pushbuffer(const struct tnr_object *channel,
  */
 uint32_t tnr_hint_grid_end(enum tnr_memory_use use, uint32_t stored);
 
+/* Whether its macros on @channel are only fills, which its own counter covers. */
+bool tnr_hint_knows_macros(const struct tnr_object *channel);
+
 /* Regions by id, or 0. */
 struct tnr_copy_buffers {
 	uint32_t upload, download;

@@ -34,6 +34,8 @@ struct tnr_channel {
 	struct tnr_buffer grid_ends;
 	uint32_t submit_flags;
 
+	/* Without GPGet, only its semaphores tell the application of room. */
+	bool has_get;
 	/* A quarter of the ring is full, as far as the application can tell. */
 	bool filling, peeking;
 	uint64_t peek_at, peek_pause;
@@ -76,8 +78,11 @@ void tnr_channel_create(struct tnr_rm *rm, struct tnr_rm_object *object,
 			const struct nv_channel_params *params)
 {
 	struct tnr_channel *channel = tnr_zalloc(sizeof(*channel));
+	const struct tnr_row *row = tnr_abi_row(
+		rm->connection->abi, TNR_ABI_CLASS, object->node.class_id);
 
 	channel->params = *params;
+	channel->has_get = !(row->flags & TNR_ROW_NO_GET);
 	channel->object = object;
 	object->channel = channel;
 	tnr_map_put(&rm->channels, (uintptr_t)channel, channel);
@@ -263,15 +268,15 @@ static bool track_grid(struct tnr_rm *rm, struct tnr_channel *channel,
 static void follow_commands(struct tnr_rm *rm, struct tnr_channel *channel,
 			    const uint32_t *words, size_t count)
 {
+	const bool known = rm->connection->hints &&
+			   tnr_hint_knows_macros(&channel->object->node);
 	struct tnr_launches launches;
 	bool tracked = false;
 
 	tnr_fence_follow(&channel->finder, words, count, &launches);
 	for (unsigned int i = 0; i < launches.store_count; i++)
 		tracked |= track_grid(rm, channel, &launches.stores[i]);
-	/* libcuda's macros are fills, which its own counter covers. */
-	if (!tracked &&
-	    (rm->connection->hints ? launches.certain : launches.possible))
+	if (!tracked && (known ? launches.certain : launches.possible))
 		channel->submit_flags |= TNR_SUBMIT_UNTRACKED;
 }
 
@@ -355,8 +360,9 @@ static void check_filling(struct tnr_channel *channel)
 	uint32_t entries = channel->params.ring_entries;
 	uint32_t get = userd_word(channel, NV_USERD_GP_GET) % entries;
 
-	channel->filling = (channel->rung + entries - get) % entries >
-			   entries / 4;
+	channel->filling = channel->has_get &&
+			   (channel->rung + entries - get) % entries >
+				   entries / 4;
 }
 
 /*
