@@ -51,6 +51,7 @@ static void add_engine(const struct channel *channel, uint32_t class_id,
 			       NV906F_CTRL_GET_CLASS_ENGINEID, engine,
 			       sizeof(engine)),
 		    NV_OK);
+	class_id = sim_class_on(channel->context->chip, class_id);
 	CHECK(engine[1] == class_id && engine[2] == class_id && engine[3] == 1);
 }
 

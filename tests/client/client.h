@@ -50,6 +50,7 @@ struct context {
 	char version[80];
 	int ctl, gpu, uvm, uvm_mm;
 	uint32_t minor;
+	uint16_t chip;
 	uint8_t uuid[16];
 	uint32_t client, device, subdevice, va_space, group;
 	_Atomic uint32_t last_handle;
@@ -92,7 +93,10 @@ int open_gpu_node(const struct context *context);
 int open_registered_node(const struct context *context);
 /* Returns 0 or a negative errno. */
 int rm_escape(int fd, unsigned int escape, void *argument, size_t size);
-/* @head is the start of the parameters. The rest is zero. */
+/*
+ * @head is the start of the parameters, and the rest is zero. The class is as on
+ * Hopper, and a channel's parameters as before branch 610: both are adapted.
+ */
 uint32_t rm_try_alloc(struct context *context, int fd, uint32_t parent,
 		      uint32_t class_id, void *head, size_t size,
 		      uint32_t *handle);

@@ -44,6 +44,7 @@ static void find_gpu(struct context *context, unsigned int index)
 
 	CHECK_THAT(index, <, list_cards(context->ctl, cards));
 	context->minor = cards[index].minor;
+	context->chip = cards[index].device;
 }
 
 static void alloc_client(struct context *context)

@@ -65,24 +65,40 @@ static void *padded_copy(const void *head, size_t size, size_t whole)
 	return memcpy(tnr_zalloc(whole), head, size);
 }
 
+static void widen_channel(struct wide_channel_params *wide,
+			  const struct nv_channel_params *params)
+{
+	*wide = (struct wide_channel_params){
+		.userd_memory = { params->userd_memory[0] },
+		.userd_offset = { params->userd_offset[0] },
+	};
+	memcpy(wide->start, params, sizeof(wide->start));
+}
+
 uint32_t rm_try_alloc(struct context *context, int fd, uint32_t parent,
 		      uint32_t class_id, void *head, size_t size,
 		      uint32_t *handle)
 {
-	size_t whole = row_of(context, TNR_ABI_CLASS, class_id)->size;
-	void *params = head ? padded_copy(head, size, whole) : NULL;
+	const struct tnr_row *row = row_of(
+		context, TNR_ABI_CLASS, sim_class_on(context->chip, class_id));
+	const bool widened = head && class_id == CLASS_CHANNEL &&
+			     tnr_abi_branch(context->abi) >=
+				     WIDE_CHANNEL_BRANCH;
+	void *params = head ? padded_copy(head, size, row->size) : NULL;
 	/* Like libcuda, this leaves params_size at 0. */
 	struct nv_rm_alloc call = {
 		.client = context->client,
 		.parent = parent,
 		.object = ++context->last_handle,
-		.class_id = class_id,
+		.class_id = row->id,
 		.params = address_of(params),
 	};
 
+	if (widened)
+		widen_channel(params, head);
 	CHECK_EQUAL(rm_escape(fd, NV_ESC_RM_ALLOC, &call, sizeof(call)), 0);
 	CHECK_EQUAL(call.params, address_of(params));
-	if (head)
+	if (head && !widened)
 		memcpy(head, params, size);
 	free(params);
 	*handle = call.object;
@@ -203,9 +219,13 @@ uint32_t uvm_call(const struct context *context, int fd, uint32_t command,
 		  void *head, size_t size)
 {
 	const struct tnr_row *row = row_of(context, TNR_ABI_UVM, command);
-	void *params = padded_copy(head, size, row->size);
 	uint32_t status;
+	void *params;
 
+	if (command == UVM_FREE &&
+	    tnr_abi_branch(context->abi) >= FREE_BY_BASE_BRANCH)
+		size = tnr_min(size, sizeof(uint64_t));
+	params = padded_copy(head, size, row->size);
 	if (ioctl(fd, command, params))
 		FAIL("UVM command %u: %m", command);
 	status = tnr_get32(params, row->status_at);

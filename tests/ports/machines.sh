@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# Other GPU hosts than the usual one: several GPUs, and another driver branch.
+# Other GPU hosts than the usual one: several GPUs, other chips and drivers.
 . "$(dirname "$0")/../lib.sh"
 
 # The simulator's settings come from the environment.
@@ -18,13 +18,30 @@ attached() {
 	fi
 }
 
+# passes PROGRAM CASE...
+passes() {
+	prints '^ok' attached "$TNR_BIN/tests/client-$1" "${@:2}"
+}
+
 TNR_SIM_GPUS=1,3 switch_simulator
 check "two GPUs are listed" prints '^GPU 1: .*515103\)$' attached nvidia-smi -L
 check "each has its minor" prints 'Minor Number +: 3$' attached nvidia-smi -q -i 1
 check "there is no node for a missing minor" exits_with 1 attached test -e /dev/nvidia0
-check "each does work" prints '^ok' attached "$TNR_BIN/tests/client-submit" copy-on-every-gpu
+check "each does work" passes submit copy-on-every-gpu
 
 TNR_SIM_VERSION=580.178.04 switch_simulator
 check "580 shows in /proc" prints ' 580\.178\.04 ' attached cat /proc/driver/nvidia/version
-check "580 does work" prints '^ok' attached "$TNR_BIN/tests/client-submit" copy-small event-wakes
-check "580 shares memory" prints '^ok' attached "$TNR_BIN/tests/client-processes" pass-file-kept-open share
+check "580 does work" passes submit copy-small event-wakes
+check "580 shares memory" passes processes pass-file-kept-open share
+
+TNR_SIM_GPUS=0,1,2,3,4,5,6,7 switch_simulator
+check "eight GPUs are listed" prints '^GPU 7: .*515107\)$' attached nvidia-smi -L
+check "eight GPUs wait for each other" passes machines eight-gpus
+
+TNR_SIM_VERSION=535.54.03 switch_simulator
+check "an early 535 does work" passes submit copy-small
+
+TNR_SIM_VERSION=610.57.04 TNR_SIM_CHIP=blackwell switch_simulator
+check "610 does work, on Blackwell" passes submit copy-small event-wakes ring-full
+check "610 keeps the GPU off the worker's memory" passes calls no-pageable-access
+check "Blackwell is not asked for GPGet" passes machines quiet-after-launches

@@ -24,12 +24,13 @@ const uint32_t sim_classes[] = {
 
 const unsigned int sim_class_count = ARRAY_SIZE(sim_classes);
 
-static bool class_exists(uint32_t class_id)
+/* Returns Hopper's number for it, or 0 if this chip has no such class. */
+static uint32_t find_class(uint32_t class_id)
 {
 	for (unsigned int i = 0; i < sim_class_count; i++)
-		if (sim_classes[i] == class_id)
-			return true;
-	return false;
+		if (sim_class_on(sim_host->chip, sim_classes[i]) == class_id)
+			return sim_classes[i];
+	return 0;
 }
 
 /* Returns 0 if any will do. */
@@ -148,7 +149,7 @@ static uint32_t init_object(struct sim_object *object, void *params)
 	case RM_USER_SHARED_DATA:
 		return init_shared_data(object);
 	case CLASS_USERMODE:
-		object->memory = *sim_gpu_registers();
+		object->memory = *sim_gpu_registers(object->gpu);
 		return NV_OK;
 	case NV01_EVENT_OS_EVENT:
 		return init_event(object, params);
@@ -164,7 +165,8 @@ uint32_t sim_alloc(struct sim_file *file, struct nv_rm_alloc *call)
 {
 	const struct tnr_row *row =
 		tnr_abi_row(sim_abi, TNR_ABI_CLASS, call->class_id);
-	uint32_t parent_class = class_of_parent(call->class_id);
+	uint32_t class_id = find_class(call->class_id);
+	uint32_t parent_class = class_of_parent(class_id);
 	struct sim_object model, *object;
 	void *params = NULL;
 	uint32_t status;
@@ -179,13 +181,13 @@ uint32_t sim_alloc(struct sim_file *file, struct nv_rm_alloc *call)
 	if (call->class_id == NV01_ROOT_CLIENT ||
 	    call->class_id <= NV01_ROOT_NON_PRIV)
 		return alloc_client(file, call, params);
-	if (!class_exists(call->class_id)) {
+	if (!class_id) {
 		tnr_debug("simulator: no class %#x", call->class_id);
 		return NV_ERR_NOT_SUPPORTED;
 	}
 
 	status = sim_object_prepare(&model, sim_client_find(file, call->client),
-				    call->parent, call->object, call->class_id);
+				    call->parent, call->object, class_id);
 	if (status)
 		return status;
 	if (parent_class &&

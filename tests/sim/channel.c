@@ -37,7 +37,7 @@ struct channel {
 	/* The slot is in use if there is an object. It may have been freed. */
 	const struct sim_object *object;
 	uint64_t serial;
-	uint32_t client, group;
+	uint32_t client, group, gpu;
 	bool scheduled, disabled, broken;
 	struct sim_view userd_page, notifier;
 	_Atomic uint32_t *userd;
@@ -65,7 +65,7 @@ struct channel {
 static struct channel channels[MAX_CHANNELS];
 static unsigned int channel_end;
 /* Pairs with the worker's stores before its doorbell. Needs no lock. */
-static atomic_bool rung[MAX_CHANNELS];
+static atomic_bool rung[TNR_MAX_GPUS][MAX_CHANNELS];
 
 static bool open_page(struct sim_view *view, uint32_t client, uint32_t handle,
 		      uint64_t offset)
@@ -84,10 +84,15 @@ static void destroy(struct channel *channel)
 	memset(channel, 0, sizeof(*channel));
 }
 
-uint32_t sim_channel_create(struct sim_object *object,
-			    const struct nv_channel_params *params)
+uint32_t sim_channel_create(struct sim_object *object, const void *raw_params)
 {
-	uint64_t userd_offset = params->userd_offset[0];
+	const bool is_wide = tnr_abi_branch(sim_abi) >= WIDE_CHANNEL_BRANCH;
+	const struct nv_channel_params *params = raw_params;
+	const struct wide_channel_params *wide = raw_params;
+	uint32_t userd_memory = is_wide ? wide->userd_memory[0] :
+					  params->userd_memory[0];
+	uint64_t userd_offset = is_wide ? wide->userd_offset[0] :
+					  params->userd_offset[0];
 	uint32_t entries = params->ring_entries;
 	struct channel *channel;
 	unsigned int index = 0;
@@ -99,8 +104,8 @@ uint32_t sim_channel_create(struct sim_object *object,
 
 	if (entries < 2 || entries & (entries - 1) ||
 	    userd_offset % NV_USERD_SIZE ||
-	    !open_page(&channel->userd_page, object->client,
-		       params->userd_memory[0], userd_offset) ||
+	    !open_page(&channel->userd_page, object->client, userd_memory,
+		       userd_offset) ||
 	    (params->error_memory &&
 	     !open_page(&channel->notifier, object->client,
 			params->error_memory, 0))) {
@@ -112,6 +117,7 @@ uint32_t sim_channel_create(struct sim_object *object,
 	channel->serial = object->serial;
 	channel->client = object->client;
 	channel->group = object->parent;
+	channel->gpu = object->gpu;
 	channel->ring = params->ring_address;
 	channel->ring_entries = entries;
 	channel->random = sim_pattern(sim_host->seed, index);
@@ -161,11 +167,12 @@ void sim_channels_prune(void)
 			destroy(&channels[i]);
 }
 
-void sim_channel_ring(uint32_t submit_token)
+/* A token means nothing to another GPU than its channel's. */
+void sim_channel_ring(unsigned int gpu, uint32_t submit_token)
 {
 	if (submit_token - FIRST_SUBMIT_TOKEN >= MAX_CHANNELS)
 		sim_die("%#x is no channel's submit token", submit_token);
-	rung[submit_token - FIRST_SUBMIT_TOKEN] = true;
+	rung[gpu][submit_token - FIRST_SUBMIT_TOKEN] = true;
 	sim_gpu_wake();
 }
 
@@ -319,7 +326,8 @@ static enum sim_step run_method(struct channel *channel, uint32_t value)
 	} else if (method == COMPUTE_LAUNCH) {
 		if (channel->subchannel != SUBCHANNEL_COMPUTE)
 			return SIM_STEP_BAD_COMMAND;
-		channel->kernel = (struct sim_running_kernel){ 0 };
+		channel->kernel =
+			(struct sim_running_kernel){ .gpu = channel->gpu };
 		memcpy(&channel->kernel.launch,
 		       &channel->arguments[COMPUTE_DESCRIPTOR / 4],
 		       sizeof(channel->kernel.launch));
@@ -372,7 +380,7 @@ static enum sim_step fetch_entry(struct channel *channel)
 {
 	uint64_t entry;
 
-	if (atomic_exchange(&rung[channel - channels], false))
+	if (atomic_exchange(&rung[channel->gpu][channel - channels], false))
 		channel->put = channel->userd[NV_USERD_GP_PUT / 4];
 	if (channel->put >= channel->ring_entries)
 		return SIM_STEP_BAD_COMMAND;
@@ -382,7 +390,8 @@ static enum sim_step fetch_entry(struct channel *channel)
 	if (!sim_load(channel->ring + channel->get * 8ULL, 8, &entry))
 		return SIM_STEP_BAD_ADDRESS;
 	channel->get = (channel->get + 1) % channel->ring_entries;
-	channel->userd[NV_USERD_GP_GET / 4] = channel->get;
+	if (sim_host->chip != CHIP_BLACKWELL)
+		channel->userd[NV_USERD_GP_GET / 4] = channel->get;
 
 	channel->words_left = entry >> ENTRY_LENGTH_SHIFT & ENTRY_LENGTH_MASK;
 	if (!channel->words_left) {

@@ -38,8 +38,9 @@ static uint32_t get_engine(struct sim_control *control)
 
 	if (!engine)
 		return STATUS_NOT_FOUND;
-	tnr_put32(control->params, 4, engine->class_id);
-	tnr_put32(control->params, 8, engine->class_id);
+	tnr_put32(control->params, 4,
+		  sim_class_on(sim_host->chip, engine->class_id));
+	tnr_put32(control->params, 8, tnr_get32(control->params, 4));
 	tnr_put32(control->params, 12, 1);
 	return NV_OK;
 }
@@ -69,7 +70,8 @@ static uint32_t disable_channels(struct sim_control *control)
 		const struct sim_object *channel =
 			sim_object_find(list->clients[i], list->channels[i]);
 
-		if (!channel || channel->class_id != CLASS_CHANNEL)
+		if (!channel || channel->class_id != CLASS_CHANNEL ||
+		    channel->gpu != control->object->gpu)
 			return STATUS_NOT_FOUND;
 		sim_channel_disable(channel, list->disable);
 	}

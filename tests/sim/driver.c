@@ -211,16 +211,13 @@ void tnr_driver_unmap(void *address, size_t size)
 
 void tnr_driver_ring(void *usermode, uint32_t submit_token)
 {
-	if (tnr_get32(usermode, 0) != CLASS_USERMODE)
-		sim_die("%p is not a usermode region", usermode);
 	__atomic_add_fetch(&sim_usage.doorbells, 1, __ATOMIC_RELAXED);
-	sim_channel_ring(submit_token);
+	sim_channel_ring(sim_gpu_of_registers(usermode), submit_token);
 }
 
 uint64_t tnr_driver_clock(const void *usermode)
 {
-	if (tnr_get32(usermode, 0) != CLASS_USERMODE)
-		sim_die("%p is not a usermode region", usermode);
+	sim_gpu_of_registers(usermode);
 	return sim_clock();
 }
 

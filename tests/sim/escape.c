@@ -23,7 +23,7 @@ static int list_cards(struct card_info *cards, size_t size)
 			.valid = 1,
 			.bus = sim_gpu_bus(gpu),
 			.vendor = 0x10de,
-			.device = 0x2330,
+			.device = sim_host->chip,
 			.gpu_id = sim_gpu_id(gpu),
 			.minor = sim_host->minors[gpu],
 		};

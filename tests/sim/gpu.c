@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The thread that plays the GPU for one worker, and its registers. */
+/* The thread that plays the GPUs for one worker, and their registers. */
 #include <errno.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -17,20 +17,28 @@
 #define SHORTEST_NAP (10 * TNR_US)
 #define LONGEST_NAP (1 * TNR_MS)
 
-static struct sim_memory registers;
-static struct sim_view registers_view;
+/* Each starts with its class, as the real one does, and then its GPU. */
+static struct sim_memory registers[TNR_MAX_GPUS];
+static struct sim_view registers_views[TNR_MAX_GPUS];
 static sem_t doorbell;
 
-const struct sim_memory *sim_gpu_registers(void)
+const struct sim_memory *sim_gpu_registers(unsigned int gpu)
 {
-	return &registers;
+	return &registers[gpu];
 }
 
-void sim_gpu_count_error(void)
+unsigned int sim_gpu_of_registers(const void *usermode)
+{
+	if (tnr_get32(usermode, 0) != CLASS_USERMODE)
+		sim_die("%p is not a usermode region", usermode);
+	return tnr_get32(usermode, 4);
+}
+
+void sim_gpu_count_error(unsigned int gpu)
 {
 	__atomic_add_fetch(
-		(uint32_t *)(registers_view.bytes + NV_USERMODE_ERRORS), 1,
-		__ATOMIC_RELEASE);
+		(uint32_t *)(registers_views[gpu].bytes + NV_USERMODE_ERRORS),
+		1, __ATOMIC_RELEASE);
 }
 
 /* The time between seeing a word of the host's change and the next read. */
@@ -104,12 +112,18 @@ int sim_gpu_start(void)
 	pthread_t thread;
 	int error;
 
-	registers = sim_memory_create(SIM_MEMORY_REGISTERS, USERMODE_SIZE);
-	error = sim_view_open(&registers_view, &registers, 0, USERMODE_SIZE,
-			      NULL);
-	if (error)
-		return error;
-	tnr_put32(registers_view.bytes, 0, CLASS_USERMODE);
+	for (unsigned int gpu = 0; gpu < sim_host->gpu_count; gpu++) {
+		struct sim_view *view = &registers_views[gpu];
+
+		registers[gpu] =
+			sim_memory_create(SIM_MEMORY_REGISTERS, USERMODE_SIZE);
+		error = sim_view_open(view, &registers[gpu], 0, USERMODE_SIZE,
+				      NULL);
+		if (error)
+			return error;
+		tnr_put32(view->bytes, 0, CLASS_USERMODE);
+		tnr_put32(view->bytes, 4, gpu);
+	}
 	sem_init(&doorbell, 0, 0);
 
 	/* Signals are for the worker's own threads. */

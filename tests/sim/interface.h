@@ -7,6 +7,8 @@
 #ifndef SIM_INTERFACE_H
 #define SIM_INTERFACE_H
 
+#include <stddef.h>
+
 #include "lib/abi/nvidia.h"
 
 /* ---- NVIDIA's numbers, beyond lib/abi/nvidia.h ---- */
@@ -40,6 +42,38 @@ enum {
 	CLASS_DEBUGGER = 0x83de,
 };
 
+/* The chips, by their PCI device. Tests and the simulator name Hopper's classes. */
+#define CHIP_HOPPER 0x2330
+#define CHIP_BLACKWELL 0x2901
+
+static inline uint32_t sim_class_on(uint16_t chip, uint32_t class_id)
+{
+	switch (chip == CHIP_BLACKWELL ? class_id : 0) {
+	case CLASS_USERMODE:
+		return 0xc761;
+	case CLASS_CHANNEL:
+		return 0xc96f;
+	case CLASS_COPY:
+		return 0xc9b5;
+	case CLASS_COMPUTE:
+		return 0xcdc0;
+	default:
+		return class_id;
+	}
+}
+
+/*
+ * alloc_channel.h from branch 610 on. It does not come from lib/abi, so that a
+ * mistake there shows.
+ */
+struct wide_channel_params {
+	uint8_t start[offsetof(struct nv_channel_params, userd_memory)];
+	uint32_t second_va_space, userd_memory[8];
+	uint64_t userd_offset[8];
+};
+
+#define WIDE_CHANNEL_BRANCH 610
+
 #define CONTROL_BUILD_VERSION 0x00000101
 #define CONTROL_EXPORT_TO_FD 0x00003d0b
 #define CONTROL_IMPORT_FROM_FD 0x00003d0c
@@ -69,6 +103,9 @@ enum {
 	COMMAND_INITIALIZE_MM = 75,
 	COMMAND_DEINITIALIZE = 0x30000002,
 };
+
+/* From here on UVM_FREE has no length. */
+#define FREE_BY_BASE_BRANCH 590
 
 #define MEMORY_SIZE_AT 64
 #define MEMORY_LIMIT_AT 88

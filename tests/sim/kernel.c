@@ -139,7 +139,7 @@ enum sim_step sim_kernel_step(struct sim_running_kernel *kernel,
 	case SIM_KERNEL_OBSERVE:
 		return observe(kernel);
 	case SIM_KERNEL_TAINT:
-		sim_gpu_count_error();
+		sim_gpu_count_error(kernel->gpu);
 		return SIM_STEP_DONE;
 	case SIM_KERNEL_SLEEP:
 		return pass_time(kernel);

@@ -4,6 +4,7 @@
  *
  * TNR_SIM_VERSION	the driver's version
  * TNR_SIM_GPUS		the GPUs' minor numbers, such as "0,3"
+ * TNR_SIM_CHIP		"hopper", or "blackwell", whose channels have no GPGet
  * TNR_SIM_SEED		decides the GPU's delays
  * TNR_SIM_PREEMPT	1 has the GPU's thread interrupt the worker at random
  */
@@ -118,8 +119,14 @@ static int describe_driver(struct tnr_machine *machine)
 int tnr_driver_probe(struct tnr_machine *machine)
 {
 	const char *minors = setting("TNR_SIM_GPUS", "0");
+	const char *chip = setting("TNR_SIM_CHIP", "hopper");
 	int error;
 
+	if (strcmp(chip, "hopper") && strcmp(chip, "blackwell")) {
+		tnr_log("TNR_SIM_CHIP=%s is neither hopper nor blackwell",
+			chip);
+		return -EINVAL;
+	}
 	if (parse_minors(machine, minors)) {
 		tnr_log("TNR_SIM_GPUS=%s is not a list of distinct minors, such as 0,3",
 			minors);
@@ -137,6 +144,7 @@ int tnr_driver_probe(struct tnr_machine *machine)
 	strcpy(sim_host->version, machine->driver_version);
 	sim_host->gpu_count = machine->gpu_count;
 	memcpy(sim_host->minors, machine->minors, sizeof(machine->minors));
+	sim_host->chip = strcmp(chip, "hopper") ? CHIP_BLACKWELL : CHIP_HOPPER;
 	sim_host->seed = strtoull(setting("TNR_SIM_SEED", "1"), NULL, 0);
 	sim_host->preempt = atoi(setting("TNR_SIM_PREEMPT", "0"));
 

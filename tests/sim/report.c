@@ -73,7 +73,8 @@ static uint32_t pci_location(struct sim_control *control)
 
 static uint32_t pci_identity(struct sim_control *control)
 {
-	const uint32_t words[] = { 0x233010de, 0x000010de, 0xa1, 0x2330 };
+	const uint32_t words[] = { sim_host->chip << 16 | 0x10de, 0x000010de,
+				   0xa1, sim_host->chip };
 
 	memcpy(control->params, words, sizeof(words));
 	return NV_OK;
@@ -81,9 +82,11 @@ static uint32_t pci_identity(struct sim_control *control)
 
 static uint32_t architecture(struct sim_control *control)
 {
-	const uint32_t hopper[] = { 0x180, 0, 0xa1, 0 };
+	const uint32_t words[] = { sim_host->chip == CHIP_HOPPER ? 0x180 :
+								   0x1a0,
+				   0, 0xa1, 0 };
 
-	memcpy(control->params, hopper, tnr_min(control->size, sizeof(hopper)));
+	memcpy(control->params, words, tnr_min(control->size, sizeof(words)));
 	return NV_OK;
 }
 
@@ -143,6 +146,12 @@ static uint32_t time_pairs(struct sim_control *control)
 	return NV_OK;
 }
 
+static void list_classes(uint32_t *list)
+{
+	for (unsigned int i = 0; i < sim_class_count; i++)
+		list[i] = sim_class_on(sim_host->chip, sim_classes[i]);
+}
+
 static uint32_t class_list(struct sim_control *control)
 {
 	struct list_params *params = control->params;
@@ -151,7 +160,7 @@ static uint32_t class_list(struct sim_control *control)
 	if (params->list && params->count < sim_class_count)
 		return NV_ERR_INVALID_PARAM_STRUCT;
 	if (params->list)
-		memcpy(sim_pointer(params->list, size), sim_classes, size);
+		list_classes(sim_pointer(params->list, size));
 	params->count = sim_class_count;
 	return NV_OK;
 }
@@ -163,7 +172,7 @@ static uint32_t inline_class_list(struct sim_control *control)
 	if (control->size / 4 <= sim_class_count)
 		return NV_ERR_INVALID_PARAM_STRUCT;
 	words[0] = sim_class_count;
-	memcpy(words + 1, sim_classes, sim_class_count * sizeof(*words));
+	list_classes(words + 1);
 	return NV_OK;
 }
 

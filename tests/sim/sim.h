@@ -96,6 +96,7 @@ struct sim_host {
 	char version[32];
 	unsigned int gpu_count;
 	uint32_t minors[TNR_MAX_GPUS];
+	uint16_t chip;
 	uint64_t seed;
 	bool preempt;
 	/* Keeps apart the sockets of simulators that run side by side. */
@@ -253,6 +254,7 @@ struct sim_handler {
 };
 
 extern const struct sim_handler sim_reports[], sim_hooks[];
+/* As Hopper numbers them, which objects do too. See sim_class_on(). */
 extern const uint32_t sim_classes[];
 extern const unsigned int sim_class_count;
 /* Updated atomically. */
@@ -273,21 +275,23 @@ enum sim_step {
 
 struct sim_running_kernel {
 	struct sim_launch launch;
+	unsigned int gpu;
 	uint64_t position, last_flag, resume_at;
 	struct sim_findings findings;
 };
 
 int sim_gpu_start(void);
-/* The usermode region, of which each worker has its own. */
-const struct sim_memory *sim_gpu_registers(void);
+/* A GPU's usermode region, of which each worker has its own. */
+const struct sim_memory *sim_gpu_registers(unsigned int gpu);
+/* Whose region that is. Dies if it is none. Needs no lock. */
+unsigned int sim_gpu_of_registers(const void *usermode);
 /* These need no lock. */
 void sim_gpu_wake(void);
-void sim_gpu_count_error(void);
+void sim_gpu_count_error(unsigned int gpu);
 void sim_gpu_cross_bus(void);
 
 /* Sets the key of @object to the channel's submit token. */
-uint32_t sim_channel_create(struct sim_object *object,
-			    const struct nv_channel_params *params);
+uint32_t sim_channel_create(struct sim_object *object, const void *raw_params);
 void sim_channels_schedule(const struct sim_object *group);
 /* Ends the channels whose objects are gone. */
 void sim_channel_disable(const struct sim_object *object, bool disabled);
@@ -300,7 +304,7 @@ static inline uint64_t sim_clock(void)
 	return tnr_now() + SIM_CLOCK_AHEAD;
 }
 
-void sim_channel_ring(uint32_t submit_token);
+void sim_channel_ring(unsigned int gpu, uint32_t submit_token);
 
 /* These need only the worker lock, and each does a bounded piece of work. */
 enum sim_step sim_channels_step(void);

@@ -108,12 +108,22 @@ static uint32_t map_external(const struct nv_uvm_range *params, size_t size)
 
 static uint32_t free_range(const struct nv_uvm_range *params)
 {
-	struct sim_range *range = find_exactly(params);
+	struct sim_range *range = tnr_abi_branch(sim_abi) <
+						  FREE_BY_BASE_BRANCH ?
+					  find_exactly(params) :
+					  sim_range_find(params->base, 1);
 
-	if (!range || range->kind == SIM_RANGE_MANAGED)
+	if (!range || range->base != params->base ||
+	    range->kind == SIM_RANGE_MANAGED)
 		return NV_ERR_INVALID_ADDRESS;
 	sim_range_free(range);
 	return NV_OK;
+}
+
+/* As on a host with HMM. Any flag turns it off, but from branch 610 on not 0x1. */
+static bool reaches_pageable(const struct sim_file *file)
+{
+	return file->uvm_flags <= (tnr_abi_branch(sim_abi) >= 610);
 }
 
 static uint32_t run_command(struct sim_file *file, const struct tnr_row *row,
@@ -128,8 +138,7 @@ static uint32_t run_command(struct sim_file *file, const struct tnr_row *row,
 
 	switch (row->id) {
 	case COMMAND_PAGEABLE_ACCESS:
-		/* As on a host with HMM, which any flag turns off. */
-		*(uint8_t *)params = !file->uvm_flags;
+		*(uint8_t *)params = reaches_pageable(file);
 		return NV_OK;
 	case COMMAND_REGISTER_GPU:
 		sim_file_of(tnr_get32(params, REGISTER_GPU_FD_AT));
