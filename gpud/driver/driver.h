@@ -26,6 +26,9 @@ bool tnr_driver_node_path(uint32_t node, char path[TNR_NODE_PATH_SIZE]);
 /* For the sandbox: the system calls that only this driver needs, and then -1. */
 extern const int tnr_driver_system_calls[];
 
+/* From here on, by its minor: the right to a MIG instance. It takes no ioctl. */
+#define TNR_FIRST_MIG_NODE 0x10000
+
 int tnr_driver_open(uint32_t node);
 void tnr_driver_close(int fd);
 int tnr_driver_ioctl(int fd, uint32_t request, void *argument);

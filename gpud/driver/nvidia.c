@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* driver.h on NVIDIA's real driver. */
 #include "gpud/driver/driver.h"
+#include "gpud/driver/instances.h"
 #include "lib/abi/nvidia.h"
 #include "lib/base/log.h"
 
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PROC "/proc/driver/nvidia"
@@ -18,7 +20,11 @@
 
 static int pagemap = -1;
 
-const int tnr_driver_system_calls[] = { -1 };
+/* The sandbox could not open their nodes, which are read-only. */
+static struct tnr_instances instances;
+static int instance_fds[TNR_MAX_MIG_TEXTS];
+
+const int tnr_driver_system_calls[] = { SYS_dup, -1 };
 
 bool tnr_driver_node_path(uint32_t node, char path[TNR_NODE_PATH_SIZE])
 {
@@ -82,6 +88,38 @@ static void probe_gpu(struct tnr_machine *machine, const char *bus_id)
 	}
 }
 
+static int open_instance(const struct tnr_found_instance *found)
+{
+	char path[48];
+	int fd;
+
+	snprintf(path, sizeof(path), TNR_MIG_NODE, found->minor);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+static void probe_instances(struct tnr_machine *machine)
+{
+	if (!tnr_instances_find(&instances, PROC))
+		tnr_log("there are too many MIG instances to serve them all");
+	for (unsigned int i = 0; i < instances.count; i++) {
+		const struct tnr_found_instance *found = &instances.all[i];
+		int fd;
+
+		if (!tnr_machine_has_node(machine, found->instance.gpu))
+			continue;
+		fd = open_instance(found);
+		if (fd < 0) {
+			tnr_log("cannot use " TNR_MIG_NODE
+				": %s; as root, nvidia-smi creates missing nodes",
+				found->minor, strerror(-fd));
+			continue;
+		}
+		close(fd);
+		tnr_mig_add(machine, &found->instance, found->minor);
+	}
+}
+
 /* The first word of the text that is made of digits and dots. */
 static void parse_version(struct tnr_machine *machine, const char *text)
 {
@@ -124,6 +162,7 @@ int tnr_driver_probe(struct tnr_machine *machine)
 		tnr_log("no GPU can be served; 'nvidia-modprobe -c 0 -u' or nvidia-smi creates missing nodes");
 		return -ENODEV;
 	}
+	probe_instances(machine);
 	return 0;
 }
 
@@ -131,7 +170,24 @@ int tnr_driver_start(void)
 {
 	/* Without it, managed memory is never taken to be resident. */
 	pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+
+	tnr_instances_find(&instances, PROC);
+	for (unsigned int i = 0; i < instances.count; i++)
+		instance_fds[i] = open_instance(&instances.all[i]);
 	return 0;
+}
+
+static int reopen_instance(uint32_t minor)
+{
+	for (unsigned int i = 0; i < instances.count; i++) {
+		int fd = instance_fds[i];
+
+		if (instances.all[i].minor != minor || fd < 0)
+			continue;
+		fd = dup(fd);
+		return fd < 0 ? -errno : fd;
+	}
+	return -ENODEV;
 }
 
 int tnr_driver_open(uint32_t node)
@@ -139,6 +195,8 @@ int tnr_driver_open(uint32_t node)
 	char path[TNR_NODE_PATH_SIZE];
 	int fd;
 
+	if (node >= TNR_FIRST_MIG_NODE)
+		return reopen_instance(node - TNR_FIRST_MIG_NODE);
 	tnr_driver_node_path(node, path);
 	fd = open(path, O_RDWR | O_CLOEXEC);
 	return fd < 0 ? -errno : fd;

@@ -5,6 +5,7 @@
  */
 #include "gpud/counters.h"
 #include "gpud/driver/driver.h"
+#include "gpud/worker/checks/mig.h"
 #include "gpud/worker/worker.h"
 #include "lib/abi/nvidia.h"
 #include "lib/base/log.h"
@@ -265,7 +266,8 @@ static void call_driver(struct tnr_request *request)
 	struct tnr_plan *plan = &request->plan;
 
 	/* It would set the client's memory block size for the whole host. */
-	if (tnr_plan_escape(plan, NV_ESC_SYS_PARAMS) || tnr_pids_run(request))
+	if (tnr_plan_escape(plan, NV_ESC_SYS_PARAMS) || tnr_pids_run(request) ||
+	    tnr_mig_run(request))
 		return;
 	request->error = tnr_driver_ioctl(request->files[0]->fd, plan->request,
 					  plan->pieces[0].data);

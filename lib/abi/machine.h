@@ -12,7 +12,9 @@
 #define TNR_NO_MINOR UINT32_MAX
 
 #define TNR_MAX_GPUS 32
-#define TNR_MAX_TEXTS (8 + 3 * TNR_MAX_GPUS)
+/* Eight GPUs, each with eight GPU instances and as many compute instances. */
+#define TNR_MAX_MIG_TEXTS 128
+#define TNR_MAX_TEXTS (8 + 3 * TNR_MAX_GPUS + TNR_MAX_MIG_TEXTS)
 #define TNR_MAX_TEXT_PATH 64
 #define TNR_MAX_TEXT_SIZE 16384
 

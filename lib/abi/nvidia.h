@@ -60,6 +60,8 @@
 #define NV20_SUBDEVICE_0 0x2080
 #define GT200_DEBUGGER 0x83de
 #define KEPLER_CHANNEL_GROUP_A 0xa06c
+#define AMPERE_SMC_PARTITION_REF 0xc637
+#define AMPERE_SMC_EXEC_PARTITION_REF 0xc638
 #define HOPPER_CHANNEL_GPFIFO_A 0xc86f
 
 /* A class's low byte tells its kind, in every generation. */
@@ -96,6 +98,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0000_CTRL_GPU_ATTACH_ALL_PROBED_IDS 0xffff
 #define NV0000_CTRL_GPU_INVALID_ID 0xffffffff
 #define NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST 0x80170d
+#define NV2080_CTRL_CMD_GPU_GET_ID 0x20800142
 #define NV2080_CTRL_CMD_GPU_GET_PIDS 0x2080018d
 #define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
 #define NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS 0x2080110b
@@ -308,6 +311,12 @@ struct nv_pid_info_list {
 
 /* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS */
 #define NV_ACCOUNTING_PID_AT 4
+
+/* clc637.h, clc638.h: the parameters of a GPU instance, and a compute instance */
+struct nv_mig_params {
+	int64_t fd;
+	uint32_t number, pad1;
+};
 
 /* cl0005.h: NV0005_ALLOC_PARAMETERS */
 #define NV_EVENT_CLASS_AT 8

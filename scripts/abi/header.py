@@ -217,6 +217,8 @@ STRUCTS = (
         "NV2080_CTRL_GPU_GET_PID_INFO_PARAMS",
         "pidInfoListCount",
     ),
+    ("nv_mig_params", "whole", "NVC637_ALLOCATION_PARAMETERS", "capDescriptor swizzId"),
+    ("nv_mig_params", "whole", "NVC638_ALLOCATION_PARAMETERS", "capDescriptor execPartitionId"),
     ("nv_share_policy", "whole", "RS_SHARE_POLICY", "target limbs type action"),
     ("nv_notification", "whole", "NvNotification", "nanoseconds info32 info16 status"),
     (

@@ -12,14 +12,24 @@
 #define DESCRIPTOR_NO_MAP 1
 
 const uint32_t sim_classes[] = {
-	NV01_MEMORY_SYSTEM,  NV01_MEMORY_LOCAL_USER,
-	NV01_EVENT_OS_EVENT, NV01_DEVICE_0,
-	RM_USER_SHARED_DATA, NV20_SUBDEVICE_0,
-	CLASS_BINARY_API,    CLASS_DIAGNOSTICS,
-	CLASS_CONTEXT_SHARE, CLASS_VA_SPACE,
-	CLASS_CHANNEL_GROUP, CLASS_USERMODE,
-	CLASS_CHANNEL,	     CLASS_COPY,
-	CLASS_DEBUGGER,	     CLASS_COMPUTE,
+	NV01_MEMORY_SYSTEM,
+	NV01_MEMORY_LOCAL_USER,
+	NV01_EVENT_OS_EVENT,
+	NV01_DEVICE_0,
+	RM_USER_SHARED_DATA,
+	NV20_SUBDEVICE_0,
+	CLASS_BINARY_API,
+	CLASS_DIAGNOSTICS,
+	CLASS_CONTEXT_SHARE,
+	CLASS_VA_SPACE,
+	CLASS_CHANNEL_GROUP,
+	CLASS_USERMODE,
+	CLASS_CHANNEL,
+	CLASS_COPY,
+	AMPERE_SMC_PARTITION_REF,
+	AMPERE_SMC_EXEC_PARTITION_REF,
+	CLASS_DEBUGGER,
+	CLASS_COMPUTE,
 };
 
 const unsigned int sim_class_count = ARRAY_SIZE(sim_classes);
@@ -45,7 +55,10 @@ static uint32_t class_of_parent(uint32_t class_id)
 		return NV01_DEVICE_0;
 	case CLASS_USERMODE:
 	case RM_USER_SHARED_DATA:
+	case AMPERE_SMC_PARTITION_REF:
 		return NV20_SUBDEVICE_0;
+	case AMPERE_SMC_EXEC_PARTITION_REF:
+		return AMPERE_SMC_PARTITION_REF;
 	case CLASS_CHANNEL:
 	case CLASS_CONTEXT_SHARE:
 		return CLASS_CHANNEL_GROUP;
@@ -137,7 +150,13 @@ static uint32_t init_event(struct sim_object *object,
 
 static uint32_t init_object(struct sim_object *object, void *params)
 {
+	if (!sim_mig_allows(object))
+		return NV_ERR_INSUFFICIENT_PERMISSIONS;
+
 	switch (object->class_id) {
+	case AMPERE_SMC_PARTITION_REF:
+	case AMPERE_SMC_EXEC_PARTITION_REF:
+		return sim_mig_take(object, params);
 	case NV01_DEVICE_0:
 		object->gpu = params ? tnr_get32(params, 0) : 0;
 		return object->gpu < sim_host->gpu_count ?

@@ -11,7 +11,7 @@ static uint32_t get_submit_token(struct sim_control *control)
 	return NV_OK;
 }
 
-/* Each of the next three is about the object that its first word names. */
+/* Each of the next four is about the object that its first word names. */
 static const struct sim_object *subject_of(const struct sim_control *control)
 {
 	return sim_object_find(control->client->handle,
@@ -29,6 +29,20 @@ static uint32_t get_address_space(struct sim_control *control)
 		  memory->memory.kind == SIM_MEMORY_VIDEO || reflected ?
 			  SPACE_VIDEO :
 			  SPACE_SYSTEM);
+	return NV_OK;
+}
+
+static uint32_t get_handle_info(struct sim_control *control)
+{
+	const struct sim_object *object = subject_of(control);
+	bool wants_parent = tnr_get32(control->params, 4) == HANDLE_INFO_PARENT;
+
+	if (!object)
+		return STATUS_NOT_FOUND;
+	tnr_put64(control->params, 8,
+		  wants_parent ?
+			  object->parent :
+			  sim_class_on(sim_host->chip, object->class_id));
 	return NV_OK;
 }
 
@@ -187,6 +201,7 @@ static const struct sim_handler actions[] = {
 	  sizeof(struct nv_share_policy), share_client },
 	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_submit_token },
 	{ NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE, 12, get_address_space },
+	{ CONTROL_HANDLE_INFO, 16, get_handle_info },
 	{ NV906F_CTRL_GET_CLASS_ENGINEID, 16, get_engine },
 	{ NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, 16, get_context_size },
 	{ NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS,
@@ -201,21 +216,23 @@ static const struct sim_handler actions[] = {
 	{ 0 },
 };
 
-static const struct sim_handler *find_in(const struct sim_handler *table,
-					 uint32_t command)
+static const struct sim_handler *find_handler(uint32_t command)
 {
-	for (; table->command; table++)
-		if (table->command == command)
-			return table;
+	static const struct sim_handler *const tables[] = {
+		actions, sim_reports, sim_mig_reports, sim_hooks
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		for (const struct sim_handler *one = tables[i]; one->command;
+		     one++)
+			if (one->command == command)
+				return one;
 	return NULL;
 }
 
 uint32_t sim_control(struct sim_file *file, struct nv_rm_control *call)
 {
-	const struct sim_handler *handler =
-		find_in(actions, call->command)		    ?:
-			find_in(sim_reports, call->command) ?:
-			find_in(sim_hooks, call->command);
+	const struct sim_handler *handler = find_handler(call->command);
 	struct sim_control control = {
 		.client = sim_client_find(file, call->client),
 		.object = sim_object_find(call->client, call->object),

@@ -54,7 +54,8 @@ static bool node_exists(uint32_t node)
 	for (unsigned int gpu = 0; gpu < sim_host->gpu_count; gpu++)
 		if (sim_host->minors[gpu] == node)
 			return true;
-	return node == TNR_NODE_CTL || node == TNR_NODE_UVM;
+	return node == TNR_NODE_CTL || node == TNR_NODE_UVM ||
+	       (node >= TNR_FIRST_MIG_NODE && sim_host->mig_instances);
 }
 
 int tnr_driver_open(uint32_t node)

@@ -92,6 +92,8 @@ static uint32_t report_usage(struct sim_control *control)
 	usage->ioctls = __atomic_load_n(&sim_usage.ioctls, __ATOMIC_RELAXED);
 	usage->files = __atomic_load_n(&sim_usage.files, __ATOMIC_RELAXED);
 	usage->pauses = __atomic_load_n(&sim_usage.pauses, __ATOMIC_RELAXED);
+	usage->wrong_rights =
+		__atomic_load_n(&sim_usage.wrong_rights, __ATOMIC_RELAXED);
 	usage->doorbells =
 		__atomic_load_n(&sim_usage.doorbells, __ATOMIC_RELAXED);
 

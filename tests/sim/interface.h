@@ -75,17 +75,22 @@ struct wide_channel_params {
 #define WIDE_CHANNEL_BRANCH 610
 
 #define CONTROL_BUILD_VERSION 0x00000101
+#define CONTROL_HANDLE_INFO 0x00000d02
 #define CONTROL_EXPORT_TO_FD 0x00003d0b
 #define CONTROL_IMPORT_FROM_FD 0x00003d0c
 #define CONTROL_CLASS_LIST 0x00800201
 #define CONTROL_MEMORY_INFO 0x20801301
 #define CONTROL_SCHEDULE 0xa06c0101
+#define CONTROL_MIG_UUID 0xc6380101
 
 /* Of NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE: its flags, and its answers. */
 #define MAP_USUAL 0xc0000
 #define MAP_REFLECTED 0x10000
 #define SPACE_SYSTEM 1
 #define SPACE_VIDEO 2
+
+/* Any other index of CONTROL_HANDLE_INFO asks for the class. */
+#define HANDLE_INFO_PARENT 1
 
 #define SIM_CONTEXT_SIZE 0x52f000
 
@@ -380,6 +385,8 @@ struct sim_usage {
 	uint64_t bytes_sent, bytes_received;
 	/* Threads that are in SIM_CONTROL_BLOCK. */
 	uint64_t blocked;
+	/* Times that it showed the right to another MIG instance than it asked for. */
+	uint64_t wrong_rights;
 };
 
 /*

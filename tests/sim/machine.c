@@ -5,6 +5,7 @@
  * TNR_SIM_VERSION	the driver's version
  * TNR_SIM_GPUS		the GPUs' minor numbers, such as "0,3"
  * TNR_SIM_CHIP		"hopper", or "blackwell", whose channels have no GPGet
+ * TNR_SIM_MIG		how many MIG instances each GPU has, up to 7
  * TNR_SIM_SEED		decides the GPU's delays
  * TNR_SIM_PREEMPT	1 has the GPU's thread interrupt the worker at random
  */
@@ -145,11 +146,14 @@ int tnr_driver_probe(struct tnr_machine *machine)
 	sim_host->gpu_count = machine->gpu_count;
 	memcpy(sim_host->minors, machine->minors, sizeof(machine->minors));
 	sim_host->chip = strcmp(chip, "hopper") ? CHIP_BLACKWELL : CHIP_HOPPER;
+	sim_host->mig_instances =
+		tnr_min(strtoul(setting("TNR_SIM_MIG", "0"), NULL, 10), 7);
 	sim_host->seed = strtoull(setting("TNR_SIM_SEED", "1"), NULL, 0);
 	sim_host->preempt = atoi(setting("TNR_SIM_PREEMPT", "0"));
 
 	error = describe_driver(machine);
 	for (unsigned int gpu = 0; !error && gpu < machine->gpu_count; gpu++)
-		error = describe_gpu(machine, gpu);
+		error = describe_gpu(machine, gpu) ?:
+				sim_mig_describe(machine, gpu);
 	return error;
 }

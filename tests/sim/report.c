@@ -59,6 +59,12 @@ static uint32_t id_info(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t own_id(struct sim_control *control)
+{
+	tnr_put32(control->params, 0, sim_gpu_id(control->object->gpu));
+	return NV_OK;
+}
+
 static uint32_t pci_location(struct sim_control *control)
 {
 	uint32_t *words = control->params;
@@ -295,9 +301,9 @@ const struct sim_handler sim_reports[] = {
 	{ CONTROL_CLASS_LIST, sizeof(struct list_params), class_list },
 	{ 0x00800292, SIM_ANY_SIZE, inline_class_list },
 	{ 0x00800294, 4, zeros }, /* GET_BRAND_CAPS */
-	{ 0x20800102, SIM_ANY_SIZE, NULL }, /* GPU_GET_INFO_V2 */
 	{ 0x20800110, SIM_ANY_SIZE, name },
 	{ 0x20800131, 4, zeros }, /* QUERY_COMPUTE_MODE_RULES */
+	{ NV2080_CTRL_CMD_GPU_GET_ID, 4, own_id },
 	{ 0x2080014a, 268, uuid },
 	{ NV2080_CTRL_CMD_GPU_GET_PIDS, sizeof(struct pid_list),
 	  users_of_class },

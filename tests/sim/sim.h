@@ -97,6 +97,8 @@ struct sim_host {
 	unsigned int gpu_count;
 	uint32_t minors[TNR_MAX_GPUS];
 	uint16_t chip;
+	/* On each GPU. With 0, MIG is off. */
+	uint32_t mig_instances;
 	uint64_t seed;
 	bool preempt;
 	/* Keeps apart the sockets of simulators that run side by side. */
@@ -253,7 +255,7 @@ struct sim_handler {
 	uint32_t (*run)(struct sim_control *control);
 };
 
-extern const struct sim_handler sim_reports[], sim_hooks[];
+extern const struct sim_handler sim_reports[], sim_mig_reports[], sim_hooks[];
 /* As Hopper numbers them, which objects do too. See sim_class_on(). */
 extern const uint32_t sim_classes[];
 extern const unsigned int sim_class_count;
@@ -261,6 +263,16 @@ extern const unsigned int sim_class_count;
 extern struct sim_usage sim_usage;
 
 uint32_t sim_control(struct sim_file *file, struct nv_rm_control *call);
+
+/* ---- mig.c ---- */
+
+/* In the listener, with no lock. Returns 0 or a negative errno. */
+int sim_mig_describe(struct tnr_machine *machine, unsigned int gpu);
+/* Sets the key of @object to its GPU instance. */
+uint32_t sim_mig_take(struct sim_object *object,
+		      const struct nv_mig_params *params);
+/* Whether its client has taken all that the new @object needs. */
+bool sim_mig_allows(const struct sim_object *object);
 
 /* ---- The GPU: gpu.c, channel.c, kernel.c ---- */
 

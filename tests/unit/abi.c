@@ -47,10 +47,13 @@ static const struct call forbidden[] = {
 	  0x2080a083 }, /* in the legacy range, with a pointer */
 	{ TNR_ABI_CONTROL, 0x2080e61e }, /* legacy and privileged */
 	{ TNR_ABI_CONTROL, 0x2081c000 },
+	{ TNR_ABI_CONTROL, 0xc6370101 }, /* EXEC_PARTITIONS_CREATE */
+	{ TNR_ABI_CONTROL, 0xc6370102 }, /* EXEC_PARTITIONS_DELETE */
 	{ TNR_ABI_UVM, 56 }, /* TOOLS_INIT_EVENT_TRACKER */
 	{ TNR_ABI_UVM, 62 }, /* TOOLS_READ_PROCESS_MEMORY */
 	{ TNR_ABI_UVM, 63 }, /* TOOLS_WRITE_PROCESS_MEMORY */
 	{ TNR_ABI_UVM, 71 }, /* POPULATE_PAGEABLE */
+	{ TNR_ABI_UVM, 81 }, /* QUERY_RESIDENCY */
 	{ TNR_ABI_UVM, 0x8000 },
 };
 
