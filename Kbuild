@@ -3,8 +3,8 @@
 obj-m := tnr_vgpu.o
 tnr_vgpu-y := $(addprefix kmod/,access.o account.o anonymous.o borrow.o call.o \
 	caller_op.o control.o file.o fork.o forwarder.o gate.o give_back.o \
-	holders.o loan.o loss_write.o main.o mapping.o memory.o netlink.o node.o \
-	outbox.o pin.o proc.o registration.o remap.o rendezvous.o session.o \
+	holders.o loan.o loss_write.o main.o mapping.o memory.o mig.o netlink.o \
+	node.o outbox.o pin.o proc.o registration.o remap.o rendezvous.o session.o \
 	transfer.o view.o)
 
 ccflags-y := -I$(src) -I$(obj) -include $(src)/kmod/compat.h

@@ -25,6 +25,7 @@
 #include <linux/module.h>
 
 #include "control.h"
+#include "mig.h"
 #include "netlink.h"
 #include "node.h"
 
@@ -35,9 +36,12 @@ static int __init tnr_init(void)
 	error = tnr_nodes_init();
 	if (error)
 		return error;
-	error = tnr_netlink_init();
+	error = tnr_mig_init();
 	if (error)
 		goto exit_nodes;
+	error = tnr_netlink_init();
+	if (error)
+		goto exit_mig;
 	error = tnr_control_init();
 	if (error)
 		goto exit_netlink;
@@ -45,6 +49,8 @@ static int __init tnr_init(void)
 
 exit_netlink:
 	tnr_netlink_exit();
+exit_mig:
+	tnr_mig_exit();
 exit_nodes:
 	tnr_nodes_exit();
 	return error;
@@ -55,6 +61,7 @@ static void __exit tnr_exit(void)
 {
 	tnr_control_exit();
 	tnr_netlink_exit();
+	tnr_mig_exit();
 	tnr_nodes_exit();
 }
 

@@ -8,6 +8,7 @@
 #include <linux/seq_file.h>
 #include <linux/slab.h>
 
+#include "mig.h"
 #include "proc.h"
 #include "uapi/tnr_netlink.h"
 
@@ -98,6 +99,7 @@ int tnr_proc_add(const char *path, const void *text, size_t size)
 	for (end = path; !error && (end = strchr(end, '/')); end++)
 		error = entry_add(path, end - path, "", 0);
 	error = error ?: entry_add(path, strlen(path), text, size);
+	error = error ?: tnr_mig_publish(path, text, size);
 	mutex_unlock(&entries_lock);
 	return error;
 }
@@ -107,6 +109,7 @@ void tnr_proc_withdraw(void)
 	struct entry *entry, *next;
 
 	mutex_lock(&entries_lock);
+	tnr_mig_withdraw();
 	proc_remove(root);
 	root = NULL;
 	list_for_each_entry_safe(entry, next, &entries, link)

@@ -4,6 +4,7 @@
 #include "forwarder/preload/hook.h"
 #include "forwarder/preload/lines.h"
 #include "forwarder/preload/service.h"
+#include "lib/abi/mig.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #define NVIDIA_MAJOR 195
 /* Set aside for local use, so no driver of this machine was given it. */
 #define UVM_MAJOR 120
+#define MIG_MAJOR 121
 
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
@@ -25,6 +27,7 @@ static const char *const covered_prefixes[] = {
 	"/dev/nvidia",
 	"/dev/char/" TEXT(NVIDIA_MAJOR) ":",
 	"/dev/char/" TEXT(UVM_MAJOR) ":",
+	"/dev/char/" TEXT(MIG_MAJOR) ":",
 	"/proc/driver/nvidia",
 	SYS_MODULE,
 	"/usr/bin/nvidia-modprobe",
@@ -46,6 +49,7 @@ static const struct list {
 	/* clang-format off */
 	{ "/proc/devices", DEVICES_HEADING "\n"
 			   TEXT(UVM_MAJOR) " nvidia-uvm\n"
+			   TEXT(MIG_MAJOR) " nvidia-caps\n"
 			   TEXT(NVIDIA_MAJOR) " nvidia\n"
 			   TEXT(NVIDIA_MAJOR) " nvidiactl\n" },
 	/* clang-format on */
@@ -182,8 +186,15 @@ static bool get_leaf(const struct tnr_machine *machine, unsigned int index,
 		return true;
 	}
 	index -= machine->gpu_count;
-	if (index >= machine->text_count)
-		return false;
+	if (index >= machine->text_count) {
+		leaf->kind = TNR_ENTRY_MIG_NODE;
+		leaf->node =
+			tnr_mig_minor_at(machine, index - machine->text_count);
+		leaf->text = "";
+		leaf->size = 0;
+		sprintf(leaf->path, TNR_MIG_NODE, leaf->node);
+		return leaf->node != TNR_NO_MINOR;
+	}
 	sprintf(leaf->path, "/proc/driver/nvidia/%s",
 		machine->texts[index].path);
 	leaf->text = machine->texts[index].data;
@@ -305,6 +316,10 @@ int tnr_tree_stat(const struct tnr_entry *entry, struct stat *status)
 	if (entry->kind == TNR_ENTRY_NODE) {
 		status->st_mode = S_IFCHR | 0666;
 		status->st_rdev = device_number(entry->node);
+	}
+	if (entry->kind == TNR_ENTRY_MIG_NODE) {
+		status->st_mode = S_IFCHR | 0444;
+		status->st_rdev = makedev(MIG_MAJOR, entry->node);
 	}
 	return 0;
 }

@@ -15,6 +15,8 @@
 enum tnr_entry_kind {
 	TNR_ENTRY_MISSING,
 	TNR_ENTRY_NODE,
+	/* A MIG instance's node, with its minor in @node. It opens as no text. */
+	TNR_ENTRY_MIG_NODE,
 	TNR_ENTRY_TEXT,
 	TNR_ENTRY_FOLDER,
 	/* The text, and then the real file's lines that are not NVIDIA's. */

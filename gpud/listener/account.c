@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/listener/account.h"
 #include "gpud/broker.h"
+#include "lib/abi/mig.h"
 #include "lib/base/log.h"
 
 #include <grp.h>
@@ -83,8 +84,11 @@ static void set_policy(struct tnr_policy *policy,
 static bool hides_text(const struct tnr_policy *policy,
 		       const struct tnr_machine *machine, const char *path)
 {
+	struct tnr_mig_instance instance;
 	size_t folder_size;
 
+	if (tnr_mig_parse_path(path, &instance))
+		return tnr_policy_denies(policy, instance.gpu);
 	if (strncmp(path, GPU_TEXTS, strlen(GPU_TEXTS)))
 		return false;
 	folder_size = strrchr(path, '/') + 1 - path;
