@@ -123,11 +123,14 @@ void uvm_register(const struct context *context, uint32_t command,
 /* ---- context.c ---- */
 
 unsigned int count_gpus(void);
-/* On the GPU that comes at @index. */
+/* On the GPU that comes at @index; with MIG, in its first instance. */
 struct context *context_open_on(unsigned int index);
 struct context *context_open(void);
 /* As far as NVML goes: there is no memory, and there can be no channel. */
 struct context *context_open_bare(unsigned int index);
+/* Takes a GPU instance, or with its handle as @outer, that one's compute instance. */
+uint32_t context_try_instance(struct context *context, uint32_t gpu_instance,
+			      uint32_t outer, uint32_t *handle);
 uint64_t context_free_memory(const struct context *context);
 struct sim_usage context_usage(const struct context *context);
 /* Returns a descriptor that poll() reports after an interrupt. */

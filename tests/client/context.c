@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* What cuInit() and the creation of a context do. */
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "lib/abi/machine.h"
+#include "lib/abi/mig.h"
 #include "tests/client/client.h"
 
 #define FIRST_HANDLE 0x5c000000
@@ -146,12 +150,71 @@ static void open_address_space(struct context *context)
 	uvm_register(context, COMMAND_REGISTER_VA_SPACE, context->va_space);
 }
 
+/* As libcuda does. Returns -1 if /proc has no such instance. */
+static int open_right(const struct context *context, uint32_t gpu_instance,
+		      bool compute)
+{
+	char path[100], text[100] = "";
+	struct stat status;
+	uint32_t number;
+	int fd;
+
+	snprintf(path, sizeof(path),
+		 "/proc/driver/nvidia/capabilities/gpu%u/mig/gi%u/%saccess",
+		 context->minor, gpu_instance, compute ? "ci0/" : "");
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -1;
+	CHECK(read(fd, text, sizeof(text)) > 0);
+	close(fd);
+
+	number = tnr_mig_parse_minor(text, sizeof(text));
+	snprintf(path, sizeof(path), TNR_MIG_NODE, number);
+	CHECK(!stat(path, &status) && S_ISCHR(status.st_mode));
+	CHECK_EQUAL(minor(status.st_rdev), number);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	CHECK(fd >= 0);
+	return fd;
+}
+
+uint32_t context_try_instance(struct context *context, uint32_t gpu_instance,
+			      uint32_t outer, uint32_t *handle)
+{
+	const int fd = open_right(context, gpu_instance, outer);
+	struct nv_mig_params params = { .fd = fd,
+					.number = outer ? 0 : gpu_instance };
+	uint32_t status;
+
+	if (fd < 0)
+		return STATUS_NOT_FOUND;
+	status = rm_try_alloc(context, context->ctl,
+			      outer ?: context->subdevice,
+			      outer ? AMPERE_SMC_EXEC_PARTITION_REF :
+				      AMPERE_SMC_PARTITION_REF,
+			      &params, sizeof(params), handle);
+	CHECK_EQUAL(params.fd, fd);
+	close(fd);
+	return status;
+}
+
+static void take_first_instance(struct context *context)
+{
+	uint32_t outer = 0, inner;
+	uint32_t status = context_try_instance(context, 1, 0, &outer);
+
+	if (status == STATUS_NOT_FOUND)
+		return;
+	CHECK_EQUAL(status, NV_OK);
+	CHECK_EQUAL(context_try_instance(context, 1, outer, &inner), NV_OK);
+}
+
 struct context *context_open_on(unsigned int index)
 {
 	struct context *context = context_open_bare(index);
 	uint32_t group[] = { 0, 0, 0, 1 };
 	uint8_t through_bar1 = true;
 
+	take_first_instance(context);
 	context->registers = map_usermode(context, NULL);
 	context->doorbell =
 		map_usermode(context, &through_bar1) + NV_USERMODE_DOORBELL / 4;

@@ -45,3 +45,8 @@ TNR_SIM_VERSION=610.57.04 TNR_SIM_CHIP=blackwell switch_simulator
 check "610 does work, on Blackwell" passes submit copy-small event-wakes ring-full
 check "610 keeps the GPU off the worker's memory" passes calls no-pageable-access
 check "Blackwell is not asked for GPGet" passes machines quiet-after-launches
+
+TNR_SIM_GPUS=0,2 TNR_SIM_MIG=2 switch_simulator
+check "NVML finds the MIG instances" prints 'MIG .* Device +1: .*0202\)$' attached nvidia-smi -L
+check "a MIG instance does work" passes submit copy-on-every-gpu
+check "gpud shows the right to each instance, and no other" passes machines mig

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Cases for one kind of GPU host each, which tests/ports/machines.sh sets up. */
+#include <stdio.h>
+
 #include "tests/client/client.h"
 #include "uapi/tnr_wire.h"
 
@@ -65,8 +67,78 @@ static void chain_gpus(int variant tnr_unused)
 	CHECK(pattern_holds(data.bytes, PAGE, 1));
 }
 
+/* ---- On several GPUs with two MIG instances each ---- */
+
+static void check_compute_instance(struct context *context, uint32_t number,
+				   uint32_t outer)
+{
+	char uuid[57] = "", end[8];
+	uint32_t inner;
+
+	CHECK_EQUAL(context_try_instance(context, number, outer, &inner),
+		    NV_OK);
+	CHECK_EQUAL(rm_control(context, inner, CONTROL_MIG_UUID, uuid,
+			       sizeof(uuid)),
+		    NV_OK);
+	snprintf(end, sizeof(end), "%02x%02x", (uint8_t)context->minor,
+		 (uint8_t)number);
+	CHECK(!strcmp(uuid + sizeof(uuid) - 5, end));
+}
+
+/* In the usual order the driver never sees a wrong right, which it would log. */
+static void take_each_instance(int variant tnr_unused)
+{
+	struct context *context = NULL;
+	uint32_t outer;
+
+	for (unsigned int i = 0; i < 2 * count_gpus(); i++) {
+		context = context_open_bare(i / 2);
+		CHECK_EQUAL(context_try_instance(context, 1 + i % 2, 0, &outer),
+			    NV_OK);
+		check_compute_instance(context, 1 + i % 2, outer);
+	}
+	CHECK(context);
+	CHECK_EQUAL(context_usage(context).wrong_rights, 0);
+}
+
+static void take_instances_crosswise(int variant tnr_unused)
+{
+	struct context *one = context_open_bare(1),
+		       *other = context_open_bare(0);
+	uint32_t first, second;
+
+	CHECK_EQUAL(context_try_instance(one, 2, 0, &first), NV_OK);
+	CHECK_EQUAL(context_try_instance(other, 1, 0, &second), NV_OK);
+	check_compute_instance(one, 2, first);
+	check_compute_instance(other, 1, second);
+}
+
+/* The last number would give the counters of the whole GPU. */
+static void take_no_other_instance(int variant tnr_unused)
+{
+	static const uint32_t numbers[] = { 0, 3, UINT32_MAX, 0xfffffffe };
+	struct context *context = context_open_bare(0);
+	uint64_t before = context_usage(context).ioctls;
+	uint32_t handle;
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		struct nv_mig_params params = { .fd = context->ctl,
+						.number = numbers[i] };
+
+		CHECK_EQUAL(rm_try_alloc(context, context->ctl,
+					 context->subdevice,
+					 AMPERE_SMC_PARTITION_REF, &params,
+					 sizeof(params), &handle),
+			    NV_ERR_INSUFFICIENT_PERMISSIONS);
+	}
+	CHECK_EQUAL(context_usage(context).ioctls - before, 1);
+}
+
 const struct test_case test_cases[] = {
 	{ "quiet-after-launches", quiet_after_launches, 0 },
 	{ "eight-gpus", chain_gpus, 0 },
+	{ "mig-each", take_each_instance, 0 },
+	{ "mig-crosswise", take_instances_crosswise, 0 },
+	{ "mig-no-other", take_no_other_instance, 0 },
 	{ 0 },
 };
