@@ -147,7 +147,8 @@ static uint32_t own_instance(struct sim_control *control)
 /* NVML looks an instance up among the sizes that there are. Here there is one. */
 static uint32_t gpu_instance_sizes(struct sim_control *control)
 {
-	const uint32_t size[] = { 1, 0, 0, 1, 0, 1, 1, 0, 1, PROCESSORS };
+	const uint32_t n = sim_host->mig_instances;
+	const uint32_t size[] = { 1, 0, 0, n, 0, n, n, 0, n, PROCESSORS };
 
 	memcpy(control->params, size, sizeof(size));
 	tnr_put64(control->params, 64, SIM_VIDEO_MEMORY);
