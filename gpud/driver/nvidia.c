@@ -73,6 +73,7 @@ static void probe_gpu(struct tnr_machine *machine, const char *bus_id)
 					     "power" };
 	char path[NAME_MAX + 32];
 	uint32_t minor;
+	int awake = -1;
 
 	snprintf(path, sizeof(path), "gpus/%s/information", bus_id);
 	minor = tnr_text_minor(read_text(path) ?: "");
@@ -82,10 +83,15 @@ static void probe_gpu(struct tnr_machine *machine, const char *bus_id)
 		return;
 
 	machine->minors[machine->gpu_count++] = minor;
+	/* Only a GPU that is in use shows whether it runs firmware. */
+	if (!tnr_machine_has_open_driver(machine))
+		awake = tnr_driver_open(minor);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		snprintf(path, sizeof(path), "gpus/%s/%s", bus_id, names[i]);
 		copy_text(machine, path);
 	}
+	if (awake >= 0)
+		close(awake);
 }
 
 static int open_instance(const struct tnr_found_instance *found)
@@ -162,6 +168,9 @@ int tnr_driver_probe(struct tnr_machine *machine)
 		tnr_log("no GPU can be served; 'nvidia-modprobe -c 0 -u' or nvidia-smi creates missing nodes");
 		return -ENODEV;
 	}
+	if (!tnr_machine_has_open_driver(machine) &&
+	    !tnr_machine_has_firmware(machine))
+		tnr_log("not every GPU runs GSP firmware, so legacy controls will be refused, and CUDA may fail; use NVIDIA's open modules");
 	probe_instances(machine);
 	return 0;
 }

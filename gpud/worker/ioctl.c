@@ -5,6 +5,7 @@
  */
 #include "gpud/counters.h"
 #include "gpud/driver/driver.h"
+#include "gpud/worker/checks/firmware.h"
 #include "gpud/worker/checks/mig.h"
 #include "gpud/worker/worker.h"
 #include "lib/abi/nvidia.h"
@@ -295,7 +296,8 @@ void tnr_ioctl_run(struct tnr_request *request)
 	else if (!adjust(request, &edits))
 		tnr_ioctl_refuse(request, NV_ERR_NOT_SUPPORTED,
 				 "its parameters are not allowed");
-	else if (tnr_gpus_admit(request) && tnr_quota_pay(request))
+	else if (tnr_firmware_admit(request) && tnr_gpus_admit(request) &&
+		 tnr_quota_pay(request))
 		call_driver(request);
 	undo(&edits);
 

@@ -3,13 +3,13 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "lib/abi/nvidia.h"
 #include "lib/abi/rows.h"
 
 /* rmapi_deprecated.h: RM_GSS_LEGACY_MASK and RM_GSS_LEGACY_MASK_PRIVILEGED */
 #define LEGACY_CONTROL 0x8000
 #define PRIVILEGED_LEGACY_CONTROL 0xc000
 
-#define BINAPI_CLASS 0x2081
 #define PRIVILEGED_BINAPI_CLASS 0x2082
 
 static const struct tnr_abi *const newest = &tnr_abi_r610;
@@ -23,7 +23,9 @@ static const struct release {
 	{ "550.40.07", &tnr_abi_early_r550 },
 };
 
-static const struct tnr_row firmware_control = FLAT(0, FIRMWARE_CONTROL, 0);
+static const struct tnr_row firmware_control =
+	ROW(0, "FIRMWARE_CONTROL", 0, NO_STATUS,
+	    TNR_ROW_ANY_SIZE | TNR_ROW_FIRMWARE);
 
 const char *tnr_abi_branches(void)
 {
@@ -75,11 +77,11 @@ static int compare_id(const void *key, const void *element)
 
 static bool goes_to_firmware(uint32_t control)
 {
-	uint32_t class_id = control >> 16;
+	uint32_t class_id = NV_CONTROL_CLASS(control);
 
 	if (control & LEGACY_CONTROL)
 		return (control & PRIVILEGED_LEGACY_CONTROL) == LEGACY_CONTROL;
-	return class_id == BINAPI_CLASS || class_id == PRIVILEGED_BINAPI_CLASS;
+	return class_id == NV2081_BINAPI || class_id == PRIVILEGED_BINAPI_CLASS;
 }
 
 const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,

@@ -59,6 +59,8 @@ struct tnr_field {
 #define TNR_ROW_REMOVED 0x40
 /* Channels whose USERD has no GPGet. */
 #define TNR_ROW_NO_GET 0x80
+/* Controls that are flat only where the firmware takes them. */
+#define TNR_ROW_FIRMWARE 0x100
 
 #define TNR_NO_STATUS UINT32_MAX
 

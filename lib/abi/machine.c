@@ -54,6 +54,37 @@ uint32_t tnr_text_minor(const char *text)
 		       TNR_NO_MINOR;
 }
 
+bool tnr_machine_has_open_driver(const struct tnr_machine *machine)
+{
+	for (unsigned int i = 0; i < machine->text_count; i++)
+		if (!strcmp(machine->texts[i].path, "version"))
+			return strstr(machine->texts[i].data,
+				      " Open Kernel Module ");
+	return false;
+}
+
+static bool names_firmware(const struct tnr_machine *machine, uint32_t minor)
+{
+	for (unsigned int i = 0; i < machine->text_count; i++) {
+		const char *text = machine->texts[i].data;
+		const char *line = strstr(text, "GPU Firmware:");
+		char digit[2];
+
+		if (tnr_text_minor(text) == minor)
+			return line && sscanf(line, "GPU Firmware: %1[0-9]",
+					      digit) == 1;
+	}
+	return false;
+}
+
+bool tnr_machine_has_firmware(const struct tnr_machine *machine)
+{
+	for (unsigned int i = 0; i < machine->gpu_count; i++)
+		if (!names_firmware(machine, machine->minors[i]))
+			return false;
+	return true;
+}
+
 void tnr_machine_clear(struct tnr_machine *machine)
 {
 	for (unsigned int i = 0; i < machine->text_count; i++)

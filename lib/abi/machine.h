@@ -46,6 +46,11 @@ bool tnr_machine_has_node(const struct tnr_machine *machine, uint32_t node);
 /* The minor that a GPU's "information" states, or TNR_NO_MINOR. */
 uint32_t tnr_text_minor(const char *text);
 
+/* NVIDIA's open modules run no GPU without its GSP firmware. */
+bool tnr_machine_has_open_driver(const struct tnr_machine *machine);
+/* Whether each GPU's "information" names firmware, as it does while that runs. */
+bool tnr_machine_has_firmware(const struct tnr_machine *machine);
+
 /* Frees the texts and zeroes @machine. */
 void tnr_machine_clear(struct tnr_machine *machine);
 

@@ -58,6 +58,7 @@
 #define NV01_DEVICE_0 0x80
 #define RM_USER_SHARED_DATA 0xde
 #define NV20_SUBDEVICE_0 0x2080
+#define NV2081_BINAPI 0x2081
 #define GT200_DEBUGGER 0x83de
 #define KEPLER_CHANNEL_GROUP_A 0xa06c
 #define AMPERE_SMC_PARTITION_REF 0xc637
@@ -131,6 +132,7 @@ struct nv_rm_control {
 	uint32_t params_size, status;
 };
 
+#define NV_CONTROL_CLASS(command) ((command) >> 16)
 #define NV_CONTROL_FLAG_SERIALIZED 0x4
 #define NV_RM_CONTROL \
 	_IOWR(NV_IOCTL_MAGIC, NV_ESC_RM_CONTROL, struct nv_rm_control)

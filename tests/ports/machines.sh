@@ -50,3 +50,13 @@ TNR_SIM_GPUS=0,2 TNR_SIM_MIG=2 switch_simulator
 check "NVML finds the MIG instances" prints 'MIG .* Device +1: .*0202\)$' attached nvidia-smi -L
 check "a MIG instance does work" passes submit copy-on-every-gpu
 check "gpud shows the right to each instance, and no other" passes machines mig
+
+# The rest is gpud's alone.
+[[ $TNR_PORT == preload ]] || exit 0
+
+TNR_SIM_GPUS=0,1 TNR_SIM_FIRMWARE=2 switch_simulator
+check "the closed driver's firmware gets legacy controls" passes machines legacy-passes
+
+TNR_SIM_GPUS=0,1 TNR_SIM_FIRMWARE=1 switch_simulator
+check "a GPU without firmware gets none" passes machines legacy-refused
+check "the log says why" grep -q 'refused control 0x2080bf01 .* GSP firmware' "$SIM_LOG"

@@ -3,6 +3,8 @@
 #include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
+#define LEGACY_CONTROL 0x8000
+
 static uint32_t get_submit_token(struct sim_control *control)
 {
 	if (control->object->class_id != CLASS_CHANNEL)
@@ -246,6 +248,10 @@ uint32_t sim_control(struct sim_file *file, struct nv_rm_control *call)
 		return NV_ERR_INVALID_CLIENT;
 	if (!control.object)
 		return STATUS_NOT_FOUND;
+	if (sim_host->closed && call->command & LEGACY_CONTROL &&
+	    (control.object == control.client ||
+	     control.object->gpu >= sim_host->firmware_gpus))
+		sim_die("no firmware takes control %#x", call->command);
 	if (!handler) {
 		tnr_debug("simulator: no control %#x, of %u bytes",
 			  call->command, control.size);

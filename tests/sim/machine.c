@@ -5,6 +5,7 @@
  * TNR_SIM_VERSION	the driver's version
  * TNR_SIM_GPUS		the GPUs' minor numbers, such as "0,3"
  * TNR_SIM_CHIP		"hopper", or "blackwell", whose channels have no GPGet
+ * TNR_SIM_FIRMWARE	plays the closed driver, with GSP on so many of the first GPUs
  * TNR_SIM_MIG		how many MIG instances each GPU has, up to 7
  * TNR_SIM_SEED		decides the GPU's delays
  * TNR_SIM_PREEMPT	1 has the GPU's thread interrupt the worker at random
@@ -96,8 +97,12 @@ static int describe_gpu(struct tnr_machine *machine, unsigned int gpu)
 			"Model: \t\t " SIM_GPU_NAME "\n"
 			"GPU UUID: \t %s\n"
 			"Bus Location: \t 0000:%02x:00.0\n"
-			"Device Minor: \t %u\n",
-			uuid, sim_gpu_bus(gpu), machine->minors[gpu]);
+			"Device Minor: \t %u\n"
+			"GPU Firmware: \t %s\n",
+			uuid, sim_gpu_bus(gpu), machine->minors[gpu],
+			gpu < sim_host->firmware_gpus ?
+				machine->driver_version :
+				"N/A");
 }
 
 static int describe_driver(struct tnr_machine *machine)
@@ -110,11 +115,12 @@ static int describe_driver(struct tnr_machine *machine)
 
 	if (error)
 		return error;
-	return add_text(
-		machine, "version",
-		"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  %s  Simulated\n"
-		"GCC version:  none\n",
-		machine->driver_version);
+	return add_text(machine, "version",
+			"NVRM version: NVIDIA UNIX %s  %s  Simulated\n"
+			"GCC version:  none\n",
+			sim_host->closed ? "x86_64 Kernel Module" :
+					   "Open Kernel Module for x86_64",
+			machine->driver_version);
 }
 
 int tnr_driver_probe(struct tnr_machine *machine)
@@ -148,6 +154,8 @@ int tnr_driver_probe(struct tnr_machine *machine)
 	sim_host->chip = strcmp(chip, "hopper") ? CHIP_BLACKWELL : CHIP_HOPPER;
 	sim_host->mig_instances =
 		tnr_min(strtoul(setting("TNR_SIM_MIG", "0"), NULL, 10), 7);
+	sim_host->closed = setting("TNR_SIM_FIRMWARE", NULL);
+	sim_host->firmware_gpus = atoi(setting("TNR_SIM_FIRMWARE", "32"));
 	sim_host->seed = strtoull(setting("TNR_SIM_SEED", "1"), NULL, 0);
 	sim_host->preempt = atoi(setting("TNR_SIM_PREEMPT", "0"));
 

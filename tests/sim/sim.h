@@ -97,6 +97,8 @@ struct sim_host {
 	unsigned int gpu_count;
 	uint32_t minors[TNR_MAX_GPUS];
 	uint16_t chip;
+	bool closed;
+	unsigned int firmware_gpus;
 	/* On each GPU. With 0, MIG is off. */
 	uint32_t mig_instances;
 	uint64_t seed;

@@ -161,7 +161,7 @@ START_TEST(firmware_controls_share_a_flat_row)
 	row = row_of(version, TNR_ABI_CONTROL, 0x2080a0a4);
 	ck_assert_ptr_nonnull(row);
 	ck_assert_uint_eq(row->id, 0);
-	ck_assert_uint_eq(row->flags, TNR_ROW_ANY_SIZE);
+	ck_assert_uint_eq(row->flags, TNR_ROW_ANY_SIZE | TNR_ROW_FIRMWARE);
 	ck_assert_ptr_null(row->fields);
 	ck_assert_ptr_eq(row, row_of(version, TNR_ABI_CONTROL, 0x20808159));
 	ck_assert_ptr_eq(row, row_of(version, TNR_ABI_CONTROL, 0x20810108));

@@ -87,6 +87,41 @@ START_TEST(texts_have_limits)
 }
 END_TEST
 
+static void add(const char *path, const char *text)
+{
+	ck_assert(!tnr_machine_add_text(&sent, path, text, strlen(text)));
+}
+
+/* What the last GPU's "information" ends with. Only the first names firmware. */
+static const char *const firmware_lines[] = { "GPU Firmware: \t 580.178.04\n",
+					      "GPU Firmware: \t N/A\n",
+					      "GPU Excluded:\t No\n" };
+
+START_TEST(each_gpu_must_name_its_firmware)
+{
+	tnr_scoped char *last =
+		tnr_format("Device Minor: \t 247\n%s", firmware_lines[_i]);
+
+	ck_assert(!tnr_machine_has_open_driver(&sent));
+	add("version",
+	    "NVRM version: NVIDIA UNIX x86_64 Kernel Module  580.178.04\n");
+	ck_assert(!tnr_machine_has_open_driver(&sent));
+	add("gpus/a/information",
+	    "Device Minor: \t 0\nGPU Firmware: \t 580.178.04\n");
+	ck_assert(!tnr_machine_has_firmware(&sent));
+	add("gpus/b/information", last);
+	ck_assert(tnr_machine_has_firmware(&sent) == !_i);
+}
+END_TEST
+
+START_TEST(the_version_tells_the_open_driver)
+{
+	add("version",
+	    "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.178.04\n");
+	ck_assert(tnr_machine_has_open_driver(&sent));
+}
+END_TEST
+
 int main(void)
 {
 	TCase *tests = tcase_create("machine");
@@ -97,5 +132,8 @@ int main(void)
 	tcase_add_test(tests, minors_are_distinct_and_of_gpus);
 	tcase_add_test(tests, a_version_is_only_a_number);
 	tcase_add_test(tests, texts_have_limits);
+	tcase_add_loop_test(tests, each_gpu_must_name_its_firmware, 0,
+			    ARRAY_SIZE(firmware_lines));
+	tcase_add_test(tests, the_version_tells_the_open_driver);
 	return unit_run("machine", tests);
 }

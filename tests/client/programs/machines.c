@@ -67,6 +67,25 @@ static void chain_gpus(int variant tnr_unused)
 	CHECK(pattern_holds(data.bytes, PAGE, 1));
 }
 
+/* ---- With the closed driver ---- */
+
+static void legacy_control(int expected)
+{
+	struct context *context = context_open_bare(count_gpus() - 1);
+	uint8_t byte = 0;
+
+	CHECK_EQUAL(rm_control(context, context->subdevice,
+			       SIM_CONTROL_SCRAMBLE, &byte, 1),
+		    expected);
+	CHECK_EQUAL(byte, expected == NV_OK);
+	/* The simulator would end the worker if these came through. */
+	CHECK_EQUAL(rm_control(context, context->client, SIM_CONTROL_SCRAMBLE,
+			       &byte, 1),
+		    NV_ERR_NOT_SUPPORTED);
+	CHECK_EQUAL(rm_control(context, context->client, 0x00008001, &byte, 1),
+		    NV_ERR_NOT_SUPPORTED);
+}
+
 /* ---- On several GPUs with two MIG instances each ---- */
 
 static void check_compute_instance(struct context *context, uint32_t number,
@@ -137,6 +156,8 @@ static void take_no_other_instance(int variant tnr_unused)
 const struct test_case test_cases[] = {
 	{ "quiet-after-launches", quiet_after_launches, 0 },
 	{ "eight-gpus", chain_gpus, 0 },
+	{ "legacy-passes", legacy_control, NV_OK },
+	{ "legacy-refused", legacy_control, NV_ERR_NOT_SUPPORTED },
 	{ "mig-each", take_each_instance, 0 },
 	{ "mig-crosswise", take_instances_crosswise, 0 },
 	{ "mig-no-other", take_no_other_instance, 0 },
