@@ -92,6 +92,10 @@ static bool allows_clients(struct tnr_worker *worker, const uint8_t *handles,
 static bool translate(struct tnr_request *request, struct tnr_piece *piece,
 		      struct edits *edits)
 {
+	if (piece->holds_clients)
+		return allows_clients(request->worker, piece->data,
+				      piece->size / sizeof(uint32_t));
+
 	tnr_for_each_field(field, piece) {
 		struct tnr_device_file *file;
 		uint32_t value, count;

@@ -84,23 +84,38 @@ static bool goes_to_firmware(uint32_t control)
 	return class_id == NV2081_BINAPI || class_id == PRIVILEGED_BINAPI_CLASS;
 }
 
+static const struct tnr_row *find_row(const struct tnr_abi *abi,
+				      enum tnr_abi_table table, uint32_t id)
+{
+	const struct tnr_row *row = NULL;
+
+	for (; abi && !row; abi = abi->base) {
+		const struct tnr_rows *rows = abi->tables[table];
+
+		if (rows)
+			row = bsearch(&id, rows->rows, rows->count,
+				      sizeof(*row), compare_id);
+	}
+	return row;
+}
+
 const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,
 				  enum tnr_abi_table table, uint32_t id)
 {
-	for (; abi; abi = abi->base) {
-		const struct tnr_rows *rows = abi->tables[table];
-		const struct tnr_row *row;
+	const struct tnr_row *row = find_row(abi, table, id);
 
-		if (!rows)
-			continue;
-
-		row = bsearch(&id, rows->rows, rows->count, sizeof(*row),
-			      compare_id);
-		if (row)
-			return row->flags & TNR_ROW_REMOVED ? NULL : row;
-	}
-
+	if (row)
+		return row->flags & TNR_ROW_REMOVED ? NULL : row;
 	if (table == TNR_ABI_CONTROL && goes_to_firmware(id))
 		return &firmware_control;
 	return NULL;
+}
+
+const char *tnr_abi_profiling_name(const struct tnr_abi *abi,
+				   enum tnr_abi_table table, uint32_t id)
+{
+	const struct tnr_row *row = find_row(abi, table, id);
+
+	return row && row->capability == TNR_CAPABILITY_PROFILING ? row->name :
+								    NULL;
 }

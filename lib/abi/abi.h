@@ -43,6 +43,18 @@ struct tnr_field {
 	bool count_squared;
 	/* POINTER: the driver never writes to the buffer. */
 	bool input_only;
+	/* POINTER: the elements are root clients, each as for CLIENT. */
+	bool holds_clients;
+};
+
+/* The first of these that needs the call. Profiling is refused to all. */
+enum tnr_capability {
+	/* CUDA and NVML. */
+	TNR_CAPABILITY_COMPUTE,
+	TNR_CAPABILITY_VIDEO,
+	TNR_CAPABILITY_GRAPHICS,
+	/* Register access and counters, which show other users' work. */
+	TNR_CAPABILITY_PROFILING,
 };
 
 /* Escapes: the nodes that take it. */
@@ -55,7 +67,7 @@ struct tnr_field {
 /* Classes. */
 #define TNR_ROW_CHANNEL 0x10
 #define TNR_ROW_USERMODE 0x20
-/* In a delta: this branch lacks what its base has. */
+/* Refused. In a delta: this branch lacks what its base has. */
 #define TNR_ROW_REMOVED 0x40
 /* Channels whose USERD has no GPGet. */
 #define TNR_ROW_NO_GET 0x80
@@ -76,6 +88,7 @@ struct tnr_row {
 	/* Escapes and UVM: the offset of NV_STATUS, or TNR_NO_STATUS. */
 	uint32_t status_at;
 	uint32_t flags;
+	enum tnr_capability capability;
 	/* NULL, or at most TNR_MAX_FIELDS and then a TNR_FIELD_END. */
 	const struct tnr_field *fields;
 };
@@ -112,5 +125,8 @@ uint32_t tnr_abi_layout(const struct tnr_abi *abi, enum tnr_layout which);
  */
 const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,
 				  enum tnr_abi_table table, uint32_t id);
+/* The name of a call that is refused because it is for profiling, or NULL. */
+const char *tnr_abi_profiling_name(const struct tnr_abi *abi,
+				   enum tnr_abi_table table, uint32_t id);
 
 #endif

@@ -33,10 +33,12 @@
 #define NV_ESC_RM_ALLOC 0x2b
 #define NV_ESC_RM_DUP_OBJECT 0x34
 #define NV_ESC_RM_SHARE 0x35
+#define NV_ESC_RM_IDLE_CHANNELS 0x41
 #define NV_ESC_RM_VID_HEAP_CONTROL 0x4a
 #define NV_ESC_RM_MAP_MEMORY 0x4e
 #define NV_ESC_RM_UNMAP_MEMORY 0x4f
 #define NV_ESC_RM_GET_EVENT_DATA 0x52
+#define NV_ESC_RM_ALLOC_CONTEXT_DMA2 0x54
 #define NV_ESC_RM_UPDATE_DEVICE_MAPPING_INFO 0x5e
 #define NV_ESC_CARD_INFO 0xc8
 #define NV_ESC_REGISTER_FD 0xc9
@@ -49,6 +51,7 @@
 /* class/cl*.h */
 #define NV01_ROOT 0x00
 #define NV01_ROOT_NON_PRIV 0x01
+#define NV01_CONTEXT_DMA 0x02
 #define NV01_EVENT 0x05
 #define NV01_MEMORY_SYSTEM 0x3e
 #define NV01_MEMORY_LOCAL_USER 0x40
@@ -92,6 +95,9 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0000_CTRL_CMD_GPU_ASYNC_ATTACH_ID 0x289
 #define NV0000_CTRL_CMD_GPU_WAIT_ATTACH_ID 0x290
 #define NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_STATE 0xb02
+#define NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO 0xb03
+#define NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_PIDS 0xb04
+#define NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO_V2 0xb06
 #define NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE 0xd01
 #define NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY 0xd04
 #define NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECT_TO_FD 0x3d05
@@ -197,6 +203,11 @@ struct nv_rm_update_mapping {
 struct nv_rm_dup_object {
 	uint32_t client, parent, object, source_client, source_object;
 	uint32_t flags, status;
+};
+
+/* nvos.h: the start of NVOS39_PARAMETERS */
+struct nv_rm_context_dma {
+	uint32_t client, subdevice, object, class_id, flags, selector, memory;
 };
 
 /* rs_access.h: RS_SHARE_POLICY, which NVOS57_PARAMETERS holds */
@@ -313,6 +324,16 @@ struct nv_pid_info_list {
 
 /* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS */
 #define NV_ACCOUNTING_PID_AT 4
+
+/* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_PIDS_PARAMS */
+struct nv_account_list {
+	uint32_t id, machine_pid, pids[4000], count;
+};
+
+/* ctrl0000gpuacct.h: the start of both GET_PROC_ACCOUNTING_INFO controls */
+struct nv_account {
+	uint32_t id, pid, guest_pid;
+};
 
 /* clc637.h, clc638.h: the parameters of a GPU instance, and a compute instance */
 struct nv_mig_params {

@@ -16,7 +16,16 @@ bool tnr_object_place_of(const struct tnr_plan *plan,
 	const void *heap = tnr_plan_escape(plan, NV_ESC_RM_VID_HEAP_CONTROL);
 	const bool duplicate = tnr_plan_escape(plan, NV_ESC_RM_DUP_OBJECT);
 	const struct nv_rm_alloc *call = (void *)plan->pieces[0].data;
+	const struct nv_rm_context_dma *dma =
+		tnr_plan_escape(plan, NV_ESC_RM_ALLOC_CONTEXT_DMA2);
 
+	/* It names no parent, and ends with its memory. */
+	if (dma) {
+		*place = (struct tnr_object_place){ dma->client, dma->memory,
+						    dma->object,
+						    .class_id = dma->class_id };
+		return true;
+	}
 	if (heap ? tnr_get32(heap, NV_HEAP_FUNCTION_AT) != NV_HEAP_ALLOC_SIZE :
 		   !duplicate && !tnr_plan_escape(plan, NV_ESC_RM_ALLOC) &&
 			    !tnr_plan_escape(plan, NV_ESC_RM_ALLOC_MEMORY))

@@ -79,10 +79,13 @@ int tnr_plan_start(struct tnr_plan *plan, const struct tnr_abi *abi,
 	return 0;
 }
 
-/* Adds the piece that the pointer at @at leads to, unless that is NULL. */
+/*
+ * Adds the piece that the pointer at @at leads to, unless that is NULL.
+ * @pointer is its field, if the tables have one.
+ */
 static uint32_t follow(struct tnr_plan *plan, unsigned int parent, uint32_t at,
 		       uint64_t size, const struct tnr_field *fields,
-		       bool input_only)
+		       const struct tnr_field *pointer)
 {
 	struct tnr_piece *piece;
 
@@ -94,7 +97,8 @@ static uint32_t follow(struct tnr_plan *plan, unsigned int parent, uint32_t at,
 		return NV_ERR_INVALID_ARGUMENT;
 	piece->parent = parent;
 	piece->pointer_at = at;
-	piece->input_only = input_only;
+	piece->input_only = pointer && pointer->input_only;
+	piece->holds_clients = pointer && pointer->holds_clients;
 	return NV_OK;
 }
 
@@ -111,7 +115,7 @@ static uint32_t expand_control(struct tnr_plan *plan,
 	    !(row->flags & TNR_ROW_ANY_SIZE))
 		return NV_ERR_INVALID_PARAM_STRUCT;
 	return follow(plan, 0, offsetof(struct nv_rm_control, params),
-		      control->params_size, row->fields, false);
+		      control->params_size, row->fields, NULL);
 }
 
 static uint32_t expand_alloc(struct tnr_plan *plan,
@@ -125,7 +129,7 @@ static uint32_t expand_alloc(struct tnr_plan *plan,
 		return NV_ERR_NOT_SUPPORTED;
 	plan->inner = row;
 	return follow(plan, 0, offsetof(struct nv_rm_alloc, params), row->size,
-		      row->fields, false);
+		      row->fields, NULL);
 }
 
 /* Escapes whose meaning depends on one of their fields. */
@@ -133,6 +137,7 @@ static uint32_t expand_escape(struct tnr_plan *plan)
 {
 	const void *argument = plan->pieces[0].data;
 	const struct nv_rm_alloc_memory *memory = argument;
+	const struct nv_rm_context_dma *context_dma = argument;
 	uint32_t function;
 
 	switch (plan->row->id) {
@@ -143,6 +148,11 @@ static uint32_t expand_escape(struct tnr_plan *plan)
 	case NV_ESC_RM_ALLOC_MEMORY:
 		if (memory->class_id != NV01_MEMORY_SYSTEM &&
 		    memory->class_id != NV01_MEMORY_SYSTEM_OS_DESCRIPTOR)
+			return NV_ERR_NOT_SUPPORTED;
+		return NV_OK;
+	case NV_ESC_RM_ALLOC_CONTEXT_DMA2:
+		/* The driver would make any class, from the wrong parameters. */
+		if (context_dma->class_id != NV01_CONTEXT_DMA)
 			return NV_ERR_NOT_SUPPORTED;
 		return NV_OK;
 	case NV_ESC_RM_VID_HEAP_CONTROL:
@@ -182,8 +192,7 @@ uint32_t tnr_plan_expand(struct tnr_plan *plan, unsigned int index)
 		if (status || field->kind != TNR_FIELD_POINTER || is_short)
 			continue;
 		status = follow(plan, index, field->at,
-				buffer_size(field, piece->data), NULL,
-				field->input_only);
+				buffer_size(field, piece->data), NULL, field);
 	}
 	return status;
 }
@@ -360,7 +369,20 @@ void tnr_plan_describe(const struct tnr_plan *plan, char *text, size_t size)
 	const struct nv_rm_alloc *alloc =
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
 	const struct tnr_row *row = control || alloc ? plan->inner : plan->row;
-	const char *name = row ? row->name : "unknown";
+	const char *withheld = NULL;
+	char name[128];
+
+	if (control)
+		withheld = tnr_abi_profiling_name(plan->abi, TNR_ABI_CONTROL,
+						  control->command);
+	else if (alloc)
+		withheld = tnr_abi_profiling_name(plan->abi, TNR_ABI_CLASS,
+						  alloc->class_id);
+	snprintf(name, sizeof(name), "%s%s",
+		 row	  ? row->name :
+		 withheld ?:
+			    "unknown",
+		 withheld ? ", for profilers and debuggers" : "");
 
 	if (control)
 		snprintf(text, size, "control 0x%08x size %u (%s)",

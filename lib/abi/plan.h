@@ -23,7 +23,7 @@ struct tnr_piece {
 	/* Where the pointer to it lies, unless it is piece 0. */
 	unsigned int parent;
 	uint32_t pointer_at;
-	bool input_only;
+	bool input_only, holds_clients;
 	/* Never NULL. */
 	const struct tnr_field *fields;
 };

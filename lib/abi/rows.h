@@ -8,7 +8,8 @@
  *  - what changes the settings of the GPU or its host, or needs root;
  *  - what reaches the memory of the calling process, which is the worker;
  *  - what makes a descriptor, or needs one that is not of a device file;
- *  - display, register access and performance counters.
+ *  - display.
+ * Register access and performance counters get PROFILING(), which refuses them.
  */
 #ifndef TNR_ABI_ROWS_H
 #define TNR_ABI_ROWS_H
@@ -22,7 +23,10 @@
 #define FIELDS(...) .fields = \
 	(const struct tnr_field[]){ __VA_ARGS__, { .kind = TNR_FIELD_END } }
 
-/* The optional last argument of a row is its FIELDS(). */
+/* A row's optional last arguments are its FIELDS(), and one of these two. */
+#define VIDEO .capability = TNR_CAPABILITY_VIDEO
+#define GRAPHICS .capability = TNR_CAPABILITY_GRAPHICS
+
 #define ROW(id_, name_, size_, status, flags_, ...) \
 	{ .id = id_, .name = name_, .size = size_, .status_at = status, \
 	  .flags = flags_, __VA_ARGS__ }
@@ -47,13 +51,15 @@
 	ROW(id, #name, size, NO_STATUS, TNR_ROW_USERMODE)
 
 /* A control that passes as it is, even if a point release has resized it. */
-#define FLAT(id, name, size) \
-	ROW(id, #name, size, NO_STATUS, TNR_ROW_ANY_SIZE)
+#define FLAT(id, name, size, ...) \
+	ROW(id, #name, size, NO_STATUS, TNR_ROW_ANY_SIZE, __VA_ARGS__)
 /* A control whose layout matters to us. */
 #define CONTROL(id, name, size, ...) \
 	ROW(id, #name, size, NO_STATUS, 0, __VA_ARGS__)
 
 #define REMOVED(id, name) ROW(id, #name, 0, NO_STATUS, TNR_ROW_REMOVED)
+#define PROFILING(id, name) ROW(id, #name, 0, NO_STATUS, TNR_ROW_REMOVED, \
+	.capability = TNR_CAPABILITY_PROFILING)
 
 #define CLIENT(at_) { .kind = TNR_FIELD_CLIENT, .at = at_ }
 #define CLIENTS(at_, length, ...) \
@@ -67,6 +73,7 @@
 	{ .kind = TNR_FIELD_POINTER, .at = at_, .element = element_, __VA_ARGS__ }
 #define INPUT(at, element, ...) \
 	BUFFER(at, element, __VA_ARGS__, .input_only = true)
+#define CLIENT_LIST(at, ...) INPUT(at, 4, __VA_ARGS__, .holds_clients = true)
 
 #define ONE .count_size = 0
 #define COUNT(at) .count_at = at, .count_size = 4

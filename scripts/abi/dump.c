@@ -45,6 +45,7 @@ static void print_field(const struct tnr_field *field)
 	       kind_names[field->kind], field->at, field->element);
 	printf("\"count_at\": %u, \"count_size\": %u, ", field->count_at,
 	       field->count_size);
+	printf("\"holds_clients\": %s, ", boolean(field->holds_clients));
 	printf("\"count_squared\": %s, \"input_only\": %s}",
 	       boolean(field->count_squared), boolean(field->input_only));
 }
@@ -56,6 +57,8 @@ static void print_row(enum tnr_abi_table table, const struct tnr_row *row)
 	printf("{\"table\": \"%s\", \"id\": %u, \"name\": \"%s\", ",
 	       table_names[table], row->id, row->name);
 	printf("\"size\": %u, \"status_at\": %u, ", row->size, row->status_at);
+	printf("\"profiling\": %s, ",
+	       boolean(row->capability == TNR_CAPABILITY_PROFILING));
 	printf("\"has_get\": %s, ",
 	       boolean((row->flags & (TNR_ROW_CHANNEL | TNR_ROW_NO_GET)) ==
 		       TNR_ROW_CHANNEL));

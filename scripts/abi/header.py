@@ -220,6 +220,10 @@ STRUCTS = (
     ),
     ("nv_mig_params", "whole", "NVC637_ALLOCATION_PARAMETERS", "capDescriptor swizzId"),
     ("nv_mig_params", "whole", "NVC638_ALLOCATION_PARAMETERS", "capDescriptor execPartitionId"),
+    ("nv_rm_context_dma", "start", "NVOS39_PARAMETERS", "hObjectParent hSubDevice hObjectNew hClass flags selector hMemory"),
+    ("nv_account_list", "whole", "NV0000_CTRL_GPUACCT_GET_ACCOUNTING_PIDS_PARAMS", "gpuId pid pidTbl pidCount"),
+    ("nv_account", "start", "NV0000_CTRL_GPUACCT_GET_PROC_ACCOUNTING_INFO_PARAMS", "gpuId pid subPid"),
+    ("nv_account", "start", "NV0000_CTRL_GPUACCT_GET_PROC_ACCOUNTING_INFO_V2_PARAMS", "gpuId pid subPid"),
     ("nv_share_policy", "whole", "RS_SHARE_POLICY", "target limbs type action"),
     ("nv_notification", "whole", "NvNotification", "nanoseconds info32 info16 status"),
     (

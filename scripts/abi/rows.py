@@ -18,6 +18,8 @@ ESCAPE_TYPES = {
     "NV_ESC_RM_ALLOC": "NVOS64_PARAMETERS",
     "NV_ESC_RM_DUP_OBJECT": "NVOS55_PARAMETERS",
     "NV_ESC_RM_SHARE": "NVOS57_PARAMETERS",
+    "NV_ESC_RM_IDLE_CHANNELS": "NVOS30_PARAMETERS",
+    "NV_ESC_RM_ALLOC_CONTEXT_DMA2": "NVOS39_PARAMETERS",
     "NV_ESC_RM_VID_HEAP_CONTROL": "NVOS32_PARAMETERS",
     "NV_ESC_RM_MAP_MEMORY": "nv_ioctl_nvos33_parameters_with_fd",
     "NV_ESC_RM_UNMAP_MEMORY": "NVOS34_PARAMETERS",
@@ -40,6 +42,9 @@ ESCAPE_TYPES = {
 STATUS = re.compile(r"(params\.)?(status|Status|rmStatus|adapterStatus)")
 FD = re.compile(r"(.*\.)?(fd|\w+Fd|\w+_fd|devDescriptor|capDescriptor)")
 CLIENT = re.compile(r"(.*\.)?(hRoot|h\w*Client\w*|sharePolicy\.target)")
+
+# Root clients by another name, written as for NEEDS_NO_FIELD.
+OTHER_CLIENTS = {"NV_ESC_RM_ALLOC_CONTEXT_DMA2 hObjectParent"}
 
 # Members that look as if they needed a field, and do not. Matched against the
 # row's name, a space, and the member's path.
@@ -65,6 +70,7 @@ NEEDS_NO_FIELD = re.compile(
 # any, and the size of an element.
 OTHER_COPIES = {
     "NV_ESC_RM_ALLOC": ("", "sizeof(RS_ACCESS_MASK)"),
+    "NV_ESC_RM_IDLE_CHANNELS": ("numChannels", "sizeof(NvHandle)"),
     "NV_ESC_RM_GET_EVENT_DATA": ("", "sizeof(NvUnixEvent)"),
     "NV0000_CTRL_CMD_SYSTEM_GET_BUILD_VERSION": ("sizeOfStrings", "1"),
     "NV0000_CTRL_CMD_SYSTEM_GET_P2P_CAPS": ("gpuCount", "sizeof(NvU32)"),
@@ -81,6 +87,7 @@ class Field:
     count_size: int
     count_squared: bool
     input_only: bool
+    holds_clients: bool
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,7 @@ class Row:
     has_get: bool
     any_size: bool
     removed: bool
+    profiling: bool
     fields: list[Field]
 
 
@@ -135,6 +143,8 @@ class Checker:
         for row in self.rows:
             if not row.removed and (call := self.find_call(row)):
                 self.check_row(row, call)
+            elif row.profiling and row.name in self.values:
+                self.report.compare(row.name, "id", row.id, self.values[row.name])
         self.check_firmware_controls()
 
     def find_call(self, row: Row) -> Call | None:
@@ -205,8 +215,9 @@ class Checker:
     def check_fields(self, row: Row, members: list[Member]) -> None:
         unmatched = list(row.fields)
         for member in members:
-            kinds = kinds_for(member)
-            if not kinds or NEEDS_NO_FIELD.fullmatch(f"{row.name} {member.path}"):
+            subject = f"{row.name} {member.path}"
+            kinds = ("client",) if subject in OTHER_CLIENTS else kinds_for(member)
+            if not kinds or NEEDS_NO_FIELD.fullmatch(subject):
                 continue
             fields = [
                 one for one in unmatched if one.at == member.at and one.kind in kinds
@@ -250,6 +261,7 @@ class Checker:
         self.report.compare(
             subject, "squared", field.count_squared, row.name in SQUARED_COUNTS
         )
+        self.report.compare(subject, "holding clients", field.holds_clients, "hClient" in pointer.name)
         if copy and field.input_only and not copy.input_only:
             self.report.error(subject, "the driver writes to it")
 

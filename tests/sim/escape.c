@@ -226,6 +226,20 @@ static uint32_t unmap_memory(const struct nv_rm_unmap_memory *call)
 			  call->map_id);
 }
 
+/* It only finds the channels. As the driver may, it lets anyone name any. */
+static uint32_t idle_channels(const struct idle_channels *call)
+{
+	const size_t size = call->count * sizeof(uint32_t);
+	const uint32_t *clients = sim_pointer(call->clients, size);
+	const uint32_t *channels = sim_pointer(call->channels, size);
+
+	sim_pointer(call->devices, size);
+	for (uint32_t i = 0; i < call->count; i++)
+		if (!sim_object_find(clients[i], channels[i]))
+			return STATUS_NOT_FOUND;
+	return NV_OK;
+}
+
 /* For the escapes that have a status field. */
 static uint32_t call_manager(struct sim_file *file, uint32_t escape, void *call)
 {
@@ -242,6 +256,8 @@ static uint32_t call_manager(struct sim_file *file, uint32_t escape, void *call)
 		return share_object(file, call);
 	case NV_ESC_RM_DUP_OBJECT:
 		return duplicate_object(file, call);
+	case NV_ESC_RM_IDLE_CHANNELS:
+		return idle_channels(call);
 	case NV_ESC_RM_MAP_MEMORY:
 		return map_memory(file, call);
 	case NV_ESC_RM_UPDATE_DEVICE_MAPPING_INFO:

@@ -143,6 +143,13 @@ struct rename_mapping {
 	uint32_t status, pad1;
 };
 
+/* nvos.h: NVOS30_PARAMETERS */
+struct idle_channels {
+	uint32_t client, device, channel, count;
+	uint64_t clients, devices, channels;
+	uint32_t flags, timeout, status, pad;
+};
+
 /* nvos.h: NVOS57_PARAMETERS, and rs_access.h */
 struct share_object {
 	uint32_t client, object, target, access;
@@ -401,6 +408,9 @@ struct sim_presence {
 
 /* Map ids look like the physical addresses that they really are. */
 #define SIM_FIRST_MAP_ID 0x104000000000ULL
+
+/* Above any real pid. */
+#define SIM_STRANGER_PID 0x5000000
 
 #define SIM_CLOCK_AHEAD (1ULL << 55)
 #define SIM_GPU_NAME "Simulated GPU"

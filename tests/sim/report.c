@@ -4,6 +4,7 @@
  * nvidia-smi. Names in comments are NVIDIA's, without their prefix.
  */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "tests/sim/sim.h"
 
@@ -284,6 +285,27 @@ static uint32_t memory_of_users(struct sim_control *control)
 	return NV_OK;
 }
 
+/* Accounts are kept for workers, and for one process of the GPU host's own. */
+static uint32_t accounted_pids(struct sim_control *control)
+{
+	struct nv_account_list *list = control->params;
+
+	list->pids[0] = SIM_STRANGER_PID;
+	list->pids[1] = getpid();
+	list->count = 2;
+	return NV_OK;
+}
+
+static uint32_t account_of_pid(struct sim_control *control)
+{
+	const struct nv_account *account = control->params;
+
+	return account->guest_pid || account->pid == SIM_STRANGER_PID ||
+			       account->pid == (uint32_t)getpid() ?
+		       NV_OK :
+		       STATUS_NOT_FOUND;
+}
+
 const struct sim_handler sim_reports[] = {
 	{ CONTROL_BUILD_VERSION, sizeof(struct build_version), build_version },
 	{ 0x00000201, 128, gpu_ids }, /* GET_ATTACHED_IDS */
@@ -295,6 +317,10 @@ const struct sim_handler sim_reports[] = {
 	{ 0x0000021b, 12, pci_location },
 	{ 0x00000275, 268, uuid_by_id },
 	{ 0x00000279, 12, NULL }, /* QUERY_DRAIN_STATE */
+	{ NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO, 48,
+	  account_of_pid },
+	{ NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_PIDS,
+	  sizeof(struct nv_account_list), accounted_pids },
 	{ 0x00800288, 4, zeros }, /* QUERY_SW_STATE_PERSISTENCE */
 	{ 0x00800289, SIM_ANY_SIZE, zeros }, /* GET_VIRTUALIZATION_MODE */
 	{ 0x0080028e, 1, zeros }, /* GET_VGX_CAPS */

@@ -34,6 +34,7 @@ static const struct call forbidden[] = {
 	{ TNR_ABI_CLASS, 0x81 }, /* MEMORY_LIST_SYSTEM */
 	{ TNR_ABI_CLASS, 0x2082 }, /* BINAPI_PRIVILEGED */
 	{ TNR_ABI_CLASS, 0x402c }, /* I2C */
+	{ TNR_ABI_CLASS, 0xb2cc }, /* PROFILER_DEVICE */
 	{ TNR_ABI_CONTROL, 0 },
 	{ TNR_ABI_CONTROL, 0x00000278 }, /* MODIFY_DRAIN_STATE */
 	{ TNR_ABI_CONTROL, 0x00000b01 }, /* SET_ACCOUNTING_STATE */
@@ -47,6 +48,8 @@ static const struct call forbidden[] = {
 	  0x2080a083 }, /* in the legacy range, with a pointer */
 	{ TNR_ABI_CONTROL, 0x2080e61e }, /* legacy and privileged */
 	{ TNR_ABI_CONTROL, 0x2081c000 },
+	{ TNR_ABI_CONTROL, 0x83de031d }, /* DEBUG_EXEC_REG_OPS */
+	{ TNR_ABI_CONTROL, 0xb0cc010a }, /* the profiler's EXEC_REG_OPS */
 	{ TNR_ABI_CONTROL, 0xc6370101 }, /* EXEC_PARTITIONS_CREATE */
 	{ TNR_ABI_CONTROL, 0xc6370102 }, /* EXEC_PARTITIONS_DELETE */
 	{ TNR_ABI_UVM, 56 }, /* TOOLS_INIT_EVENT_TRACKER */
@@ -255,16 +258,22 @@ static void check_table(const struct tnr_abi *abi, enum tnr_abi_table table)
 	const struct tnr_rows *rows = abi->tables[table];
 
 	for (size_t i = 0; rows && i < rows->count; i++) {
-		const struct tnr_row *row = &rows->rows[i];
+		const struct tnr_row *row = &rows->rows[i], *before;
 
 		expect(row, i == 0 || row->id > row[-1].id);
 		if (row->flags & TNR_ROW_REMOVED) {
-			expect(row, tnr_abi_row(abi->base, table, row->id));
+			expect(row,
+			       row->capability == TNR_CAPABILITY_PROFILING ||
+				       tnr_abi_row(abi->base, table, row->id));
 			expect(row, !tnr_abi_row(abi, table, row->id));
 			continue;
 		}
 
 		expect(row, tnr_abi_row(abi, table, row->id) == row);
+		expect(row, !tnr_abi_profiling_name(abi->base, table, row->id));
+		expect(row, row->capability != TNR_CAPABILITY_PROFILING);
+		before = tnr_abi_row(abi->base, table, row->id);
+		expect(row, !before || before->capability == row->capability);
 		expect(row, row->status_at == TNR_NO_STATUS ||
 				    tnr_fits(row->status_at, 4, row->size));
 		check_flags(table, row);

@@ -2,6 +2,7 @@
 #include "lib/abi/plan.h"
 #include "lib/abi/nvidia.h"
 #include "lib/abi/machine.h"
+#include "lib/abi/object.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
@@ -134,6 +135,38 @@ START_TEST(a_mapping_covers_every_page_that_it_touches)
 }
 END_TEST
 
+START_TEST(a_context_dma_has_its_own_class_and_ends_with_its_memory)
+{
+	union {
+		struct nv_rm_context_dma start;
+		uint8_t whole[56];
+	} call = { .whole = { 0 } };
+	struct tnr_object_place place;
+
+	call.start = (struct nv_rm_context_dma){ .object = 7,
+						 .class_id = NV01_CONTEXT_DMA,
+						 .memory = 5 };
+	ck_assert(!expand(NV_ESC_RM_ALLOC_CONTEXT_DMA2, &call, sizeof(call)));
+	ck_assert(tnr_object_place_of(&plan, &place));
+	ck_assert(place.handle == 7 && place.parent == 5);
+	call.start.class_id = NV01_MEMORY_SYSTEM_OS_DESCRIPTOR;
+	ck_assert_uint_eq(expand(NV_ESC_RM_ALLOC_CONTEXT_DMA2, &call,
+				 sizeof(call)),
+			  NV_ERR_NOT_SUPPORTED);
+}
+END_TEST
+
+START_TEST(a_call_for_profiling_is_refused_by_name)
+{
+	char text[160];
+
+	ck_assert_uint_eq(expand_control(0x20800122, 48, 0),
+			  NV_ERR_NOT_SUPPORTED);
+	tnr_plan_describe(&plan, text, sizeof(text));
+	ck_assert(strstr(text, "_EXEC_REG_OPS, for profilers and debuggers)"));
+}
+END_TEST
+
 int main(void)
 {
 	TCase *tests = tcase_create("plan");
@@ -145,5 +178,9 @@ int main(void)
 	tcase_add_test(tests, a_control_must_have_the_layout_of_its_row);
 	tcase_add_test(tests, only_the_long_alloc_has_rights);
 	tcase_add_test(tests, a_mapping_covers_every_page_that_it_touches);
+	tcase_add_test(
+		tests,
+		a_context_dma_has_its_own_class_and_ends_with_its_memory);
+	tcase_add_test(tests, a_call_for_profiling_is_refused_by_name);
 	return unit_run("plan", tests);
 }

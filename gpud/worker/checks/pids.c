@@ -49,19 +49,31 @@ static void call(struct tnr_request *request)
 }
 
 static void run_list(struct tnr_request *request, const struct pid_table *table,
-		     struct nv_pid_list *list)
+		     uint32_t *pids, size_t capacity, uint32_t *count)
 {
 	uint32_t kept = 0;
 
 	call(request);
-	for (size_t i = 0; i < ARRAY_SIZE(list->pids); i++) {
-		uint32_t pid = to_application(table, list->pids[i]);
+	for (size_t i = 0; i < capacity; i++) {
+		uint32_t pid = to_application(table, pids[i]);
 
-		list->pids[i] = 0;
-		if (pid && i < list->count)
-			list->pids[kept++] = pid;
+		pids[i] = 0;
+		if (pid && i < *count)
+			pids[kept++] = pid;
 	}
-	list->count = kept;
+	*count = kept;
+}
+
+static void run_account(struct tnr_request *request,
+			const struct pid_table *table,
+			struct nv_account *account)
+{
+	const struct nv_account asked = *account;
+
+	account->pid = to_worker(table, asked.pid);
+	account->guest_pid = 0;
+	call(request);
+	*account = asked;
 }
 
 static void run_info(struct tnr_request *request, const struct pid_table *table,
@@ -104,7 +116,9 @@ static void run_samples(struct tnr_request *request,
 bool tnr_pids_run(struct tnr_request *request)
 {
 	const struct tnr_plan *plan = &request->plan;
-	void *list, *info, *samples, *accounting;
+	struct nv_account_list *accounts;
+	struct nv_pid_list *list;
+	void *info, *samples, *accounting, *account;
 	struct pid_table table;
 
 	list = tnr_plan_control(plan, NV2080_CTRL_CMD_GPU_GET_PIDS,
@@ -118,16 +132,35 @@ bool tnr_pids_run(struct tnr_request *request)
 	accounting = tnr_plan_control(
 		plan, NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_STATE,
 		NV_ACCOUNTING_PID_AT + 4);
+	accounts = tnr_plan_control(plan,
+				    NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_PIDS,
+				    sizeof(*accounts));
+	account = tnr_plan_control(
+		plan, NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO,
+		sizeof(struct nv_account));
+	if (!account)
+		account = tnr_plan_control(
+			plan,
+			NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO_V2,
+			sizeof(struct nv_account));
 
 	/* A pid there asks about a virtual machine of the GPU host. */
 	if (accounting)
 		tnr_put32(accounting, NV_ACCOUNTING_PID_AT, 0);
-	if (!list && !info && !samples)
+	if (accounts)
+		accounts->machine_pid = 0;
+	if (!list && !info && !samples && !accounts && !account)
 		return false;
 
 	load_table(request->worker, &table);
 	if (list)
-		run_list(request, &table, list);
+		run_list(request, &table, list->pids, ARRAY_SIZE(list->pids),
+			 &list->count);
+	else if (accounts)
+		run_list(request, &table, accounts->pids,
+			 ARRAY_SIZE(accounts->pids), &accounts->count);
+	else if (account)
+		run_account(request, &table, account);
 	else if (info)
 		run_info(request, &table, info);
 	else
