@@ -34,8 +34,18 @@ check "580 shows in /proc" prints ' 580\.178\.04 ' attached cat /proc/driver/nvi
 check "580 does work" passes submit copy-small event-wakes
 check "580 shares memory" passes processes pass-file-kept-open share
 
+TNR_SIM_GPUS=0,2 TNR_SIM_MIG=2 switch_simulator
+check "NVML finds the MIG instances" prints 'MIG .* Device +1: .*0202\)$' attached nvidia-smi -L
+check "a MIG instance does work" passes submit copy-small
+
+# In the rest the port plays no part, and a guest takes long.
+[[ $TNR_PORT == preload ]] || exit 0
+
+check "gpud shows the right to each instance, and no other" passes machines mig
+
 TNR_SIM_GPUS=0,1,2,3,4,5,6,7 switch_simulator
 check "eight GPUs are listed" prints '^GPU 7: .*515107\)$' attached nvidia-smi -L
+check "each of the eight does work" passes submit copy-on-every-gpu
 check "eight GPUs wait for each other" passes machines eight-gpus
 
 TNR_SIM_VERSION=535.54.03 switch_simulator
@@ -45,14 +55,6 @@ TNR_SIM_VERSION=610.57.04 TNR_SIM_CHIP=blackwell switch_simulator
 check "610 does work, on Blackwell" passes submit copy-small event-wakes ring-full
 check "610 keeps the GPU off the worker's memory" passes calls no-pageable-access
 check "Blackwell is not asked for GPGet" passes machines quiet-after-launches
-
-TNR_SIM_GPUS=0,2 TNR_SIM_MIG=2 switch_simulator
-check "NVML finds the MIG instances" prints 'MIG .* Device +1: .*0202\)$' attached nvidia-smi -L
-check "a MIG instance does work" passes submit copy-on-every-gpu
-check "gpud shows the right to each instance, and no other" passes machines mig
-
-# The rest is gpud's alone.
-[[ $TNR_PORT == preload ]] || exit 0
 
 TNR_SIM_GPUS=0,1 TNR_SIM_FIRMWARE=2 switch_simulator
 check "the closed driver's firmware gets legacy controls" passes machines legacy-passes
