@@ -59,7 +59,7 @@ START_TEST(finds_both_kinds_and_no_right_to_configure)
 	put("gpu2/mig/gi14/access", TNR_MIG_MINORS);
 	ck_assert(tnr_instances_find(&found, folder));
 	ck_assert_uint_eq(found.count, ARRAY_SIZE(expected));
-	ck_assert_mem_eq(found.all, expected, sizeof(expected));
+	ck_assert(!memcmp(found.all, expected, sizeof(expected)));
 }
 END_TEST
 
@@ -87,7 +87,7 @@ START_TEST(a_machine_lists_the_minors_that_it_was_given)
 	ck_assert(!tnr_mig_add(&machine, &given, 4322));
 	ck_assert(!tnr_mig_parse_path(machine.texts[0].path, &read));
 	ck_assert(tnr_mig_parse_path(machine.texts[1].path, &read));
-	ck_assert_mem_eq(&read, &given, sizeof(given));
+	ck_assert(!memcmp(&read, &given, sizeof(given)));
 	ck_assert_uint_eq(tnr_mig_minor_at(&machine, 0), 4322);
 	ck_assert_uint_eq(tnr_mig_minor_at(&machine, 1), TNR_NO_MINOR);
 	tnr_machine_clear(&machine);
