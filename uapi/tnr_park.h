@@ -25,8 +25,12 @@ enum tnr_park_verb {
 	TNR_PARK_COUNT,
 	/* After a checkpoint: fetches all pinned memory, and ends the worker. */
 	TNR_PARK_LEAVE,
-	/* Before the restore: gets a worker on @server. */
+	/*
+	 * Before the restore: gets a worker at @place. libcuda cannot try a restore
+	 * twice, so until RESTORED an allocation waits where it would have failed.
+	 */
 	TNR_PARK_ARRIVE,
+	TNR_PARK_RESTORED,
 	/* Lets the asker see what the process's threads are waiting for. */
 	TNR_PARK_ADMIT,
 };
@@ -63,6 +67,8 @@ struct tnr_park_answer {
 	uint32_t error;
 	/* The session has no worker; and CUDA has had no GPU since it left one. */
 	uint32_t parked, awaits_restore;
+	/* The restore is waiting so. */
+	uint32_t lacks_memory, reserved;
 	/* In both directions, since the session began. */
 	uint64_t bytes;
 	struct tnr_park_place place;

@@ -62,10 +62,13 @@ static void show_progress(const struct tnr_agent *agent, const char *what)
 		total += answer->inventory.gpus[i].bytes;
 	while (!poll(&answered, 1, PROGRESS_MS) &&
 	       tnr_target_ask(agent->target, TNR_PARK_LOOK, NULL))
-		tnr_log("%s process %d: %.1f of about %.1f GiB", what,
+		tnr_log("%s process %d: %.1f of about %.1f GiB%s", what,
 			agent->target->pid,
 			tnr_min(answer->bytes - start, total) / GIB,
-			total / GIB);
+			total / GIB,
+			answer->lacks_memory ?
+				"; it waits for memory to become free" :
+				"");
 }
 
 bool tnr_agent_ask(struct tnr_agent *agent, enum tnr_agent_verb verb)

@@ -91,6 +91,7 @@ static bool go_on(struct tnr_agent *agent)
 {
 	return (agent->message.state != TNR_CUDA_CHECKPOINTED ||
 		tnr_agent_ask(agent, TNR_AGENT_RESTORE)) &&
+	       tnr_target_ask(agent->target, TNR_PARK_RESTORED, NULL) &&
 	       (agent->message.state != TNR_CUDA_LOCKED ||
 		tnr_agent_ask(agent, TNR_AGENT_UNLOCK));
 }

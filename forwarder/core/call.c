@@ -7,11 +7,14 @@
 #include "forwarder/core/call.h"
 #include "forwarder/libcuda/hints.h"
 #include "lib/abi/nvidia.h"
+#include "lib/abi/cost.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#define RETRY_PERIOD (500 * TNR_MS)
 
 struct tnr_calls {
 	struct tnr_connection *connection;
@@ -34,6 +37,8 @@ enum awaited {
 	/* For the memory that it registers; for what it has unregistered. */
 	AWAIT_UPLOAD,
 	AWAIT_RETURN,
+	/* For the time to send it again. */
+	AWAIT_RETRY,
 };
 
 struct named_fd {
@@ -66,6 +71,9 @@ struct pending {
 	/* From the answer on: a bit for each piece that it has changed. */
 	unsigned int changed;
 	int result;
+	/* For an allocation that must not fail: its frame, and when it last has. */
+	struct tnr_buffer frame;
+	uint64_t failed_at;
 };
 
 static struct pending *new_pending(struct tnr_calls *calls,
@@ -95,6 +103,7 @@ static void finish(struct pending *pending, int result,
 	tnr_rm_end(&pending->exchange);
 	tnr_plan_free(&pending->exchange.plan);
 	tnr_prefetch_free(&pending->prefetch);
+	tnr_buffer_free(&pending->frame);
 	free(pending);
 }
 
@@ -211,6 +220,18 @@ static bool name_fds(struct pending *pending)
 	return true;
 }
 
+static void keep_frame(struct pending *pending)
+{
+	const struct tnr_link *link = &pending->calls->connection->link;
+	const struct tnr_cost cost = tnr_plan_cost(&pending->exchange.plan);
+
+	if (!tnr_cost_is_zero(&cost) &&
+	    !tnr_plan_has_fallback(&pending->exchange.plan))
+		tnr_buffer_put(&pending->frame,
+			       link->out.data + link->frame_start,
+			       link->out.size - link->frame_start);
+}
+
 static void send_ioctl(struct pending *pending)
 {
 	struct tnr_calls *calls = pending->calls;
@@ -236,6 +257,8 @@ static void send_ioctl(struct pending *pending)
 		tnr_plan_put(&calls->connection->link.out, &prefetch->plans[i],
 			     prefetch->plans[i].count);
 	tnr_link_end(&calls->connection->link);
+	if (calls->connection->restoring && !pending->refused)
+		keep_frame(pending);
 	for (unsigned int i = 0; i < pending->fd_count; i++)
 		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
 
@@ -490,11 +513,19 @@ static int ioctl_done(struct pending *pending, int result,
 {
 	unsigned int changed = 0;
 
-	if (read_pieces(pending, frame, &changed) ||
-	    tnr_prefetch_read(&pending->calls->answers, &pending->prefetch,
+	if (read_pieces(pending, frame, &changed))
+		return -EPROTO;
+	if (pending->frame.size &&
+	    tnr_plan_status(&pending->exchange.plan) == NV_ERR_NO_MEMORY) {
+		pending->changed |= changed;
+		pending->awaited = AWAIT_RETRY;
+		pending->failed_at = tnr_now();
+		return 0;
+	}
+	if (tnr_prefetch_read(&pending->calls->answers, &pending->prefetch,
 			      frame))
 		return -EPROTO;
-	conclude(pending, result, changed);
+	conclude(pending, result, changed | pending->changed);
 	return 0;
 }
 
@@ -529,11 +560,35 @@ int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame)
 	return 0;
 }
 
+static void retry(struct pending *pending)
+{
+	struct tnr_connection *connection = pending->calls->connection;
+
+	if (connection->now < pending->failed_at + RETRY_PERIOD)
+		return;
+	tnr_buffer_put(&connection->link.out, pending->frame.data,
+		       pending->frame.size);
+	pending->awaited = AWAIT_IOCTL;
+}
+
+bool tnr_calls_lack_memory(const struct tnr_calls *calls)
+{
+	for (size_t i = 0; i < calls->pending.count; i++)
+		if (((struct pending *)calls->pending.entries[i].value)
+			    ->failed_at)
+			return true;
+	return false;
+}
+
 void tnr_calls_poll(struct tnr_calls *calls)
 {
 	for (size_t i = calls->pending.count; i--;) {
 		struct pending *pending = calls->pending.entries[i].value;
 
+		if (pending->awaited == AWAIT_RETRY) {
+			retry(pending);
+			continue;
+		}
 		if (pending->awaited < AWAIT_UPLOAD ||
 		    tnr_rm_is_moving(&pending->exchange))
 			continue;

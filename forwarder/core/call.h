@@ -22,10 +22,12 @@ void tnr_calls_resume(struct tnr_calls *calls, struct tnr_call *call,
 		      int error);
 void tnr_calls_release(struct tnr_calls *calls, uint64_t file);
 
-/* Goes on with the calls that have waited for memory to move. */
+/* Goes on with the calls that have waited for memory to move, or to be free. */
 void tnr_calls_poll(struct tnr_calls *calls);
 
 bool tnr_calls_are_pending(const struct tnr_calls *calls);
+/* Whether an allocation of a restore has failed, and is being tried again. */
+bool tnr_calls_lack_memory(const struct tnr_calls *calls);
 /* What the calls so far have made. */
 struct tnr_inventory *tnr_calls_inventory(struct tnr_calls *calls);
 

@@ -34,6 +34,8 @@ struct tnr_connection {
 	bool active;
 	/* The GPU is lost, or the session is ending. */
 	bool failed;
+	/* libcuda is restoring a checkpoint. */
+	bool restoring;
 	struct tnr_stats stats;
 	/* One counter names files, regions and calls on the wire. */
 	uint32_t last_id;

@@ -61,6 +61,7 @@ static void answer(struct tnr_parking *parking, int error, const char *why)
 		.awaits_restore =
 			parking->has_left &&
 			!tnr_calls_inventory(parking->parts.calls)->gpu_count,
+		.lacks_memory = tnr_calls_lack_memory(parking->parts.calls),
 		.bytes = link->bytes_sent + link->bytes_received,
 		.inventory = parking->inventory,
 	};
@@ -118,6 +119,7 @@ static int arrive(struct tnr_parking *parking, const char *server,
 	if (error)
 		return error;
 	parking->state = ATTACHED;
+	parking->connection->restoring = server;
 	if (port->ops->arrived)
 		port->ops->arrived(port);
 	start_kept_calls(parking, 0);
@@ -162,6 +164,8 @@ static void serve(struct tnr_parking *parking, struct tnr_park_request *request)
 
 	place->server[sizeof(place->server) - 1] = '\0';
 	place->key_file[sizeof(place->key_file) - 1] = '\0';
+	if (request->verb == TNR_PARK_RESTORED)
+		parking->connection->restoring = false;
 	if (request->verb == TNR_PARK_LEAVE && parking->state == ATTACHED) {
 		parking->state = CLOSING;
 		parking->closing_end = tnr_now() + CLOSING_TIME;

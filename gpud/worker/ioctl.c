@@ -5,6 +5,8 @@
  */
 #include "gpud/counters.h"
 #include "gpud/driver/driver.h"
+#include "gpud/worker/checks/firmware.h"
+#include "gpud/worker/checks/mig.h"
 #include "gpud/worker/worker.h"
 #include "lib/abi/nvidia.h"
 #include "lib/base/log.h"
@@ -90,6 +92,10 @@ static bool allows_clients(struct tnr_worker *worker, const uint8_t *handles,
 static bool translate(struct tnr_request *request, struct tnr_piece *piece,
 		      struct edits *edits)
 {
+	if (piece->holds_clients)
+		return allows_clients(request->worker, piece->data,
+				      piece->size / sizeof(uint32_t));
+
 	tnr_for_each_field(field, piece) {
 		struct tnr_device_file *file;
 		uint32_t value, count;
@@ -190,7 +196,9 @@ static bool adjust(struct tnr_request *request, struct edits *edits)
 	/* With HMM the GPU would take the worker's memory for the client's. */
 	if (uvm_flags)
 		edit(edits, uvm_flags, 0, 8,
-		     tnr_get64(uvm_flags, 0) | UVM_INIT_FLAGS_DISABLE_HMM);
+		     tnr_get64(uvm_flags, 0) |
+			     tnr_abi_layout(plan->abi,
+					    TNR_LAYOUT_UVM_NO_PAGEABLE));
 
 	if (heap &&
 	    tnr_get32(heap, NV_HEAP_FUNCTION_AT) == NV_HEAP_ALLOC_SIZE) {
@@ -263,7 +271,8 @@ static void call_driver(struct tnr_request *request)
 	struct tnr_plan *plan = &request->plan;
 
 	/* It would set the client's memory block size for the whole host. */
-	if (tnr_plan_escape(plan, NV_ESC_SYS_PARAMS) || tnr_pids_run(request))
+	if (tnr_plan_escape(plan, NV_ESC_SYS_PARAMS) || tnr_pids_run(request) ||
+	    tnr_mig_run(request))
 		return;
 	request->error = tnr_driver_ioctl(request->files[0]->fd, plan->request,
 					  plan->pieces[0].data);
@@ -291,7 +300,8 @@ void tnr_ioctl_run(struct tnr_request *request)
 	else if (!adjust(request, &edits))
 		tnr_ioctl_refuse(request, NV_ERR_NOT_SUPPORTED,
 				 "its parameters are not allowed");
-	else if (tnr_gpus_admit(request) && tnr_quota_pay(request))
+	else if (tnr_firmware_admit(request) && tnr_gpus_admit(request) &&
+		 tnr_quota_pay(request))
 		call_driver(request);
 	undo(&edits);
 

@@ -3,7 +3,7 @@
  * A worker serves one client process.
  *
  * Its main thread owns the link, the regions and the table of files, and never
- * waits for the driver, but to close a file or for channel.h. Calls that may
+ * waits for the driver, but to close a file, for channel.h, or once it has lost a GPU. Calls that may
  * block are jobs, which other threads run.
  * A job holds references to all that it uses, and touches nothing else but the
  * set of root clients, which has a lock.
@@ -201,6 +201,9 @@ void tnr_quota_refund(struct tnr_worker *worker, const struct tnr_cost *cost);
 /* gpus.c, in a job: before the driver's call, and after its success. */
 bool tnr_gpus_admit(struct tnr_request *request);
 void tnr_gpus_filter(struct tnr_request *request);
+/* From any thread: a bit for the device instance of each GPU that @policy allows. */
+uint32_t tnr_gpus_instances(const struct tnr_worker *worker,
+			    const struct tnr_policy *policy);
 
 /* pids.c, in a job: runs the ioctl and returns true, if it carries pids. */
 bool tnr_pids_run(struct tnr_request *request);

@@ -3,22 +3,33 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "lib/abi/nvidia.h"
 #include "lib/abi/rows.h"
 
 /* rmapi_deprecated.h: RM_GSS_LEGACY_MASK and RM_GSS_LEGACY_MASK_PRIVILEGED */
 #define LEGACY_CONTROL 0x8000
 #define PRIVILEGED_LEGACY_CONTROL 0xc000
 
-#define BINAPI_CLASS 0x2081
 #define PRIVILEGED_BINAPI_CLASS 0x2082
 
-static const struct tnr_abi *const newest = &tnr_abi_r595;
+static const struct tnr_abi *const newest = &tnr_abi_r610;
 
-static const struct tnr_row firmware_control = FLAT(0, FIRMWARE_CONTROL, 0);
+static const struct release {
+	const char *version;
+	const struct tnr_abi *abi;
+} early_releases[] = {
+	{ "535.43.02", &tnr_abi_early_r535 },
+	{ "535.54.03", &tnr_abi_early_r535 },
+	{ "550.40.07", &tnr_abi_early_r550 },
+};
+
+static const struct tnr_row firmware_control =
+	ROW(0, "FIRMWARE_CONTROL", 0, NO_STATUS,
+	    TNR_ROW_ANY_SIZE | TNR_ROW_FIRMWARE);
 
 const char *tnr_abi_branches(void)
 {
-	return "535, 550, 570, 575, 580, 590, 595";
+	return "535, 545, 550, 555, 560, 565, 570, 575, 580, 590, 595, 610";
 }
 
 const struct tnr_abi *tnr_abi_find(const char *version)
@@ -30,9 +41,9 @@ const struct tnr_abi *tnr_abi_find(const char *version)
 	if (!isdigit((unsigned char)*version))
 		return NULL;
 
-	/* This beta still has the UVM structs of 535. */
-	if (!strcmp(version, "550.40.07"))
-		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(early_releases); i++)
+		if (!strcmp(version, early_releases[i].version))
+			return early_releases[i].abi;
 
 	branch = strtoul(version, &end, 10);
 	if (*end && *end != '.')
@@ -49,6 +60,13 @@ unsigned int tnr_abi_branch(const struct tnr_abi *abi)
 	return abi->branch;
 }
 
+uint32_t tnr_abi_layout(const struct tnr_abi *abi, enum tnr_layout which)
+{
+	while (!abi->layout[which])
+		abi = abi->base;
+	return abi->layout[which];
+}
+
 static int compare_id(const void *key, const void *element)
 {
 	const struct tnr_row *row = element;
@@ -59,30 +77,45 @@ static int compare_id(const void *key, const void *element)
 
 static bool goes_to_firmware(uint32_t control)
 {
-	uint32_t class_id = control >> 16;
+	uint32_t class_id = NV_CONTROL_CLASS(control);
 
 	if (control & LEGACY_CONTROL)
 		return (control & PRIVILEGED_LEGACY_CONTROL) == LEGACY_CONTROL;
-	return class_id == BINAPI_CLASS || class_id == PRIVILEGED_BINAPI_CLASS;
+	return class_id == NV2081_BINAPI || class_id == PRIVILEGED_BINAPI_CLASS;
+}
+
+static const struct tnr_row *find_row(const struct tnr_abi *abi,
+				      enum tnr_abi_table table, uint32_t id)
+{
+	const struct tnr_row *row = NULL;
+
+	for (; abi && !row; abi = abi->base) {
+		const struct tnr_rows *rows = abi->tables[table];
+
+		if (rows)
+			row = bsearch(&id, rows->rows, rows->count,
+				      sizeof(*row), compare_id);
+	}
+	return row;
 }
 
 const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,
 				  enum tnr_abi_table table, uint32_t id)
 {
-	for (; abi; abi = abi->base) {
-		const struct tnr_rows *rows = abi->tables[table];
-		const struct tnr_row *row;
+	const struct tnr_row *row = find_row(abi, table, id);
 
-		if (!rows)
-			continue;
-
-		row = bsearch(&id, rows->rows, rows->count, sizeof(*row),
-			      compare_id);
-		if (row)
-			return row->flags & TNR_ROW_REMOVED ? NULL : row;
-	}
-
+	if (row)
+		return row->flags & TNR_ROW_REMOVED ? NULL : row;
 	if (table == TNR_ABI_CONTROL && goes_to_firmware(id))
 		return &firmware_control;
 	return NULL;
+}
+
+const char *tnr_abi_profiling_name(const struct tnr_abi *abi,
+				   enum tnr_abi_table table, uint32_t id)
+{
+	const struct tnr_row *row = find_row(abi, table, id);
+
+	return row && row->capability == TNR_CAPABILITY_PROFILING ? row->name :
+								    NULL;
 }

@@ -43,6 +43,18 @@ struct tnr_field {
 	bool count_squared;
 	/* POINTER: the driver never writes to the buffer. */
 	bool input_only;
+	/* POINTER: the elements are root clients, each as for CLIENT. */
+	bool holds_clients;
+};
+
+/* The first of these that needs the call. Profiling is refused to all. */
+enum tnr_capability {
+	/* CUDA and NVML. */
+	TNR_CAPABILITY_COMPUTE,
+	TNR_CAPABILITY_VIDEO,
+	TNR_CAPABILITY_GRAPHICS,
+	/* Register access and counters, which show other users' work. */
+	TNR_CAPABILITY_PROFILING,
 };
 
 /* Escapes: the nodes that take it. */
@@ -55,8 +67,12 @@ struct tnr_field {
 /* Classes. */
 #define TNR_ROW_CHANNEL 0x10
 #define TNR_ROW_USERMODE 0x20
-/* In a delta: this branch lacks what its base has. */
+/* Refused. In a delta: this branch lacks what its base has. */
 #define TNR_ROW_REMOVED 0x40
+/* Channels whose USERD has no GPGet. */
+#define TNR_ROW_NO_GET 0x80
+/* Controls that are flat only where the firmware takes them. */
+#define TNR_ROW_FIRMWARE 0x100
 
 #define TNR_NO_STATUS UINT32_MAX
 
@@ -72,13 +88,28 @@ struct tnr_row {
 	/* Escapes and UVM: the offset of NV_STATUS, or TNR_NO_STATUS. */
 	uint32_t status_at;
 	uint32_t flags;
+	enum tnr_capability capability;
 	/* NULL, or at most TNR_MAX_FIELDS and then a TNR_FIELD_END. */
 	const struct tnr_field *fields;
 };
 
 #define TNR_MAX_FIELDS 6
 
-/* One driver branch. */
+/* What our code reads or sets, where branches differ. None of them is 0. */
+enum tnr_layout {
+	/* In a channel's parameters. */
+	TNR_LAYOUT_USERD_MEMORY_AT,
+	TNR_LAYOUT_USERD_OFFSET_AT,
+	/* A sample of utilisation, and its part for one engine. */
+	TNR_LAYOUT_SAMPLE_SIZE,
+	TNR_LAYOUT_SAMPLE_ENGINES,
+	TNR_LAYOUT_SAMPLE_ENGINE_SIZE,
+	/* The flags of UVM_INITIALIZE that keep the GPU off pageable memory. */
+	TNR_LAYOUT_UVM_NO_PAGEABLE,
+	TNR_LAYOUTS,
+};
+
+/* One driver branch, or the early releases of one. */
 struct tnr_abi;
 
 /* For a version such as "580.178.04". NULL if its branch is unknown. */
@@ -86,6 +117,7 @@ const struct tnr_abi *tnr_abi_find(const char *version);
 unsigned int tnr_abi_branch(const struct tnr_abi *abi);
 /* The known branches as text, such as "535, 580". */
 const char *tnr_abi_branches(void);
+uint32_t tnr_abi_layout(const struct tnr_abi *abi, enum tnr_layout which);
 
 /*
  * NULL for what must be refused. The unprivileged controls that go to the
@@ -93,5 +125,8 @@ const char *tnr_abi_branches(void);
  */
 const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,
 				  enum tnr_abi_table table, uint32_t id);
+/* The name of a call that is refused because it is for profiling, or NULL. */
+const char *tnr_abi_profiling_name(const struct tnr_abi *abi,
+				   enum tnr_abi_table table, uint32_t id);
 
 #endif

@@ -4,6 +4,7 @@
 
 /* More than any host has, and small enough to round up. */
 #define LARGEST_SIZE (1ULL << 60)
+#define LARGEST_PAGE (2UL << 20)
 
 static uint64_t whole_pages(uint64_t size)
 {
@@ -46,4 +47,12 @@ struct tnr_cost tnr_plan_cost(const struct tnr_plan *plan)
 	else if (alloc && alloc->class_id == NV01_MEMORY_LOCAL_USER)
 		cost.gpu_bytes = size;
 	return cost;
+}
+
+bool tnr_plan_has_fallback(const struct tnr_plan *plan)
+{
+	const void *params = tnr_plan_params(plan, NV_MEMORY_SIZE_AT + 8);
+
+	return params && tnr_get64(params, NV_MEMORY_SIZE_AT) > LARGEST_PAGE &&
+	       !(tnr_get32(params, NV_MEMORY_ATTR_AT) & NV_ATTR_NONCONTIGUOUS);
 }

@@ -10,6 +10,8 @@ struct tnr_cost {
 };
 
 struct tnr_cost tnr_plan_cost(const struct tnr_plan *plan);
+/* Whether it wants many pages in one piece, and so may be only a first try. */
+bool tnr_plan_has_fallback(const struct tnr_plan *plan);
 
 static inline bool tnr_cost_is_zero(const struct tnr_cost *cost)
 {

@@ -12,7 +12,9 @@
 #define TNR_NO_MINOR UINT32_MAX
 
 #define TNR_MAX_GPUS 32
-#define TNR_MAX_TEXTS (8 + 3 * TNR_MAX_GPUS)
+/* Eight GPUs, each with eight GPU instances and as many compute instances. */
+#define TNR_MAX_MIG_TEXTS 128
+#define TNR_MAX_TEXTS (8 + 3 * TNR_MAX_GPUS + TNR_MAX_MIG_TEXTS)
 #define TNR_MAX_TEXT_PATH 64
 #define TNR_MAX_TEXT_SIZE 16384
 
@@ -43,6 +45,11 @@ int tnr_machine_add_text(struct tnr_machine *machine, const char *path,
 bool tnr_machine_has_node(const struct tnr_machine *machine, uint32_t node);
 /* The minor that a GPU's "information" states, or TNR_NO_MINOR. */
 uint32_t tnr_text_minor(const char *text);
+
+/* NVIDIA's open modules run no GPU without its GSP firmware. */
+bool tnr_machine_has_open_driver(const struct tnr_machine *machine);
+/* Whether each GPU's "information" names firmware, as it does while that runs. */
+bool tnr_machine_has_firmware(const struct tnr_machine *machine);
 
 /* Frees the texts and zeroes @machine. */
 void tnr_machine_clear(struct tnr_machine *machine);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The few parts of NVIDIA's ABI that our code reads, beyond the tables. These
- * layouts are the same in every supported branch. Each names its origin in
- * NVIDIA's open kernel modules.
+ * layouts are the same in every supported branch, but for enum tnr_layout. Each
+ * names its origin in NVIDIA's open kernel modules.
  */
 #ifndef TNR_NVIDIA_H
 #define TNR_NVIDIA_H
@@ -33,10 +33,12 @@
 #define NV_ESC_RM_ALLOC 0x2b
 #define NV_ESC_RM_DUP_OBJECT 0x34
 #define NV_ESC_RM_SHARE 0x35
+#define NV_ESC_RM_IDLE_CHANNELS 0x41
 #define NV_ESC_RM_VID_HEAP_CONTROL 0x4a
 #define NV_ESC_RM_MAP_MEMORY 0x4e
 #define NV_ESC_RM_UNMAP_MEMORY 0x4f
 #define NV_ESC_RM_GET_EVENT_DATA 0x52
+#define NV_ESC_RM_ALLOC_CONTEXT_DMA2 0x54
 #define NV_ESC_RM_UPDATE_DEVICE_MAPPING_INFO 0x5e
 #define NV_ESC_CARD_INFO 0xc8
 #define NV_ESC_REGISTER_FD 0xc9
@@ -49,6 +51,7 @@
 /* class/cl*.h */
 #define NV01_ROOT 0x00
 #define NV01_ROOT_NON_PRIV 0x01
+#define NV01_CONTEXT_DMA 0x02
 #define NV01_EVENT 0x05
 #define NV01_MEMORY_SYSTEM 0x3e
 #define NV01_MEMORY_LOCAL_USER 0x40
@@ -58,8 +61,12 @@
 #define NV01_DEVICE_0 0x80
 #define RM_USER_SHARED_DATA 0xde
 #define NV20_SUBDEVICE_0 0x2080
+#define NV2081_BINAPI 0x2081
 #define GT200_DEBUGGER 0x83de
 #define KEPLER_CHANNEL_GROUP_A 0xa06c
+#define AMPERE_SMC_PARTITION_REF 0xc637
+#define AMPERE_SMC_EXEC_PARTITION_REF 0xc638
+#define HOPPER_CHANNEL_GPFIFO_A 0xc86f
 
 /* A class's low byte tells its kind, in every generation. */
 #define NV_CLASS_KIND_MASK 0xff
@@ -88,6 +95,9 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0000_CTRL_CMD_GPU_ASYNC_ATTACH_ID 0x289
 #define NV0000_CTRL_CMD_GPU_WAIT_ATTACH_ID 0x290
 #define NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_STATE 0xb02
+#define NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO 0xb03
+#define NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_PIDS 0xb04
+#define NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO_V2 0xb06
 #define NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE 0xd01
 #define NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY 0xd04
 #define NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECT_TO_FD 0x3d05
@@ -97,6 +107,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV0000_CTRL_GPU_ATTACH_ALL_PROBED_IDS 0xffff
 #define NV0000_CTRL_GPU_INVALID_ID 0xffffffff
 #define NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST 0x80170d
+#define NV2080_CTRL_CMD_GPU_GET_ID 0x20800142
 #define NV2080_CTRL_CMD_GPU_GET_PIDS 0x2080018d
 #define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
 #define NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS 0x2080110b
@@ -130,6 +141,7 @@ struct nv_rm_control {
 	uint32_t params_size, status;
 };
 
+#define NV_CONTROL_CLASS(command) ((command) >> 16)
 #define NV_CONTROL_FLAG_SERIALIZED 0x4
 #define NV_RM_CONTROL \
 	_IOWR(NV_IOCTL_MAGIC, NV_ESC_RM_CONTROL, struct nv_rm_control)
@@ -200,6 +212,11 @@ struct nv_rm_dup_object {
 struct nv_uvm_gpu_space {
 	uint8_t uuid[16];
 	uint32_t fd, client, space, status;
+};
+
+/* nvos.h: the start of NVOS39_PARAMETERS */
+struct nv_rm_context_dma {
+	uint32_t client, subdevice, object, class_id, flags, selector, memory;
 };
 
 /* rs_access.h: RS_SHARE_POLICY, which NVOS57_PARAMETERS holds */
@@ -310,15 +327,36 @@ struct nv_pid_info_list {
 
 /* ctrl2080perf.h: the samples of utilisation */
 #define NV_SAMPLE_COUNT 72
-#define NV_SAMPLE_FIRST_PID_AT 32
+#define NV_SAMPLES_AT 16
+#define NV_SAMPLE_ENGINES_AT 8
+#define NV_SAMPLE_ENGINE_PID_AT 8
 
 /* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_STATE_PARAMS */
 #define NV_ACCOUNTING_PID_AT 4
 
+/* ctrl0000gpuacct.h: NV0000_CTRL_GPUACCT_GET_ACCOUNTING_PIDS_PARAMS */
+struct nv_account_list {
+	uint32_t id, machine_pid, pids[4000], count;
+};
+
+/* ctrl0000gpuacct.h: the start of both GET_PROC_ACCOUNTING_INFO controls */
+struct nv_account {
+	uint32_t id, pid, guest_pid;
+};
+
+/* clc637.h, clc638.h: the parameters of a GPU instance, and a compute instance */
+struct nv_mig_params {
+	int64_t fd;
+	uint32_t number, pad1;
+};
+
 /* cl0005.h: NV0005_ALLOC_PARAMETERS */
 #define NV_EVENT_CLASS_AT 8
 
-/* alloc_channel.h: the start of NV_CHANNEL_ALLOC_PARAMS */
+/*
+ * alloc_channel.h: the start of NV_CHANNEL_ALLOC_PARAMS. The two arrays lie
+ * elsewhere in some branches, so read it with tnr_plan_channel().
+ */
 struct nv_channel_params {
 	uint32_t error_memory, buffer_memory;
 	uint64_t ring_address;

@@ -23,7 +23,7 @@ struct tnr_piece {
 	/* Where the pointer to it lies, unless it is piece 0. */
 	unsigned int parent;
 	uint32_t pointer_at;
-	bool input_only;
+	bool input_only, holds_clients;
 	/* Never NULL. */
 	const struct tnr_field *fields;
 };
@@ -90,6 +90,10 @@ struct tnr_plan_mapping {
 
 bool tnr_plan_maps(const struct tnr_plan *plan,
 		   struct tnr_plan_mapping *mapping);
+/* Whether it allocates a channel, and with which parameters. */
+struct nv_channel_params;
+bool tnr_plan_channel(const struct tnr_plan *plan,
+		      struct nv_channel_params *channel);
 /* The argument, if it has the driver pin the caller's memory. */
 struct nv_rm_alloc_memory *tnr_plan_registers(const struct tnr_plan *plan);
 

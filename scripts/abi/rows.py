@@ -18,6 +18,8 @@ ESCAPE_TYPES = {
     "NV_ESC_RM_ALLOC": "NVOS64_PARAMETERS",
     "NV_ESC_RM_DUP_OBJECT": "NVOS55_PARAMETERS",
     "NV_ESC_RM_SHARE": "NVOS57_PARAMETERS",
+    "NV_ESC_RM_IDLE_CHANNELS": "NVOS30_PARAMETERS",
+    "NV_ESC_RM_ALLOC_CONTEXT_DMA2": "NVOS39_PARAMETERS",
     "NV_ESC_RM_VID_HEAP_CONTROL": "NVOS32_PARAMETERS",
     "NV_ESC_RM_MAP_MEMORY": "nv_ioctl_nvos33_parameters_with_fd",
     "NV_ESC_RM_UNMAP_MEMORY": "NVOS34_PARAMETERS",
@@ -40,6 +42,9 @@ ESCAPE_TYPES = {
 STATUS = re.compile(r"(params\.)?(status|Status|rmStatus|adapterStatus)")
 FD = re.compile(r"(.*\.)?(fd|\w+Fd|\w+_fd|devDescriptor|capDescriptor)")
 CLIENT = re.compile(r"(.*\.)?(hRoot|h\w*Client\w*|sharePolicy\.target)")
+
+# Root clients by another name, written as for NEEDS_NO_FIELD.
+OTHER_CLIENTS = {"NV_ESC_RM_ALLOC_CONTEXT_DMA2 hObjectParent"}
 
 # Members that look as if they needed a field, and do not. Matched against the
 # row's name, a space, and the member's path.
@@ -65,6 +70,7 @@ NEEDS_NO_FIELD = re.compile(
 # any, and the size of an element.
 OTHER_COPIES = {
     "NV_ESC_RM_ALLOC": ("", "sizeof(RS_ACCESS_MASK)"),
+    "NV_ESC_RM_IDLE_CHANNELS": ("numChannels", "sizeof(NvHandle)"),
     "NV_ESC_RM_GET_EVENT_DATA": ("", "sizeof(NvUnixEvent)"),
     "NV0000_CTRL_CMD_SYSTEM_GET_BUILD_VERSION": ("sizeOfStrings", "1"),
     "NV0000_CTRL_CMD_SYSTEM_GET_P2P_CAPS": ("gpuCount", "sizeof(NvU32)"),
@@ -81,6 +87,7 @@ class Field:
     count_size: int
     count_squared: bool
     input_only: bool
+    holds_clients: bool
 
 
 @dataclass(frozen=True)
@@ -90,8 +97,10 @@ class Row:
     name: str
     size: int
     status_at: int
+    has_get: bool
     any_size: bool
     removed: bool
+    profiling: bool
     fields: list[Field]
 
 
@@ -125,9 +134,7 @@ class Checker:
         self.rows = rows
         self.report = report
         names = {row.name for row in rows}
-        elements = {
-            copy.element for name in names for copy in tree.copies.get(name, ())
-        }
+        elements = {copy.element for name in names for copy in tree.copies_of(name)}
         self.values = tree.values(
             names | elements | {size for _, size in OTHER_COPIES.values()}
         )
@@ -136,6 +143,8 @@ class Checker:
         for row in self.rows:
             if not row.removed and (call := self.find_call(row)):
                 self.check_row(row, call)
+            elif row.profiling and row.name in self.values:
+                self.report.compare(row.name, "id", row.id, self.values[row.name])
         self.check_firmware_controls()
 
     def find_call(self, row: Row) -> Call | None:
@@ -191,12 +200,24 @@ class Checker:
                 row.name, "status offset", row.status_at, next(offsets, NO_STATUS)
             )
         self.check_fields(row, members)
+        if call.params == "NV_CHANNEL_ALLOC_PARAMS":
+            self.check_userd(row)
+
+    def check_userd(self, row: Row) -> None:
+        members = self.tree.unit.members(f"Nv{row.id:x}Control")
+        places = {member.name: member.at for member in members}
+        self.report.compare(row.name, "having GPGet", row.has_get, "GPGet" in places)
+        # header.py holds our constants against this one.
+        for usual in self.tree.unit.members("Nvc36fControl"):
+            if usual.name in ("GPGet", "GPPut") and usual.name in places:
+                self.report.compare(row.name, usual.name, usual.at, places[usual.name])
 
     def check_fields(self, row: Row, members: list[Member]) -> None:
         unmatched = list(row.fields)
         for member in members:
-            kinds = kinds_for(member)
-            if not kinds or NEEDS_NO_FIELD.fullmatch(f"{row.name} {member.path}"):
+            subject = f"{row.name} {member.path}"
+            kinds = ("client",) if subject in OTHER_CLIENTS else kinds_for(member)
+            if not kinds or NEEDS_NO_FIELD.fullmatch(subject):
                 continue
             fields = [
                 one for one in unmatched if one.at == member.at and one.kind in kinds
@@ -216,7 +237,7 @@ class Checker:
         self, row: Row, field: Field, pointer: Member, members: list[Member]
     ) -> None:
         subject = f"{row.name}: {pointer.path}"
-        copies = self.tree.copies.get(row.name, ())
+        copies = self.tree.copies_of(row.name)
         copy = next((one for one in copies if one.pointer == pointer.name), None)
         if row.name in OTHER_COPIES:
             count, element = OTHER_COPIES[row.name]
@@ -240,6 +261,7 @@ class Checker:
         self.report.compare(
             subject, "squared", field.count_squared, row.name in SQUARED_COUNTS
         )
+        self.report.compare(subject, "holding clients", field.holds_clients, "hClient" in pointer.name)
         if copy and field.input_only and not copy.input_only:
             self.report.error(subject, "the driver writes to it")
 

@@ -50,6 +50,7 @@ struct context {
 	char version[80];
 	int ctl, gpu, uvm, uvm_mm;
 	uint32_t minor;
+	uint16_t chip;
 	uint8_t uuid[16];
 	uint32_t client, device, subdevice, va_space, group;
 	_Atomic uint32_t last_handle;
@@ -92,7 +93,10 @@ int open_gpu_node(const struct context *context);
 int open_registered_node(const struct context *context);
 /* Returns 0 or a negative errno. */
 int rm_escape(int fd, unsigned int escape, void *argument, size_t size);
-/* @head is the start of the parameters. The rest is zero. */
+/*
+ * @head is the start of the parameters, and the rest is zero. The class is as on
+ * Hopper, and a channel's parameters as before branch 610: both are adapted.
+ */
 uint32_t rm_try_alloc(struct context *context, int fd, uint32_t parent,
 		      uint32_t class_id, void *head, size_t size,
 		      uint32_t *handle);
@@ -119,11 +123,14 @@ void uvm_register(const struct context *context, uint32_t command,
 /* ---- context.c ---- */
 
 unsigned int count_gpus(void);
-/* On the GPU that comes at @index. */
+/* On the GPU that comes at @index; with MIG, in its first instance. */
 struct context *context_open_on(unsigned int index);
 struct context *context_open(void);
 /* As far as NVML goes: there is no memory, and there can be no channel. */
 struct context *context_open_bare(unsigned int index);
+/* Takes a GPU instance, or with its handle as @outer, that one's compute instance. */
+uint32_t context_try_instance(struct context *context, uint32_t gpu_instance,
+			      uint32_t outer, uint32_t *handle);
 uint64_t context_free_memory(const struct context *context);
 struct sim_usage context_usage(const struct context *context);
 /* Returns a descriptor that poll() reports after an interrupt. */

@@ -78,6 +78,14 @@ sim_start "$SIM_PORT" || exit
 check "another client's key is no way back" says second 'GPU is lost: .*key has been revoked'
 check "and the worker ends" runs alice 0
 
+TNR_SIM_GPUS=0,1 restart_with "$(client bob)"
+start_job user as bob || exit
+reload_with "$(client bob 'gpus = 0')"
+check "a job outlives the loss of a GPU that it does not use" does user work
+check "but cannot begin to use that" cannot user spread
+reload_with "$(client bob 'gpus = 1')"
+check "the loss of its own GPU ends it" says user 'gpud says: a GPU that the process uses'
+
 restart_with
 "$PEER" resume "$SIM_PORT" >resume.out
 check "a resume needs the session's secret" grep -qx 'wrong secret: denied True' resume.out

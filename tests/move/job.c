@@ -7,8 +7,10 @@
  *	work		checks all its state, and changes it
  *	touch		checks and changes pinned memory, with no CUDA call
  *	take MIB	allocates video memory
+ *	spread		allocates some on the second GPU
  *	managed, share	do what keeps a process from moving
  *	spoil		makes the next restore fail
+ *	grow		makes it take 60 MiB more than was foreseen
  */
 #include "cli/move/agent.h"
 #include "lib/io/local.h"
@@ -30,10 +32,12 @@
 /* As libcuda's, it is held by the checkpoint's thread from the lock on. */
 static pthread_rwlock_t api_lock = PTHREAD_RWLOCK_INITIALIZER;
 static struct channel *channel;
+/* As cuInit() leaves each GPU that is not used. */
+static struct context *idle;
 static struct buffer video, by_gpu, by_cpu;
 static uint64_t gpu_seed, cpu_seed;
 static uint8_t saved_video[SIZE], uuid[16];
-static atomic_bool spoiled;
+static atomic_bool spoiled, grown;
 
 static void copy(void *target, const void *source)
 {
@@ -50,6 +54,18 @@ static void set_video(const void *bytes)
 	memcpy(staging.bytes, bytes, SIZE);
 	copy(video.bytes, staging.bytes);
 	buffer_free(channel->context, &staging);
+}
+
+static bool take(struct context *context, size_t size)
+{
+	uint8_t params[NV_MEMORY_SIZE_AT + 8] = { 0 };
+	uint32_t handle;
+
+	tnr_put32(params, NV_MEMORY_ATTR_AT, NV_ATTR_NONCONTIGUOUS);
+	tnr_put64(params, NV_MEMORY_SIZE_AT, size);
+	return !rm_try_alloc(context, context->ctl, context->device,
+			     NV01_MEMORY_LOCAL_USER, params, sizeof(params),
+			     &handle);
 }
 
 static void close_gpu(const struct context *context)
@@ -112,6 +128,8 @@ static int restore(const struct mock_message *message)
 	CHECK(buffer_register(channel->context, &by_gpu, by_gpu.bytes, SIZE));
 	CHECK(buffer_register(channel->context, &by_cpu, by_cpu.bytes, SIZE));
 	set_video(saved_video);
+	CHECK(!atomic_exchange(&grown, false) ||
+	      take(channel->context, 60 * MIB));
 	return 0;
 }
 
@@ -186,18 +204,6 @@ static void work(void)
 	fill();
 }
 
-static bool take(size_t size)
-{
-	uint8_t params[NV_MEMORY_SIZE_AT + 8] = { 0 };
-	struct context *context = channel->context;
-	uint32_t handle;
-
-	tnr_put64(params, NV_MEMORY_SIZE_AT, size);
-	return !rm_try_alloc(context, context->ctl, context->device,
-			     NV01_MEMORY_LOCAL_USER, params, sizeof(params),
-			     &handle);
-}
-
 static void share(void)
 {
 	const struct context *context = channel->context;
@@ -220,10 +226,13 @@ static bool call_cuda(const char *order)
 		work();
 	else if (!strcmp(order, "managed\n"))
 		buffer_alloc(channel->context, BUFFER_MANAGED, PAGE);
+	else if (!strcmp(order, "spread\n"))
+		done = take(idle, MIB);
 	else if (!strcmp(order, "share\n"))
 		share();
 	else
-		done = take(strtoul(order + strlen("take"), NULL, 10) * MIB);
+		done = take(channel->context,
+			    strtoul(order + strlen("take"), NULL, 10) * MIB);
 	pthread_rwlock_unlock(&api_lock);
 	return done;
 }
@@ -237,6 +246,8 @@ static void run(int variant tnr_unused)
 
 	channel = channel_open_first();
 	memcpy(uuid, channel->context->uuid, sizeof(uuid));
+	if (count_gpus() > 1)
+		idle = context_open_bare(1);
 	video = buffer_alloc(channel->context, BUFFER_VIDEO, SIZE);
 	by_gpu = buffer_alloc(channel->context, BUFFER_PINNED, SIZE);
 	by_cpu = buffer_alloc(channel->context, BUFFER_PINNED, SIZE);
@@ -252,6 +263,8 @@ static void run(int variant tnr_unused)
 			touch();
 		else if (!strcmp(order, "spoil\n"))
 			spoiled = true;
+		else if (!strcmp(order, "grow\n"))
+			grown = true;
 		else
 			done = call_cuda(order);
 		dprintf(STDOUT_FILENO, "%s\n", done ? "ok" : "no");

@@ -12,24 +12,35 @@
 #define DESCRIPTOR_NO_MAP 1
 
 const uint32_t sim_classes[] = {
-	NV01_MEMORY_SYSTEM,  NV01_MEMORY_LOCAL_USER,
-	NV01_EVENT_OS_EVENT, NV01_DEVICE_0,
-	RM_USER_SHARED_DATA, NV20_SUBDEVICE_0,
-	CLASS_BINARY_API,    CLASS_DIAGNOSTICS,
-	CLASS_CONTEXT_SHARE, CLASS_VA_SPACE,
-	CLASS_CHANNEL_GROUP, CLASS_USERMODE,
-	CLASS_CHANNEL,	     CLASS_COPY,
-	CLASS_DEBUGGER,	     CLASS_COMPUTE,
+	NV01_MEMORY_SYSTEM,
+	NV01_MEMORY_LOCAL_USER,
+	NV01_EVENT_OS_EVENT,
+	NV01_DEVICE_0,
+	RM_USER_SHARED_DATA,
+	NV20_SUBDEVICE_0,
+	CLASS_BINARY_API,
+	CLASS_DIAGNOSTICS,
+	CLASS_CONTEXT_SHARE,
+	CLASS_VA_SPACE,
+	CLASS_CHANNEL_GROUP,
+	CLASS_USERMODE,
+	CLASS_CHANNEL,
+	CLASS_COPY,
+	AMPERE_SMC_PARTITION_REF,
+	AMPERE_SMC_EXEC_PARTITION_REF,
+	CLASS_DEBUGGER,
+	CLASS_COMPUTE,
 };
 
 const unsigned int sim_class_count = ARRAY_SIZE(sim_classes);
 
-static bool class_exists(uint32_t class_id)
+/* Returns Hopper's number for it, or 0 if this chip has no such class. */
+static uint32_t find_class(uint32_t class_id)
 {
 	for (unsigned int i = 0; i < sim_class_count; i++)
-		if (sim_classes[i] == class_id)
-			return true;
-	return false;
+		if (sim_class_on(sim_host->chip, sim_classes[i]) == class_id)
+			return sim_classes[i];
+	return 0;
 }
 
 /* Returns 0 if any will do. */
@@ -44,7 +55,10 @@ static uint32_t class_of_parent(uint32_t class_id)
 		return NV01_DEVICE_0;
 	case CLASS_USERMODE:
 	case RM_USER_SHARED_DATA:
+	case AMPERE_SMC_PARTITION_REF:
 		return NV20_SUBDEVICE_0;
+	case AMPERE_SMC_EXEC_PARTITION_REF:
+		return AMPERE_SMC_PARTITION_REF;
 	case CLASS_CHANNEL:
 	case CLASS_CONTEXT_SHARE:
 		return CLASS_CHANNEL_GROUP;
@@ -136,7 +150,13 @@ static uint32_t init_event(struct sim_object *object,
 
 static uint32_t init_object(struct sim_object *object, void *params)
 {
+	if (!sim_mig_allows(object))
+		return NV_ERR_INSUFFICIENT_PERMISSIONS;
+
 	switch (object->class_id) {
+	case AMPERE_SMC_PARTITION_REF:
+	case AMPERE_SMC_EXEC_PARTITION_REF:
+		return sim_mig_take(object, params);
 	case NV01_DEVICE_0:
 		object->gpu = params ? tnr_get32(params, 0) : 0;
 		return object->gpu < sim_host->gpu_count ?
@@ -148,7 +168,7 @@ static uint32_t init_object(struct sim_object *object, void *params)
 	case RM_USER_SHARED_DATA:
 		return init_shared_data(object);
 	case CLASS_USERMODE:
-		object->memory = *sim_gpu_registers();
+		object->memory = *sim_gpu_registers(object->gpu);
 		return NV_OK;
 	case NV01_EVENT_OS_EVENT:
 		return init_event(object, params);
@@ -164,7 +184,8 @@ uint32_t sim_alloc(struct sim_file *file, struct nv_rm_alloc *call)
 {
 	const struct tnr_row *row =
 		tnr_abi_row(sim_abi, TNR_ABI_CLASS, call->class_id);
-	uint32_t parent_class = class_of_parent(call->class_id);
+	uint32_t class_id = find_class(call->class_id);
+	uint32_t parent_class = class_of_parent(class_id);
 	struct sim_object model, *object;
 	void *params = NULL;
 	uint32_t status;
@@ -179,13 +200,13 @@ uint32_t sim_alloc(struct sim_file *file, struct nv_rm_alloc *call)
 	if (call->class_id == NV01_ROOT_CLIENT ||
 	    call->class_id <= NV01_ROOT_NON_PRIV)
 		return alloc_client(file, call, params);
-	if (!class_exists(call->class_id)) {
+	if (!class_id) {
 		tnr_debug("simulator: no class %#x", call->class_id);
 		return NV_ERR_NOT_SUPPORTED;
 	}
 
 	status = sim_object_prepare(&model, sim_client_find(file, call->client),
-				    call->parent, call->object, call->class_id);
+				    call->parent, call->object, class_id);
 	if (status)
 		return status;
 	if (parent_class &&

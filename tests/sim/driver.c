@@ -54,7 +54,8 @@ static bool node_exists(uint32_t node)
 	for (unsigned int gpu = 0; gpu < sim_host->gpu_count; gpu++)
 		if (sim_host->minors[gpu] == node)
 			return true;
-	return node == TNR_NODE_CTL || node == TNR_NODE_UVM;
+	return node == TNR_NODE_CTL || node == TNR_NODE_UVM ||
+	       (node >= TNR_FIRST_MIG_NODE && sim_host->mig_instances);
 }
 
 int tnr_driver_open(uint32_t node)
@@ -211,16 +212,13 @@ void tnr_driver_unmap(void *address, size_t size)
 
 void tnr_driver_ring(void *usermode, uint32_t submit_token)
 {
-	if (tnr_get32(usermode, 0) != CLASS_USERMODE)
-		sim_die("%p is not a usermode region", usermode);
 	__atomic_add_fetch(&sim_usage.doorbells, 1, __ATOMIC_RELAXED);
-	sim_channel_ring(submit_token);
+	sim_channel_ring(sim_gpu_of_registers(usermode), submit_token);
 }
 
 uint64_t tnr_driver_clock(const void *usermode)
 {
-	if (tnr_get32(usermode, 0) != CLASS_USERMODE)
-		sim_die("%p is not a usermode region", usermode);
+	sim_gpu_of_registers(usermode);
 	return sim_clock();
 }
 

@@ -7,6 +7,8 @@
 #ifndef SIM_INTERFACE_H
 #define SIM_INTERFACE_H
 
+#include <stddef.h>
+
 #include "lib/abi/nvidia.h"
 
 /* ---- NVIDIA's numbers, beyond lib/abi/nvidia.h ---- */
@@ -40,18 +42,55 @@ enum {
 	CLASS_DEBUGGER = 0x83de,
 };
 
+/* The chips, by their PCI device. Tests and the simulator name Hopper's classes. */
+#define CHIP_HOPPER 0x2330
+#define CHIP_BLACKWELL 0x2901
+
+static inline uint32_t sim_class_on(uint16_t chip, uint32_t class_id)
+{
+	switch (chip == CHIP_BLACKWELL ? class_id : 0) {
+	case CLASS_USERMODE:
+		return 0xc761;
+	case CLASS_CHANNEL:
+		return 0xc96f;
+	case CLASS_COPY:
+		return 0xc9b5;
+	case CLASS_COMPUTE:
+		return 0xcdc0;
+	default:
+		return class_id;
+	}
+}
+
+/*
+ * alloc_channel.h from branch 610 on. It does not come from lib/abi, so that a
+ * mistake there shows.
+ */
+struct wide_channel_params {
+	uint8_t start[offsetof(struct nv_channel_params, userd_memory)];
+	uint32_t second_va_space, userd_memory[8];
+	uint64_t userd_offset[8];
+};
+
+#define WIDE_CHANNEL_BRANCH 610
+
 #define CONTROL_BUILD_VERSION 0x00000101
+#define CONTROL_HANDLE_INFO 0x00000d02
 #define CONTROL_EXPORT_TO_FD 0x00003d0b
 #define CONTROL_IMPORT_FROM_FD 0x00003d0c
 #define CONTROL_CLASS_LIST 0x00800201
 #define CONTROL_MEMORY_INFO 0x20801301
 #define CONTROL_SCHEDULE 0xa06c0101
+#define CONTROL_MIG_UUID 0xc6380101
 
 /* Of NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE: its flags, and its answers. */
 #define MAP_USUAL 0xc0000
 #define MAP_REFLECTED 0x10000
 #define SPACE_SYSTEM 1
 #define SPACE_VIDEO 2
+
+/* Any other index of CONTROL_HANDLE_INFO asks for the class. */
+#define HANDLE_INFO_PARENT 1
 
 #define SIM_CONTEXT_SIZE 0x52f000
 
@@ -69,6 +108,9 @@ enum {
 	COMMAND_INITIALIZE_MM = 75,
 	COMMAND_DEINITIALIZE = 0x30000002,
 };
+
+/* From here on UVM_FREE has no length. */
+#define FREE_BY_BASE_BRANCH 590
 
 #define MEMORY_SIZE_AT 64
 #define MEMORY_LIMIT_AT 88
@@ -99,6 +141,13 @@ struct rename_mapping {
 	uint32_t client, device, memory, pad0;
 	uint64_t old_id, new_id;
 	uint32_t status, pad1;
+};
+
+/* nvos.h: NVOS30_PARAMETERS */
+struct idle_channels {
+	uint32_t client, device, channel, count;
+	uint64_t clients, devices, channels;
+	uint32_t flags, timeout, status, pad;
 };
 
 /* nvos.h: NVOS57_PARAMETERS, and rs_access.h */
@@ -343,6 +392,8 @@ struct sim_usage {
 	uint64_t bytes_sent, bytes_received;
 	/* Threads that are in SIM_CONTROL_BLOCK. */
 	uint64_t blocked;
+	/* Times that it showed the right to another MIG instance than it asked for. */
+	uint64_t wrong_rights;
 };
 
 /*
@@ -357,6 +408,9 @@ struct sim_presence {
 
 /* Map ids look like the physical addresses that they really are. */
 #define SIM_FIRST_MAP_ID 0x104000000000ULL
+
+/* Above any real pid. */
+#define SIM_STRANGER_PID 0x5000000
 
 #define SIM_CLOCK_AHEAD (1ULL << 55)
 #define SIM_GPU_NAME "Simulated GPU"

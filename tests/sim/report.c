@@ -4,6 +4,7 @@
  * nvidia-smi. Names in comments are NVIDIA's, without their prefix.
  */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "tests/sim/sim.h"
 
@@ -59,6 +60,12 @@ static uint32_t id_info(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t own_id(struct sim_control *control)
+{
+	tnr_put32(control->params, 0, sim_gpu_id(control->object->gpu));
+	return NV_OK;
+}
+
 static uint32_t pci_location(struct sim_control *control)
 {
 	uint32_t *words = control->params;
@@ -73,7 +80,8 @@ static uint32_t pci_location(struct sim_control *control)
 
 static uint32_t pci_identity(struct sim_control *control)
 {
-	const uint32_t words[] = { 0x233010de, 0x000010de, 0xa1, 0x2330 };
+	const uint32_t words[] = { sim_host->chip << 16 | 0x10de, 0x000010de,
+				   0xa1, sim_host->chip };
 
 	memcpy(control->params, words, sizeof(words));
 	return NV_OK;
@@ -81,9 +89,11 @@ static uint32_t pci_identity(struct sim_control *control)
 
 static uint32_t architecture(struct sim_control *control)
 {
-	const uint32_t hopper[] = { 0x180, 0, 0xa1, 0 };
+	const uint32_t words[] = { sim_host->chip == CHIP_HOPPER ? 0x180 :
+								   0x1a0,
+				   0, 0xa1, 0 };
 
-	memcpy(control->params, hopper, tnr_min(control->size, sizeof(hopper)));
+	memcpy(control->params, words, tnr_min(control->size, sizeof(words)));
 	return NV_OK;
 }
 
@@ -143,6 +153,12 @@ static uint32_t time_pairs(struct sim_control *control)
 	return NV_OK;
 }
 
+static void list_classes(uint32_t *list)
+{
+	for (unsigned int i = 0; i < sim_class_count; i++)
+		list[i] = sim_class_on(sim_host->chip, sim_classes[i]);
+}
+
 static uint32_t class_list(struct sim_control *control)
 {
 	struct list_params *params = control->params;
@@ -151,7 +167,7 @@ static uint32_t class_list(struct sim_control *control)
 	if (params->list && params->count < sim_class_count)
 		return NV_ERR_INVALID_PARAM_STRUCT;
 	if (params->list)
-		memcpy(sim_pointer(params->list, size), sim_classes, size);
+		list_classes(sim_pointer(params->list, size));
 	params->count = sim_class_count;
 	return NV_OK;
 }
@@ -163,7 +179,7 @@ static uint32_t inline_class_list(struct sim_control *control)
 	if (control->size / 4 <= sim_class_count)
 		return NV_ERR_INVALID_PARAM_STRUCT;
 	words[0] = sim_class_count;
-	memcpy(words + 1, sim_classes, sim_class_count * sizeof(*words));
+	list_classes(words + 1);
 	return NV_OK;
 }
 
@@ -269,6 +285,27 @@ static uint32_t memory_of_users(struct sim_control *control)
 	return NV_OK;
 }
 
+/* Accounts are kept for workers, and for one process of the GPU host's own. */
+static uint32_t accounted_pids(struct sim_control *control)
+{
+	struct nv_account_list *list = control->params;
+
+	list->pids[0] = SIM_STRANGER_PID;
+	list->pids[1] = getpid();
+	list->count = 2;
+	return NV_OK;
+}
+
+static uint32_t account_of_pid(struct sim_control *control)
+{
+	const struct nv_account *account = control->params;
+
+	return account->guest_pid || account->pid == SIM_STRANGER_PID ||
+			       account->pid == (uint32_t)getpid() ?
+		       NV_OK :
+		       STATUS_NOT_FOUND;
+}
+
 const struct sim_handler sim_reports[] = {
 	{ CONTROL_BUILD_VERSION, sizeof(struct build_version), build_version },
 	{ 0x00000201, 128, gpu_ids }, /* GET_ATTACHED_IDS */
@@ -280,15 +317,19 @@ const struct sim_handler sim_reports[] = {
 	{ 0x0000021b, 12, pci_location },
 	{ 0x00000275, 268, uuid_by_id },
 	{ 0x00000279, 12, NULL }, /* QUERY_DRAIN_STATE */
+	{ NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO, 48,
+	  account_of_pid },
+	{ NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_PIDS,
+	  sizeof(struct nv_account_list), accounted_pids },
 	{ 0x00800288, 4, zeros }, /* QUERY_SW_STATE_PERSISTENCE */
 	{ 0x00800289, SIM_ANY_SIZE, zeros }, /* GET_VIRTUALIZATION_MODE */
 	{ 0x0080028e, 1, zeros }, /* GET_VGX_CAPS */
 	{ CONTROL_CLASS_LIST, sizeof(struct list_params), class_list },
 	{ 0x00800292, SIM_ANY_SIZE, inline_class_list },
 	{ 0x00800294, 4, zeros }, /* GET_BRAND_CAPS */
-	{ 0x20800102, SIM_ANY_SIZE, NULL }, /* GPU_GET_INFO_V2 */
 	{ 0x20800110, SIM_ANY_SIZE, name },
 	{ 0x20800131, 4, zeros }, /* QUERY_COMPUTE_MODE_RULES */
+	{ NV2080_CTRL_CMD_GPU_GET_ID, 4, own_id },
 	{ 0x2080014a, 268, uuid },
 	{ NV2080_CTRL_CMD_GPU_GET_PIDS, sizeof(struct pid_list),
 	  users_of_class },

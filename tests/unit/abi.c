@@ -11,8 +11,9 @@
 #include "lib/abi/profile.h"
 
 static const char *const versions[] = {
-	"535.261.03", "550.163.01", "570.211.01", "575.64.05",
-	"580.178.04", "590.48.01",  "595.45.04",
+	"535.54.03",  "535.261.03", "545.29.06", "550.40.07",  "550.163.01",
+	"555.58.02",  "560.35.03",  "565.77",	 "570.211.01", "575.64.05",
+	"580.178.04", "590.48.01",  "595.45.04", "610.57.04",
 };
 
 struct call {
@@ -33,6 +34,7 @@ static const struct call forbidden[] = {
 	{ TNR_ABI_CLASS, 0x81 }, /* MEMORY_LIST_SYSTEM */
 	{ TNR_ABI_CLASS, 0x2082 }, /* BINAPI_PRIVILEGED */
 	{ TNR_ABI_CLASS, 0x402c }, /* I2C */
+	{ TNR_ABI_CLASS, 0xb2cc }, /* PROFILER_DEVICE */
 	{ TNR_ABI_CONTROL, 0 },
 	{ TNR_ABI_CONTROL, 0x00000278 }, /* MODIFY_DRAIN_STATE */
 	{ TNR_ABI_CONTROL, 0x00000b01 }, /* SET_ACCOUNTING_STATE */
@@ -46,10 +48,15 @@ static const struct call forbidden[] = {
 	  0x2080a083 }, /* in the legacy range, with a pointer */
 	{ TNR_ABI_CONTROL, 0x2080e61e }, /* legacy and privileged */
 	{ TNR_ABI_CONTROL, 0x2081c000 },
+	{ TNR_ABI_CONTROL, 0x83de031d }, /* DEBUG_EXEC_REG_OPS */
+	{ TNR_ABI_CONTROL, 0xb0cc010a }, /* the profiler's EXEC_REG_OPS */
+	{ TNR_ABI_CONTROL, 0xc6370101 }, /* EXEC_PARTITIONS_CREATE */
+	{ TNR_ABI_CONTROL, 0xc6370102 }, /* EXEC_PARTITIONS_DELETE */
 	{ TNR_ABI_UVM, 56 }, /* TOOLS_INIT_EVENT_TRACKER */
 	{ TNR_ABI_UVM, 62 }, /* TOOLS_READ_PROCESS_MEMORY */
 	{ TNR_ABI_UVM, 63 }, /* TOOLS_WRITE_PROCESS_MEMORY */
 	{ TNR_ABI_UVM, 71 }, /* POPULATE_PAGEABLE */
+	{ TNR_ABI_UVM, 81 }, /* QUERY_RESIDENCY */
 	{ TNR_ABI_UVM, 0x8000 },
 };
 
@@ -70,9 +77,9 @@ END_TEST
 START_TEST(refuses_other_versions)
 {
 	static const char *const bad[] = {
-		"",	  "525.147.05", "560.35.03", "610.1",	     "58.0",
-		"5800.1", "580x",	" 580.1",    "+580.1",	     "-580",
-		".580",	  "0x244",	"550.40.07", "4294967876.1",
+		"",	  "525.147.05", "530.41.03",	"615.71.09", "58.0",
+		"5800.1", "580x",	" 580.1",	"+580.1",    "-580",
+		".580",	  "0x244",	"4294967876.1",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
@@ -114,6 +121,41 @@ START_TEST(deltas_inherit_replace_add_and_remove)
 }
 END_TEST
 
+START_TEST(early_releases_differ_from_their_branch)
+{
+	const uint32_t channel = HOPPER_CHANNEL_GPFIFO_A;
+	const uint32_t pool = UVM_ALLOC_SEMAPHORE_POOL;
+
+	ck_assert(row_of("535.43.02", TNR_ABI_CLASS, channel)->size == 304);
+	ck_assert(row_of("535.54.03", TNR_ABI_CLASS, channel)->size == 304);
+	ck_assert(row_of("535.43.08", TNR_ABI_CLASS, channel)->size == 360);
+	ck_assert(row_of("550.40.07", TNR_ABI_UVM, pool)->size == 1184);
+	ck_assert(row_of("550.40.53", TNR_ABI_UVM, pool)->size == 9248);
+	ck_assert_uint_eq(tnr_abi_branch(tnr_abi_find("550.40.07")), 550);
+}
+END_TEST
+
+/* Our code reaches this far into buffers that have their row's size. */
+START_TEST(layouts_fit_their_rows)
+{
+	const struct tnr_abi *abi = tnr_abi_find(versions[_i]);
+	const struct tnr_row *samples = tnr_abi_row(
+		abi, TNR_ABI_CONTROL,
+		NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2);
+	uint32_t size = tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_SIZE);
+	uint32_t engines = tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_ENGINES) *
+			   tnr_abi_layout(abi, TNR_LAYOUT_SAMPLE_ENGINE_SIZE);
+
+	ck_assert_uint_eq(NV_SAMPLES_AT + NV_SAMPLE_COUNT * size,
+			  samples->size);
+	ck_assert_uint_eq(NV_SAMPLE_ENGINES_AT + engines, size);
+	ck_assert_uint_le(
+		tnr_abi_layout(abi, TNR_LAYOUT_USERD_OFFSET_AT) +
+			sizeof(((struct nv_channel_params *)0)->userd_offset),
+		tnr_abi_row(abi, TNR_ABI_CLASS, HOPPER_CHANNEL_GPFIFO_A)->size);
+}
+END_TEST
+
 START_TEST(firmware_controls_share_a_flat_row)
 {
 	const char *version = versions[_i];
@@ -122,7 +164,7 @@ START_TEST(firmware_controls_share_a_flat_row)
 	row = row_of(version, TNR_ABI_CONTROL, 0x2080a0a4);
 	ck_assert_ptr_nonnull(row);
 	ck_assert_uint_eq(row->id, 0);
-	ck_assert_uint_eq(row->flags, TNR_ROW_ANY_SIZE);
+	ck_assert_uint_eq(row->flags, TNR_ROW_ANY_SIZE | TNR_ROW_FIRMWARE);
 	ck_assert_ptr_null(row->fields);
 	ck_assert_ptr_eq(row, row_of(version, TNR_ABI_CONTROL, 0x20808159));
 	ck_assert_ptr_eq(row, row_of(version, TNR_ABI_CONTROL, 0x20810108));
@@ -197,7 +239,8 @@ static void check_flags(enum tnr_abi_table table, const struct tnr_row *row)
 	static const uint32_t allowed[TNR_ABI_TABLES] = {
 		[TNR_ABI_ESCAPE] = TNR_ROW_ON_CTL | TNR_ROW_ON_GPU |
 				   TNR_ROW_ARRAY,
-		[TNR_ABI_CLASS] = TNR_ROW_CHANNEL | TNR_ROW_USERMODE,
+		[TNR_ABI_CLASS] = TNR_ROW_CHANNEL | TNR_ROW_NO_GET |
+				  TNR_ROW_USERMODE,
 		[TNR_ABI_CONTROL] = TNR_ROW_ANY_SIZE,
 	};
 
@@ -215,16 +258,22 @@ static void check_table(const struct tnr_abi *abi, enum tnr_abi_table table)
 	const struct tnr_rows *rows = abi->tables[table];
 
 	for (size_t i = 0; rows && i < rows->count; i++) {
-		const struct tnr_row *row = &rows->rows[i];
+		const struct tnr_row *row = &rows->rows[i], *before;
 
 		expect(row, i == 0 || row->id > row[-1].id);
 		if (row->flags & TNR_ROW_REMOVED) {
-			expect(row, tnr_abi_row(abi->base, table, row->id));
+			expect(row,
+			       row->capability == TNR_CAPABILITY_PROFILING ||
+				       tnr_abi_row(abi->base, table, row->id));
 			expect(row, !tnr_abi_row(abi, table, row->id));
 			continue;
 		}
 
 		expect(row, tnr_abi_row(abi, table, row->id) == row);
+		expect(row, !tnr_abi_profiling_name(abi->base, table, row->id));
+		expect(row, row->capability != TNR_CAPABILITY_PROFILING);
+		before = tnr_abi_row(abi->base, table, row->id);
+		expect(row, !before || before->capability == row->capability);
 		expect(row, row->status_at == TNR_NO_STATUS ||
 				    tnr_fits(row->status_at, 4, row->size));
 		check_flags(table, row);
@@ -251,6 +300,8 @@ int main(void)
 	tcase_add_test(tests, refuses_other_versions);
 	tcase_add_test(tests, names_the_branches_that_it_finds);
 	tcase_add_test(tests, deltas_inherit_replace_add_and_remove);
+	tcase_add_test(tests, early_releases_differ_from_their_branch);
+	tcase_add_loop_test(tests, layouts_fit_their_rows, 0, count);
 	tcase_add_loop_test(tests, firmware_controls_share_a_flat_row, 0,
 			    count);
 	tcase_add_loop_test(tests, forbidden_calls_have_no_row, 0, count);

@@ -24,6 +24,10 @@ static const uint32_t controls_by_id[] = {
 	NV0000_CTRL_CMD_GPU_QUERY_DRAIN_STATE,
 	NV0000_CTRL_CMD_GPU_ASYNC_ATTACH_ID,
 	NV0000_CTRL_CMD_GPU_WAIT_ATTACH_ID,
+	NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_STATE,
+	NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO,
+	NV0000_CTRL_CMD_GPUACCT_GET_ACCOUNTING_PIDS,
+	NV0000_CTRL_CMD_GPUACCT_GET_PROC_ACCOUNTING_INFO_V2,
 };
 
 /*
@@ -33,6 +37,7 @@ static const uint32_t controls_by_id[] = {
  */
 struct survey {
 	const struct tnr_worker *worker;
+	const struct tnr_policy *policy;
 	bool started;
 	int fd;
 	uint32_t client;
@@ -40,12 +45,11 @@ struct survey {
 	unsigned int count;
 };
 
-static bool allows_card(const struct tnr_worker *worker,
-			const struct nv_card *card)
+static bool allows_card(const struct survey *survey, const struct nv_card *card)
 {
 	return card->valid &&
-	       tnr_machine_has_node(&worker->machine, card->minor) &&
-	       !tnr_policy_denies(&worker->policy, card->minor);
+	       tnr_machine_has_node(&survey->worker->machine, card->minor) &&
+	       !tnr_policy_denies(survey->policy, card->minor);
 }
 
 static int escape(const struct survey *survey, uint32_t number, void *argument,
@@ -72,7 +76,7 @@ static void start(struct survey *survey)
 		return;
 	survey->client = root.object;
 	for (size_t i = 0; i < ARRAY_SIZE(cards); i++)
-		if (allows_card(survey->worker, &cards[i]))
+		if (allows_card(survey, &cards[i]))
 			survey->ids[survey->count++] = cards[i].id;
 }
 
@@ -118,6 +122,16 @@ static uint32_t allowed_instances(struct survey *survey)
 		    info.instance < TNR_MAX_GPUS)
 			mask |= 1U << info.instance;
 	}
+	return mask;
+}
+
+uint32_t tnr_gpus_instances(const struct tnr_worker *worker,
+			    const struct tnr_policy *policy)
+{
+	struct survey survey = { .worker = worker, .policy = policy };
+	const uint32_t mask = allowed_instances(&survey);
+
+	finish(&survey);
 	return mask;
 }
 
@@ -182,7 +196,8 @@ static bool allows_request(struct survey *survey, const struct tnr_plan *plan)
 
 bool tnr_gpus_admit(struct tnr_request *request)
 {
-	struct survey survey = { .worker = request->worker };
+	struct survey survey = { .worker = request->worker,
+				 .policy = &request->worker->policy };
 	bool allowed = !request->worker->policy.denied_count ||
 		       allows_request(&survey, &request->plan);
 
@@ -192,13 +207,13 @@ bool tnr_gpus_admit(struct tnr_request *request)
 				"it names a GPU that the key may not use");
 }
 
-static void filter_cards(const struct tnr_worker *worker, struct nv_card *cards,
+static void filter_cards(const struct survey *survey, struct nv_card *cards,
 			 size_t count)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (allows_card(worker, &cards[i]))
+		if (allows_card(survey, &cards[i]))
 			cards[kept++] = cards[i];
 	memset(cards + kept, 0, (count - kept) * sizeof(*cards));
 }
@@ -251,7 +266,8 @@ static void filter_active(struct survey *survey, struct nv_active_list *list)
 
 void tnr_gpus_filter(struct tnr_request *request)
 {
-	struct survey survey = { .worker = request->worker };
+	struct survey survey = { .worker = request->worker,
+				 .policy = &request->worker->policy };
 	struct tnr_plan *plan = &request->plan;
 	struct nv_card *cards = tnr_plan_escape(plan, NV_ESC_CARD_INFO);
 	uint32_t *attached = tnr_plan_control(
@@ -267,7 +283,7 @@ void tnr_gpus_filter(struct tnr_request *request)
 	if (!request->worker->policy.denied_count)
 		return;
 	if (cards)
-		filter_cards(request->worker, cards,
+		filter_cards(&survey, cards,
 			     plan->pieces[0].size / sizeof(*cards));
 	if (attached)
 		filter_ids(&survey, attached, NULL);

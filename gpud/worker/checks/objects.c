@@ -17,6 +17,9 @@ struct object {
 	/* A root client ends with the file that it was made on. */
 	struct tnr_device_file *file;
 	struct charge *charge;
+	/* Of a device: which. Of any other: whether it takes up its GPU. */
+	uint32_t instance;
+	bool uses_gpu;
 };
 
 static struct object *object_of(struct tnr_object *node)
@@ -104,6 +107,39 @@ bool tnr_objects_forget_file(struct tnr_device_file *file)
 	return true;
 }
 
+static bool uses_gpu(const struct tnr_plan *plan)
+{
+	struct nv_channel_params channel;
+
+	return tnr_plan_cost(plan).gpu_bytes ||
+	       tnr_plan_channel(plan, &channel);
+}
+
+static bool is_on_lost_gpu(struct tnr_worker *worker, struct tnr_object *object)
+{
+	const struct object *device =
+		object_of((struct tnr_object *)tnr_object_device(object));
+	struct tnr_objects *objects = &worker->objects;
+
+	if (!objects->narrowed.denied_count)
+		return false;
+	if (!device || device->instance >= TNR_MAX_GPUS)
+		return true;
+	/* A GPU has an instance only from when it is attached. */
+	if (!(objects->instances >> device->instance & 1))
+		objects->instances =
+			tnr_gpus_instances(worker, &objects->narrowed);
+	return !(objects->instances >> device->instance & 1);
+}
+
+static void check_use(struct tnr_worker *worker, struct object *object)
+{
+	if (object->uses_gpu && is_on_lost_gpu(worker, &object->node))
+		tnr_worker_give_up(
+			worker,
+			"a GPU that the process uses has been taken from this client");
+}
+
 static bool admit_object(struct tnr_request *request,
 			 const struct tnr_object_place *place)
 {
@@ -113,6 +149,12 @@ static bool admit_object(struct tnr_request *request,
 	    (place->root && objects->root_count >= TNR_MAX_CLIENTS))
 		return tnr_ioctl_refuse(request, NV_ERR_INSUFFICIENT_RESOURCES,
 					"the process has too many objects");
+	if (uses_gpu(&request->plan) &&
+	    is_on_lost_gpu(request->worker,
+			   find(objects, place->client, place->parent)))
+		return tnr_ioctl_refuse(
+			request, NV_ERR_INSUFFICIENT_PERMISSIONS,
+			"its GPU has been taken from this client");
 	/* This worker would never learn that the memory was freed. */
 	if (tnr_quota_applies(request) &&
 	    !find(objects, place->client, place->parent))
@@ -157,6 +199,7 @@ static struct object *add(struct tnr_request *request,
 			  const struct tnr_object_place *place)
 {
 	struct tnr_objects *objects = &request->worker->objects;
+	const void *params = tnr_plan_params(&request->plan, sizeof(uint32_t));
 	struct tnr_object *parent;
 	struct object *object;
 
@@ -175,6 +218,11 @@ static struct object *add(struct tnr_request *request,
 		object->file->has_clients = true;
 		objects->root_count++;
 	}
+	if (place->class_id == NV01_DEVICE_0 && params)
+		object->instance = tnr_get32(params, 0);
+	object->uses_gpu = uses_gpu(&request->plan);
+	/* The GPU may have been taken away during the call. */
+	check_use(request->worker, object);
 	return object;
 }
 
@@ -222,7 +270,12 @@ void tnr_objects_finish(struct tnr_request *request)
 }
 
 void tnr_objects_narrow(struct tnr_worker *worker,
-			const struct tnr_policy *policy tnr_unused)
+			const struct tnr_policy *policy)
 {
-	tnr_worker_give_up(worker, "this client's GPUs have been changed");
+	const struct tnr_map *all = &worker->objects.tree.map;
+
+	worker->objects.narrowed = *policy;
+	worker->objects.instances = 0;
+	for (size_t i = 0; i < all->count; i++)
+		check_use(worker, object_of(all->entries[i].value));
 }

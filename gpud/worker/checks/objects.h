@@ -27,6 +27,10 @@ struct tnr_objects {
 	/* The RM_FREE requests that are under way. */
 	LIST_HEAD(, tnr_request) frees;
 
+	/* Once the key has lost a GPU: its policy, and the instances last allowed. */
+	struct tnr_policy narrowed;
+	uint32_t instances;
+
 	LIST_HEAD(, tnr_cpu_mapping) mappings;
 	unsigned int mapping_count;
 	uint64_t last_alias;
@@ -42,7 +46,10 @@ bool tnr_objects_admit(struct tnr_request *request);
 void tnr_objects_finish(struct tnr_request *request);
 /* Returns false, and forgets nothing, if @file must stay open. */
 bool tnr_objects_forget_file(struct tnr_device_file *file);
-/* Keeps the process off the GPUs that @policy denies. Ends it if it uses one. */
+/*
+ * Ends the process if it has a channel or memory on a GPU that @policy denies, and
+ * refuses it those from now on. It still sees that GPU, as libcuda has so far.
+ */
 void tnr_objects_narrow(struct tnr_worker *worker,
 			const struct tnr_policy *policy);
 /* The descriptor that an existing root client was made on. */

@@ -19,7 +19,6 @@ from .build import build_programs
 from .host import hold_gpu
 from .layout import BIN, IN_GUEST, PROGRAMS, TESTS, find_nvidia_tools
 from .link import Link
-from .loss import memory_holders
 from .processes import Server, family, start_gpud
 
 CLI = str(BIN / "tnr-vgpu")
@@ -116,8 +115,8 @@ def command(verb: str, job: Program, to: Server | None = None) -> str:
     return done.stderr or "?" if done.returncode else ""
 
 
-def uses_gpu(gpud: Server) -> bool:
-    return bool(family(gpud.process.pid) & memory_holders())
+def workers(gpud: Server) -> set[int]:
+    return family(gpud.process.pid) - {gpud.process.pid}
 
 
 def training(scene: Scene) -> None:
@@ -173,10 +172,10 @@ def parking(scene: Scene) -> None:
     for order in ("step", "thread"):
         assert not command("park", job)
         time.sleep(1)
-        assert not uses_gpu(gpud)
+        assert not workers(gpud)
         job.goes_on(order)
     assert not command("park", job) and not command("unpark", job)
-    assert uses_gpu(gpud)
+    assert workers(gpud)
     job.goes_on("step")
     job.process.send_signal(signal.SIGSTOP)
     time.sleep(35)
@@ -184,7 +183,7 @@ def parking(scene: Scene) -> None:
     job.goes_on("step")
     assert not job.log.read_text()
     job.process.kill()
-    wait_until(lambda: not uses_gpu(gpud), 5)
+    wait_until(lambda: not workers(gpud), 5)
 
 
 def refusals(scene: Scene) -> None:
@@ -205,14 +204,26 @@ def broken_move(scene: Scene) -> None:
     job = scene.resident(old, "4096")
 
     def strike() -> None:
-        wait_until(lambda: not uses_gpu(old))
-        wait_until(lambda: uses_gpu(new))
+        wait_until(lambda: not workers(old))
         time.sleep(1)
-        for worker in family(new.process.pid) & memory_holders():
-            os.kill(worker, signal.SIGKILL)
+        os.kill(max(workers(new)), signal.SIGKILL)
 
     threading.Thread(target=strike, daemon=True).start()
     assert command("move", job, new)
+    job.goes_on("step")
+
+
+def crowded_move(scene: Scene) -> None:
+    """Another job takes the new host's memory while the first is being saved."""
+    old, new = scene.gpud(), scene.gpud(more="max-gpu-memory = 8G")
+    job = scene.resident(old, "6144")
+    words = [CLI, "move", str(job.pid), "--to", f"127.0.0.1:{new.port}"]
+    move = Program(words, scene.path("log"))
+    wait_until(lambda: "saving" in move.log.read_text())
+    hog = scene.resident(new, "4096")
+    wait_until(lambda: "waits for memory" in move.log.read_text(), 40)
+    hog.process.kill()
+    assert not move.process.wait(90), move.log.read_text()
     job.goes_on("step")
 
 
@@ -241,7 +252,7 @@ def module(scene: Scene) -> None:
     subprocess.run([*guest, "--", "bash", "-c", script], env=environment, check=True)
 
 
-PARTS = {f.__name__: f for f in (training, parking, refusals, broken_move, pauses, module)}
+PARTS = {f.__name__: f for f in (training, parking, refusals, crowded_move, broken_move, pauses, module)}
 
 
 def main() -> int:
