@@ -3,11 +3,31 @@
 #include "cli/move/move.h"
 
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef bool action(struct tnr_target *target,
+		    const struct tnr_park_place *place);
+
+/* In a child, since opening a target may change the user, and moving the signals. */
+static bool try_one(pid_t pid, const struct tnr_park_place *place, action act)
+{
+	struct tnr_target target;
+	int status;
+	pid_t child;
+
+	fflush(NULL);
+	child = fork();
+	if (child)
+		return child > 0 && waitpid(child, &status, 0) == child &&
+		       !status;
+	exit(!tnr_target_open(&target, pid) ||
+	     (strcmp(target.answer.place.server, place->server) &&
+	      !act(&target, place)));
+}
 
 static unsigned int try_each(const struct tnr_forwarder *forwarder,
-			     const struct tnr_client_config *config,
-			     bool (*action)(struct tnr_target *,
-					    const struct tnr_park_place *))
+			     const struct tnr_client_config *config, action act)
 {
 	const uint32_t count =
 		forwarder->report ? forwarder->report->process_count : 0;
@@ -22,14 +42,8 @@ static unsigned int try_each(const struct tnr_forwarder *forwarder,
 			&forwarder->processes[i];
 		const pid_t pid =
 			tnr_target_find(process->pid_namespace, process->pid);
-		struct tnr_target target;
 
-		if (!pid)
-			continue;
-		failures += !tnr_target_open(&target, pid) ||
-			    (strcmp(target.answer.place.server, place.server) &&
-			     !action(&target, &place));
-		tnr_target_close(&target);
+		failures += pid && !try_one(pid, &place, act);
 	}
 	return failures;
 }

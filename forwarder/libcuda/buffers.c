@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Telling libcuda's own buffers from the application's. */
 #include "forwarder/libcuda/hints.h"
+#include "lib/abi/cost.h"
 #include "lib/abi/nvidia.h"
 
 #define SEEN_BRANCH 580
@@ -106,4 +107,41 @@ tnr_hint_copy_buffers(struct tnr_map *searches, uint32_t thread,
 		note_region(found, region);
 	}
 	return confirmed;
+}
+
+/*
+ * A checkpoint passes GPU memory through two buffers, as a copy does. A thread of
+ * libcuda's own makes them, right after the only channel that is in no group and
+ * yet is registered with UVM.
+ */
+bool tnr_hint_is_staging(struct tnr_staging_search *search,
+			 const struct tnr_object_tree *objects, uint32_t thread,
+			 const struct tnr_plan *plan)
+{
+	const struct nv_rm_alloc *alloc =
+		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
+	const struct tnr_object *parent;
+	bool registers, matches;
+
+	if (alloc && plan->inner->flags & TNR_ROW_CHANNEL) {
+		parent = tnr_object_find(objects, alloc->client, alloc->parent);
+		if (parent && parent->class_id != KEPLER_CHANNEL_GROUP_A)
+			*search =
+				(struct tnr_staging_search){ thread, true, 0 };
+		else if (thread == search->thread)
+			*search = (struct tnr_staging_search){ 0 };
+	}
+	if (thread != search->thread)
+		return false;
+	registers = tnr_plan_uvm(plan, UVM_REGISTER_CHANNEL);
+	if (registers || tnr_plan_escape(plan, NV_ESC_RM_FREE))
+		*search = (struct tnr_staging_search){
+			thread, .left = registers && search->has_channel ? 2 : 0
+		};
+	if (!search->left || !alloc || alloc->class_id != NV01_MEMORY_SYSTEM)
+		return false;
+	matches = tnr_plan_cost(plan).pinned_bytes ==
+		  COPY_BUFFER_PAGES * TNR_PAGE_SIZE;
+	search->left = matches ? search->left - 1 : 0;
+	return matches;
 }

@@ -69,6 +69,18 @@ tnr_hint_copy_buffers(struct tnr_map *searches, uint32_t thread,
 		      const struct tnr_plan *plan,
 		      const struct tnr_new_region *region);
 
+/* Starts zeroed. */
+struct tnr_staging_search {
+	uint32_t thread;
+	bool has_channel;
+	unsigned int left;
+};
+
+/* For each ioctl that succeeds: whether it has made a checkpoint's copy buffer. */
+bool tnr_hint_is_staging(struct tnr_staging_search *search,
+			 const struct tnr_object_tree *objects, uint32_t thread,
+			 const struct tnr_plan *plan);
+
 /* ---- prefetch.c ---- */
 
 /* Controls that go with an ioctl on @file; later, with their answers. */

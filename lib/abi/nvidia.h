@@ -122,6 +122,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 /* uvm_ioctl.h, uvm_linux_ioctl.h, uvm_types.h */
 #define UVM_INITIALIZE 0x30000001
 #define UVM_REGISTER_GPU_VASPACE 25
+#define UVM_REGISTER_CHANNEL 27
 #define UVM_MAP_EXTERNAL_ALLOCATION 33
 #define UVM_FREE 34
 #define UVM_REGISTER_GPU 37

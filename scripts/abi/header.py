@@ -117,7 +117,7 @@ STRUCTS = (
         "nv_uvm_gpu_space",
         "whole",
         "UVM_REGISTER_GPU_VASPACE_PARAMS",
-        "gpuUuid rmCtrlFd hClient hVaSpace rmStatus",
+        "uuid rmCtrlFd hClient hVaSpace rmStatus",
     ),
     (
         "nv_rm_control",

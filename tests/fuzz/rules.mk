@@ -18,7 +18,7 @@ fuzz-programs:
 		CFLAGS='$(FUZZ_CFLAGS)' fuzzers
 
 # The rest is for that second make.
-fuzzers: $(addprefix $(BUILD)/fuzz-,config core netlink worker)
+fuzzers: $(addprefix $(BUILD)/fuzz-,config core greeting link netlink worker)
 
 fuzz_objects = $(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,clock $(1))
 
@@ -32,6 +32,12 @@ $(BUILD)/obj/lib/pages/page%o: TNR_CFLAGS += $(if $(findstring fuzzer,$(CFLAGS))
 
 $(BUILD)/fuzz-config: $(call fuzz_objects,config) $(BUILD)/libtnr.a
 	$(LINK_FUZZER)
+
+$(BUILD)/fuzz-link: $(call fuzz_objects,link) $(BUILD)/libtnr.a
+	$(LINK_FUZZER)
+
+$(BUILD)/fuzz-greeting: $(call fuzz_objects,greeting) $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
+	$(LINK_FUZZER) -lmicrohttpd
 
 $(BUILD)/fuzz-core: $(call fuzz_objects,core core_seeds script seed wire) \
 		$(BUILD)/libtnr-forwarder.a $(BUILD)/libtnr.a

@@ -55,18 +55,18 @@ kill_forwarder() {
 }
 
 kill_session() {
-	kill -KILL "$(family_of "$(forwarder-ctl pid)" | tail -n 1)"
+	kill -KILL "$(pgrep -n -P "$(forwarder-ctl pid)")"
 }
 
+# The next gpud tells the session that its worker is gone.
 kill_gpud() {
-	# Workers may be gone with their listener before their turn comes.
-	kill -KILL "${frozen[@]}" 2>/dev/null
+	kill -KILL "${frozen[@]}"
 	sim_stop KILL
+	sim_start "$SIM_PORT"
 }
 
 restart_the_dead() {
-	{ [[ $GPUD_PID ]] || sim_start "$SIM_PORT"; } &&
-		{ forwarder-ctl pid >/dev/null || forwarder-ctl start; }
+	forwarder-ctl pid >/dev/null || forwarder-ctl start
 }
 
 # survives WAIT FROZEN KILLED: the victim waits because FROZEN is stopped.

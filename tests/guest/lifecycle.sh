@@ -74,6 +74,19 @@ check "an unprivileged forwarder is refused" refuses 'takes root' \
 	setpriv --bounding-set -sys_admin
 check "a taken major is explained" refuses_a_taken_major
 
+exec {held}</dev/nvidiactl
+kill -KILL "$(forwarder-ctl pid)"
+head -c 0 /dev/nvidia0 {held}<&- &
+newcomer=$!
+check "a session keeps the nodes without a forwarder" has_nodes
+forwarder-ctl replace KILL {held}<&-
+check "a new process waits for the next forwarder" wait "$newcomer"
+kill -KILL "$(forwarder-ctl pid)"
+check "but not for ever" exits_with 1 head -c 0 /dev/nvidia0 2>/dev/null
+exec {held}<&-
+check "the nodes go with the last session" wait_until 20 has_no_nodes
+forwarder-ctl start
+
 forwarder-ctl kill
 check "no forwarder, no nodes" wait_until 20 has_no_nodes
 check "no forwarder, no waiting" open_fails_at_once

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2317 # check calls them.
 # The subcommands of tnr-vgpu that need the module or root.
 . "$(dirname "$0")/../lib.sh"
+. "$TEST_TOP/tests/move/lib.sh"
 
 CLI=$TEST_TMP/tnr-vgpu
 SERVER=$TNR_SERVER
@@ -11,7 +12,7 @@ METRICS_PORT=9469
 unset TNR_SERVER TNR_CONFIG LD_LIBRARY_PATH
 PATH=$TEST_TMP/bin:${PATH//"$TNR_NVIDIA_TOOLS/bin:"/}:/usr/local/bin
 chmod 755 "$TEST_TMP"
-cp "$TNR_BIN/tnr-vgpu" "$CLI"
+cp "$TNR_BIN/tnr-vgpu" "$TNR_BIN/libtnr-preload.so" "$TEST_TMP/"
 cd "$TEST_TMP" || exit
 
 # refuses REGEX COMMAND...
@@ -29,7 +30,11 @@ pretend_systemd() {
 	cat >bin/systemctl <<'END'
 #!/bin/bash
 echo "$*" >>systemctl.log
-[[ $* == *' enable '* ]] || forwarder-ctl stop
+pid=$(forwarder-ctl pid) || pid=
+if [[ $pid && $* != *' enable '* ]]; then
+	if [[ $1 == kill ]]; then kill -INT "$pid"; else kill "$pid"; fi
+	while forwarder-ctl pid >/dev/null; do sleep 0.05; done
+fi
 if [[ $1 == restart ]]; then
 	setsid "$TNR_BIN/tnr-forwarder" </dev/null &>>"$TNR_FORWARDER_LOG" &
 	echo $! >/run/tnr-forwarder.pid
@@ -80,12 +85,14 @@ describes_what_exists() {
 	done < <(sed -nE 's/.*"(hostPath|path)": "(.*)".*/\2/p' spec/tnr.json)
 }
 
+# traces_calls COMMAND...
 traces_calls() {
 	local pid
 
+	rm -f trace.log
 	"$CLI" trace >trace.log &
 	pid=$!
-	wait_until 20 test -s trace.log && nvidia-smi -L >/dev/null &&
+	wait_until 20 test -s trace.log && "$@" >/dev/null &&
 		wait_until 20 grep -qE '^[0-9:.]+ [0-9]+ .* = 0, status 0, [0-9]+ us$' trace.log
 	set -- $?
 	kill "$pid"
@@ -145,7 +152,7 @@ check "libs install serves every user" installs_for_everyone
 check "libs install keeps another nvidia-smi" keeps_a_foreign_smi
 check "doctor passes" prints '^ok +nodes' "$CLI" doctor
 check "cdi names files that exist" describes_what_exists
-check "trace shows calls" traces_calls
+check "trace shows calls" traces_calls nvidia-smi -L
 check "trace is for root" same 600 "$(stat -c %a /run/tnr-vgpu/trace)"
 check "metrics count calls" prints '^tnr_forwarder_calls_total [1-9]' metrics
 
@@ -153,6 +160,20 @@ exec {node}</dev/nvidiactl
 check "status shows any user a process" prints "^process $$: operate.sh" as_nobody "$CLI"
 check "attach again disturbs nobody" prints ^Attached "$CLI" attach
 check "and restarts nothing" same 1 "$(restarts)"
+start_job job && sim_start && unset TNR_SERVER || exit
+attach_elsewhere() {
+	LD_LIBRARY_PATH=$TNR_BIN/tests/mock "$CLI" attach "127.0.0.1:$SIM_PORT" "$@"
+}
+check "attach to another host names what cannot move" refuses "process $$ has no CUDA context" attach_elsewhere
+check "and changes nothing" same 1 "$(restarts)"
+check "with --force it moves the rest" prints "^Process ${JOB_PID[job]} is running on 127.0.0.1" \
+	attach_elsewhere --force
+check "which goes on" does job work
+check "the new forwarder lists the old one's processes" prints "^process $$: operate.sh" "$CLI"
+check "and counts them" prints '^tnr_forwarder_processes 2$' metrics
+check "and traces them" traces_calls does job take 1
+kill_job job
+wait_until 20 prints '^tnr_forwarder_processes 1$' metrics >/dev/null
 check "detach spares a process" refuses '1 process would lose' "$CLI" detach
 check "unless forced" prints ^Detached "$CLI" detach --force
 exec {node}<&-

@@ -12,7 +12,7 @@ import struct
 import sys
 import threading
 
-HELLO = struct.pack("<8sHHIQ16sQII", b"tnr_vgpu", 2, 2, 0, 0, b"", 0, 1, 0)
+HELLO = struct.pack("<8sHHIQ16sQII", b"tnr_vgpu", 3, 3, 0, 0, b"", 0, 1, 0)
 OPEN, WELCOME, FAREWELL = 0x100, 0x200, 0x201
 ECHO, GET, DATA = 0x300, 0x302, 0x402
 ABSENT_FILE = 4
@@ -42,7 +42,7 @@ def copy(source, destination):
 
 def spoil(fault, kind, body):
     if (fault, kind) == ("version", WELCOME):
-        return pack(kind, body[:20] + b"..." + body[23:])
+        return pack(kind, body[:68] + b"..." + body[71:])
     if (fault, kind) == ("damage", DATA):
         return pack(kind, bytes([body[0] ^ 1]) + body[1:])
     return pack(kind, body) * (2 if (fault, kind) == ("repeat", DATA) else 1)

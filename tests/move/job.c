@@ -6,6 +6,7 @@
  *
  *	work		checks all its state, and changes it
  *	touch		checks and changes pinned memory, with no CUDA call
+ *	ring		from now on changes it through a fixed buffer of io_uring
  *	take MIB	allocates video memory
  *	spread		allocates some on the second GPU
  *	managed, share	do what keeps a process from moving
@@ -18,6 +19,7 @@
 #include "tests/move/mock.h"
 
 #include <fcntl.h>
+#include <liburing.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -37,6 +39,7 @@ static struct context *idle;
 static struct buffer video, by_gpu, by_cpu;
 static uint64_t gpu_seed, cpu_seed;
 static uint8_t saved_video[SIZE], uuid[16];
+static struct io_uring ring;
 static atomic_bool spoiled, grown;
 
 static void copy(void *target, const void *source)
@@ -182,9 +185,36 @@ static void *serve_checkpoints(void *listener)
 	return NULL;
 }
 
+static void open_ring(void)
+{
+	CHECK(!io_uring_queue_init(2, &ring, 0));
+	CHECK(!io_uring_register_buffers(
+		&ring, &(struct iovec){ by_cpu.bytes, SIZE }, 1));
+}
+
+static void fill_by_ring(void)
+{
+	static uint8_t bytes[SIZE];
+	const int file = memfd_create("pattern", 0);
+	struct io_uring_cqe *done;
+
+	pattern_fill(bytes, SIZE, ++cpu_seed);
+	CHECK_EQUAL(write(file, bytes, SIZE), SIZE);
+	io_uring_prep_read_fixed(io_uring_get_sqe(&ring), file, by_cpu.bytes,
+				 SIZE, 0, 0);
+	CHECK(io_uring_submit(&ring) == 1 && !io_uring_wait_cqe(&ring, &done));
+	CHECK_EQUAL(done->res, SIZE);
+	io_uring_cqe_seen(&ring, done);
+	close(file);
+}
+
 static void touch(void)
 {
 	CHECK(pattern_holds(by_gpu.bytes, SIZE, gpu_seed));
+	if (ring.ring_fd) {
+		fill_by_ring();
+		return;
+	}
 	CHECK(pattern_holds(by_cpu.bytes, SIZE, cpu_seed));
 	pattern_fill(by_cpu.bytes, SIZE, ++cpu_seed);
 }
@@ -201,6 +231,7 @@ static void work(void)
 	CHECK(channel_sees_pattern(channel, by_gpu.bytes, SIZE, gpu_seed));
 	CHECK(channel_sees_pattern(channel, by_cpu.bytes, SIZE, cpu_seed));
 	touch();
+	CHECK(channel_sees_pattern(channel, by_cpu.bytes, SIZE, cpu_seed));
 	fill();
 }
 
@@ -261,6 +292,8 @@ static void run(int variant tnr_unused)
 
 		if (!strcmp(order, "touch\n"))
 			touch();
+		else if (!strcmp(order, "ring\n"))
+			open_ring();
 		else if (!strcmp(order, "spoil\n"))
 			spoiled = true;
 		else if (!strcmp(order, "grow\n"))

@@ -42,6 +42,15 @@ void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count)
 	}
 }
 
+void tnr_io_adopt(struct tnr_region *region)
+{
+	for (uint32_t page = 0; page < region->pages; page++)
+		if (region->states[page].in_io)
+			tnr_dirty_add(region, page, TNR_LANE_BULK, true)->term =
+				TNR_FIRST_BUSY_TERM;
+	tnr_io_keep(region, 0, region->pages);
+}
+
 static bool is_owed(const struct tnr_page_state *state)
 {
 	return state->kept && state->content == TNR_FETCHING;

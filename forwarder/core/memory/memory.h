@@ -108,7 +108,7 @@ void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
 void tnr_region_upload(struct tnr_region *region);
 void tnr_region_return(struct tnr_region *region);
 bool tnr_region_is_detached(const struct tnr_region *region);
-/* Gives it a copy on gpud again, and starts the upload. */
+/* Once it has been announced again: ends that, and starts the upload. */
 void tnr_region_attach(struct tnr_region *region);
 /* Gives back borrowed memory that the GPU has never had. */
 void tnr_region_give_back(struct tnr_region *region);

@@ -32,11 +32,13 @@ void tnr_region_give_back(struct tnr_region *region)
 	port->ops->give_back(port, region->memory);
 }
 
-static bool holds_zeros(const struct tnr_region *region, uint32_t page)
+/* A page that I/O holds is watched, and so goes with the next batch. */
+static bool needs_upload(const struct tnr_region *region, uint32_t page)
 {
 	static const _Alignas(TNR_LINE_SIZE) uint8_t zeros[TNR_PAGE_SIZE];
 
-	return tnr_page->equal(tnr_region_page(region, page), zeros);
+	return !region->states[page].watch && !region->states[page].sent_in &&
+	       !tnr_page->equal(tnr_region_page(region, page), zeros);
 }
 
 /* gpud's copy starts as zeros. The pages here stay stale, but are right. */
@@ -45,7 +47,7 @@ static bool upload_step(struct tnr_region *region)
 	uint32_t end = tnr_min(region->moved + STEP_PAGES, region->leased_end);
 
 	for (uint32_t page = region->moved, next; page < end; page = next + 1) {
-		for (next = page; next < end && !holds_zeros(region, next);)
+		for (next = page; next < end && needs_upload(region, next);)
 			next++;
 		tnr_region_send_direct(region, page * TNR_PAGE_SIZE,
 				       (next - page) * TNR_PAGE_SIZE);
@@ -126,7 +128,7 @@ void tnr_region_attach(struct tnr_region *region)
 	}
 	tnr_region_enforce(region, 0, region->pages);
 	region->detached = false;
-	tnr_region_announce(region, 0, 0);
+	tnr_io_adopt(region);
 	tnr_region_upload(region);
 }
 

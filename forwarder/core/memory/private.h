@@ -274,6 +274,8 @@ bool tnr_turn_expire(struct tnr_regions *regions);
 
 /* io.c: keeps those pages valid that have gone stale under I/O. */
 void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count);
+/* The same, for a region whose copy on gpud is new, and holds zeros. */
+void tnr_io_adopt(struct tnr_region *region);
 
 /* move.c */
 void tnr_move_poll(struct tnr_regions *regions);

@@ -82,7 +82,7 @@ void tnr_regions_note_submit(struct tnr_regions *regions)
 	tnr_regions_end_grace(regions);
 }
 
-static const uint32_t wire_flags[] = {
+static const uint32_t wire_flags[TNR_KIND_DOWNLOAD + 1] = {
 	[TNR_KIND_DOORBELL] = TNR_REGION_USERMODE,
 	[TNR_KIND_SEMAPHORES] = TNR_REGION_FLAGS,
 	[TNR_KIND_COUNTERS] = TNR_REGION_FLAGS,

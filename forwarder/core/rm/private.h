@@ -21,6 +21,7 @@ struct tnr_rm {
 	struct tnr_map gpu_ranges, semaphore_pools;
 	struct tnr_map channels;
 	struct tnr_map copy_buffer_searches;
+	struct tnr_staging_search staging_search;
 };
 
 struct tnr_rm_object {

@@ -54,6 +54,7 @@ uint32_t tnr_rm_register(struct tnr_rm *rm, struct tnr_exchange *exchange,
 	}
 
 	if (tnr_region_is_detached(mapping->region)) {
+		tnr_region_announce(mapping->region, 0, 0);
 		tnr_region_attach(mapping->region);
 		mapping->moving = true;
 	}

@@ -154,6 +154,21 @@ static void find_copy_buffers(struct tnr_rm *rm,
 		tnr_region_classify(download->region, TNR_KIND_DOWNLOAD);
 }
 
+static void find_staging(struct tnr_rm *rm, const struct tnr_exchange *exchange)
+{
+	const struct nv_rm_alloc *alloc =
+		tnr_plan_escape(&exchange->plan, NV_ESC_RM_ALLOC);
+	struct tnr_rm_object *object;
+
+	if (!tnr_hint_is_staging(&rm->staging_search, &rm->objects,
+				 exchange->thread, &exchange->plan))
+		return;
+	object = tnr_rm_find(rm, alloc->client, alloc->object);
+	tnr_debug("object %#x is a checkpoint's buffer", alloc->object);
+	if (object)
+		object->kind = TNR_KIND_DOWNLOAD;
+}
+
 static struct tnr_rm_object *find_freed(struct tnr_rm *rm,
 					const struct tnr_plan *plan)
 {
@@ -182,6 +197,8 @@ void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
 	tnr_rm_mapping_after(rm, exchange, succeeded);
 	if (succeeded)
 		find_copy_buffers(rm, exchange);
+	if (succeeded && rm->connection->hints)
+		find_staging(rm, exchange);
 	tnr_channel_bind_all(rm);
 }
 
