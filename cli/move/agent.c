@@ -5,6 +5,7 @@
 #include "lib/io/local.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -51,7 +52,8 @@ bool tnr_agent_start(struct tnr_agent *agent, struct tnr_target *target,
 	return false;
 }
 
-static void show_progress(const struct tnr_agent *agent, const char *what)
+/* Returns false if the session has ended. */
+static bool show_progress(const struct tnr_agent *agent, const char *what)
 {
 	struct pollfd answered = { agent->socket, .events = POLLIN };
 	const struct tnr_park_answer *answer = &agent->target->answer;
@@ -60,8 +62,9 @@ static void show_progress(const struct tnr_agent *agent, const char *what)
 
 	for (uint32_t i = 0; i < answer->inventory.gpu_count; i++)
 		total += answer->inventory.gpus[i].bytes;
-	while (!poll(&answered, 1, PROGRESS_MS) &&
-	       tnr_target_ask(agent->target, TNR_PARK_LOOK, NULL))
+	while (!poll(&answered, 1, PROGRESS_MS)) {
+		if (!tnr_target_ask(agent->target, TNR_PARK_LOOK, NULL))
+			return false;
 		tnr_log("%s process %d: %.1f of about %.1f GiB%s", what,
 			agent->target->pid,
 			tnr_min(answer->bytes - start, total) / GIB,
@@ -69,6 +72,21 @@ static void show_progress(const struct tnr_agent *agent, const char *what)
 			answer->lacks_memory ?
 				"; it waits for memory to become free" :
 				"");
+	}
+	return true;
+}
+
+/*
+ * libcuda does not look for errors while it copies, so the process would spin for
+ * ever. It gets what it would for touching the lost GPU's memory.
+ */
+static void give_up(struct tnr_agent *agent)
+{
+	tnr_log("CUDA cannot take up a copy that has broken off, so process %d gets SIGBUS",
+		agent->target->pid);
+	kill(agent->target->pid, SIGBUS);
+	kill(agent->pid, SIGKILL);
+	agent->message.state = TNR_CUDA_FAILED;
 }
 
 bool tnr_agent_ask(struct tnr_agent *agent, enum tnr_agent_verb verb)
@@ -77,9 +95,12 @@ bool tnr_agent_ask(struct tnr_agent *agent, enum tnr_agent_verb verb)
 
 	message->verb = verb;
 	tnr_local_send(agent->socket, message, sizeof(*message), NULL, 0);
-	if (verb == TNR_AGENT_CHECKPOINT || verb == TNR_AGENT_RESTORE)
-		show_progress(agent, verb == TNR_AGENT_RESTORE ? "restoring" :
-								 "saving");
+	if ((verb == TNR_AGENT_CHECKPOINT || verb == TNR_AGENT_RESTORE) &&
+	    !show_progress(agent, verb == TNR_AGENT_RESTORE ? "restoring" :
+							      "saving")) {
+		give_up(agent);
+		return false;
+	}
 	if (tnr_local_receive(agent->socket, message, sizeof(*message), NULL, 0,
 			      0) != sizeof(*message)) {
 		tnr_log("cannot use CUDA on %s", agent->place.server);

@@ -112,7 +112,8 @@ static bool save(struct tnr_agent *agent)
 	    tnr_target_ask(target, TNR_PARK_LEAVE, NULL))
 		return true;
 	message->gpu_count = 0;
-	go_on(agent);
+	if (message->state != TNR_CUDA_FAILED)
+		go_on(agent);
 	return false;
 }
 
@@ -286,7 +287,7 @@ bool tnr_move(struct tnr_target *target, const struct tnr_park_place *place)
 	saved = save(&agent);
 	moved = saved && land(&agent);
 	tnr_agent_end(&agent);
-	if (!saved || moved)
+	if (!saved || moved || agent.message.state == TNR_CUDA_FAILED)
 		return moved;
 
 	if (unpark_at(target, &origin))

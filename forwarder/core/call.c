@@ -515,7 +515,7 @@ static int ioctl_done(struct pending *pending, int result,
 
 	if (read_pieces(pending, frame, &changed))
 		return -EPROTO;
-	if (pending->frame.size &&
+	if (pending->frame.size && pending->calls->connection->restoring &&
 	    tnr_plan_status(&pending->exchange.plan) == NV_ERR_NO_MEMORY) {
 		pending->changed |= changed;
 		pending->awaited = AWAIT_RETRY;

@@ -119,7 +119,6 @@ static int arrive(struct tnr_parking *parking, const char *server,
 	if (error)
 		return error;
 	parking->state = ATTACHED;
-	parking->connection->restoring = server;
 	if (port->ops->arrived)
 		port->ops->arrived(port);
 	start_kept_calls(parking, 0);
@@ -164,8 +163,10 @@ static void serve(struct tnr_parking *parking, struct tnr_park_request *request)
 
 	place->server[sizeof(place->server) - 1] = '\0';
 	place->key_file[sizeof(place->key_file) - 1] = '\0';
-	if (request->verb == TNR_PARK_RESTORED)
-		parking->connection->restoring = false;
+	if (request->verb == TNR_PARK_ARRIVE ||
+	    request->verb == TNR_PARK_RESTORED)
+		parking->connection->restoring = request->verb ==
+						 TNR_PARK_ARRIVE;
 	if (request->verb == TNR_PARK_LEAVE && parking->state == ATTACHED) {
 		parking->state = CLOSING;
 		parking->closing_end = tnr_now() + CLOSING_TIME;

@@ -78,22 +78,25 @@ static void read_report(struct tnr_op *op, int events tnr_unused)
 
 static void knock(void *context, const char *name)
 {
-	char *end;
-	const uint64_t session =
-		strtoull(strrchr(name, '/') + strlen("/worker-"), &end, 16);
-	const long version = *end ? strtol(end + 1, NULL, 10) : 0;
 	struct tnr_listener *listener = context;
+	char *end;
+	const uint64_t session = strtoull(
+		strstr(name, "/worker-") + strlen("/worker-"), &end, 16);
+	const long version = *end ? strtol(end + 1, NULL, 10) : 0;
 	struct tnr_peer *peer;
 	int control;
 
-	if (version != TNR_CONTROL_VERSION) {
-		tnr_log("a worker of an earlier gpud speaks version %ld, and this gpud %d: it runs on, but cannot resume until that release is back",
-			version, TNR_CONTROL_VERSION);
+	if (tnr_peers_find(&listener->adopting, session))
 		return;
-	}
 	control = tnr_local_connect(name, geteuid(), NULL);
 	if (control < 0)
 		return;
+	if (version != TNR_CONTROL_VERSION) {
+		tnr_log("a worker of an earlier gpud speaks version %ld, and this gpud %d: it runs on, but cannot resume until that release is back",
+			version, TNR_CONTROL_VERSION);
+		close(control);
+		return;
+	}
 
 	peer = tnr_zalloc(sizeof(*peer));
 	peer->listener = listener;
@@ -111,6 +114,8 @@ void tnr_adoption_run(struct tnr_listener *listener)
 	const uint64_t deadline = tnr_now() + REPORT_TIME;
 	uint64_t now;
 
+	/* The kernel's list may skip a name, if another goes while it is read. */
+	tnr_local_list(prefix, knock, listener);
 	tnr_local_list(prefix, knock, listener);
 	while (!TAILQ_EMPTY(&listener->adopting) &&
 	       (now = tnr_now()) < deadline)

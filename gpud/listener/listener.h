@@ -140,7 +140,10 @@ int tnr_adoption_open_door(const struct tnr_peer *peer);
 /* Takes over an earlier listener's workers. Slow ones follow later. */
 void tnr_adoption_run(struct tnr_listener *listener);
 
-/* visit.c: returns NULL once it has done as @visitor asks, or why it has not. */
+/* visit.c: the worker of a GPU session, or NULL. */
+struct tnr_peer *tnr_peers_find(const struct tnr_peers *peers,
+				uint64_t session);
+/* Returns NULL once it has done as @visitor asks, or why it has not. */
 const char *tnr_visit_serve(struct tnr_peer *visitor,
 			    const struct tnr_transcript *transcript,
 			    enum tnr_rebuff *rebuff);

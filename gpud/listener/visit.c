@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-static struct tnr_peer *find(const struct tnr_peers *peers, uint64_t session)
+struct tnr_peer *tnr_peers_find(const struct tnr_peers *peers, uint64_t session)
 {
 	struct tnr_peer *peer;
 
@@ -88,11 +88,12 @@ const char *tnr_visit_serve(struct tnr_peer *visitor,
 {
 	const struct tnr_hello *hello = &transcript->hello;
 	struct tnr_peer *peer =
-		find(&visitor->listener->working, hello->session);
+		tnr_peers_find(&visitor->listener->working, hello->session);
 	const struct tnr_key *key = NULL;
 
 	*rebuff = TNR_REBUFF_CROWDED;
-	if (!peer && find(&visitor->listener->adopting, hello->session))
+	if (!peer &&
+	    tnr_peers_find(&visitor->listener->adopting, hello->session))
 		return "the worker is busy";
 
 	*rebuff = TNR_REBUFF_NO_SESSION;

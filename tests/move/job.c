@@ -11,6 +11,7 @@
  *	spread		allocates some on the second GPU
  *	managed, share	do what keeps a process from moving
  *	spoil		makes the next restore fail
+ *	stall		makes it wait for ever, as libcuda does for a GPU that is lost
  *	grow		makes it take 60 MiB more than was foreseen
  */
 #include "cli/move/agent.h"
@@ -40,7 +41,7 @@ static struct buffer video, by_gpu, by_cpu;
 static uint64_t gpu_seed, cpu_seed;
 static uint8_t saved_video[SIZE], uuid[16];
 static struct io_uring ring;
-static atomic_bool spoiled, grown;
+static atomic_bool spoiled, stalled, grown;
 
 static void copy(void *target, const void *source)
 {
@@ -130,6 +131,8 @@ static int restore(const struct mock_message *message)
 	memcpy(uuid, channel->context->uuid, sizeof(uuid));
 	CHECK(buffer_register(channel->context, &by_gpu, by_gpu.bytes, SIZE));
 	CHECK(buffer_register(channel->context, &by_cpu, by_cpu.bytes, SIZE));
+	while (stalled)
+		pause();
 	set_video(saved_video);
 	CHECK(!atomic_exchange(&grown, false) ||
 	      take(channel->context, 60 * MIB));
@@ -296,6 +299,8 @@ static void run(int variant tnr_unused)
 			open_ring();
 		else if (!strcmp(order, "spoil\n"))
 			spoiled = true;
+		else if (!strcmp(order, "stall\n"))
+			stalled = true;
 		else if (!strcmp(order, "grow\n"))
 			grown = true;
 		else

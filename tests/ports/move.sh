@@ -99,6 +99,17 @@ outlives_host_while_parked() {
 	check "with all its state" does job work
 }
 
+reports_a_broken_restore() {
+	local unpark
+
+	does job stall && command_on park job >/dev/null || return
+	command_on unpark job &>broken.log &
+	unpark=$!
+	says broken restoring && kill -KILL "$(pgrep -n -P "${HOST_PID[new]}")"
+	check "a worker's death in a restore is an error" exits_with 1 wait "$unpark"
+	check "which ends the job" says broken 'gets SIGBUS'
+}
+
 "$TNR_BIN/tnr-vgpu" keygen key || exit
 TNR_SIM_GPUS=0,2 start_host old 'max-gpu-memory = 100M'
 TNR_SIM_GPUS=2 start_host new
@@ -112,6 +123,6 @@ check "a job moves" prints "is running on ${HOST[new]}" command_on move job --to
 check "and leaves nothing behind" has_workers old 0
 kill -INT "${HOST_PID[old]}"
 check "it outlives its first host" does job work
-[[ $TNR_PORT == module ]] || outlives_host_while_parked
-kill_job job
+[[ $TNR_PORT == module ]] || { outlives_host_while_parked && reports_a_broken_restore; } || exit
+kill_job job 2>/dev/null
 kill -INT "${HOST_PID[new]}"

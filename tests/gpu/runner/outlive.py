@@ -199,7 +199,7 @@ def refusals(scene: Scene) -> None:
 
 
 def broken_move(scene: Scene) -> None:
-    """The new host's worker is killed in the middle of the restore."""
+    """The new host's worker is killed in the middle of the restore. Nothing hangs."""
     old, new = scene.gpud(), scene.gpud()
     job = scene.resident(old, "4096")
 
@@ -209,8 +209,8 @@ def broken_move(scene: Scene) -> None:
         os.kill(max(workers(new)), signal.SIGKILL)
 
     threading.Thread(target=strike, daemon=True).start()
-    assert command("move", job, new)
-    job.goes_on("step")
+    assert "gets SIGBUS" in command("move", job, new)
+    assert job.process.wait(10) == -signal.SIGBUS
 
 
 def crowded_move(scene: Scene) -> None:
