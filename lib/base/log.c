@@ -35,6 +35,37 @@ static bool is_repeat(const char *line, size_t size)
 	return hash == last;
 }
 
+/* Controls, and what breaks a line or turns the direction of the text after it. */
+static bool is_control(uint32_t code)
+{
+	return code < ' ' || (code > '~' && code < 0xa0) ||
+	       (code >= 0x2028 && code <= 0x202e) ||
+	       (code >= 0x2066 && code <= 0x2069);
+}
+
+/*
+ * The size of the UTF-8 character at @text, or 0 if it is not fit to show. libc's
+ * decoder follows the locale, which under "run" is the application's.
+ */
+static size_t printable_size(const unsigned char *text)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	size_t size = __builtin_clz(~((uint32_t)*text << 24));
+	uint32_t code = *text & 0x7f >> size;
+
+	if (size == 1 || size >= ARRAY_SIZE(least))
+		return 0;
+	for (size_t i = 1; i < size; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3f);
+	}
+	if (code < least[size] || code > 0x10ffff ||
+	    (code >= 0xd800 && code <= 0xdfff) || is_control(code))
+		return 0;
+	return size ?: 1;
+}
+
 void tnr_log(const char *format, ...)
 {
 	int saved_errno = errno;
@@ -47,9 +78,13 @@ void tnr_log(const char *format, ...)
 	vsnprintf(line + size, sizeof(line) - size, format, args);
 	va_end(args);
 
-	for (; line[size]; size++)
-		if (line[size] < ' ' || line[size] > '~')
-			line[size] = '?';
+	while (line[size]) {
+		size_t step = printable_size((unsigned char *)line + size);
+
+		if (!step)
+			line[size++] = '?';
+		size += step;
+	}
 	line[size++] = '\n';
 	if (skips_repeats && is_repeat(line, size))
 		size = 0;

@@ -369,8 +369,8 @@ static void free_values(const struct tnr_config_section *section, char *base)
 	for_each_named(key, section->keys) {
 		void *value = base + key->offset;
 
-		if (key->type == TNR_CONFIG_NUMBERS)
-			free(((struct tnr_config_numbers *)value)->values);
+		if (key->type == TNR_CONFIG_GPUS)
+			free(((struct tnr_config_gpus *)value)->items);
 		else if (key->type == TNR_CONFIG_PATHS)
 			free_paths(value);
 		else if (key->type <= TNR_CONFIG_LAST_TEXT)

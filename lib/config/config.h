@@ -9,33 +9,28 @@
 #ifndef TNR_CONFIG_H
 #define TNR_CONFIG_H
 
-#include "lib/base/util.h"
+#include "lib/config/gpus.h"
 
 #include <stdio.h>
 
 enum tnr_config_type {
 	/* char *, which is NULL for an empty value. */
 	TNR_CONFIG_TEXT,
-	TNR_CONFIG_PATH, /* a relative one starts at the file's folder */
+	TNR_CONFIG_PATH, /* a relative one starts at the file's folder, or at ~ */
 	TNR_CONFIG_ENDPOINT, /* as in lib/io/net.h */
 	TNR_CONFIG_LAST_TEXT = TNR_CONFIG_ENDPOINT,
 	/* uint64_t */
 	TNR_CONFIG_NUMBER, /* decimal, or hexadecimal after 0x */
-	TNR_CONFIG_SIZE, /* bytes, or with K, M, G or T */
+	TNR_CONFIG_SIZE, /* bytes, or with a unit such as G, Gi, GiB or GB */
 	TNR_CONFIG_SECONDS, /* or with s, m or h */
-	/* struct tnr_config_numbers; commas or spaces separate them. */
-	TNR_CONFIG_NUMBERS,
+	/* struct tnr_config_gpus */
+	TNR_CONFIG_GPUS,
 	/* struct tnr_config_paths. The key may be repeated, once for each. */
 	TNR_CONFIG_PATHS,
 };
 
 struct tnr_config_paths {
 	char **values;
-	size_t count;
-};
-
-struct tnr_config_numbers {
-	uint64_t *values;
 	size_t count;
 };
 
@@ -90,6 +85,9 @@ void tnr_config_free(const struct tnr_config_section *sections, void *settings);
  */
 int tnr_config_set(const struct tnr_config_key *key, void *base,
 		   const char *text, const char *folder, const char *origin);
+/* Whether the flag --@name, which gave @old or NULL, now gives another. Logs so. */
+bool tnr_config_flag_clashes(const char *name, const char *old,
+			     const char *new);
 /* Whether @spelling, after a key's '=' in a file, gives exactly @text. */
 bool tnr_config_spells(const char *spelling, const char *text);
 /* tnr_config_print() for the lines of one key. */

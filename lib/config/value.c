@@ -7,10 +7,10 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <strings.h>
-
-#define SEPARATORS ", \t"
+#include <unistd.h>
 
 struct unit {
 	const char *suffix;
@@ -18,13 +18,16 @@ struct unit {
 };
 
 /* The first unit that divides a value is the one that it is printed in. */
+/* clang-format off */
 static const struct unit size_units[] = {
-	{ "T", 1ULL << 40 }, { "G", 1 << 30 },
-	{ "M", 1 << 20 },    { "K", 1 << 10 },
-	{ "", 1 },	     { "TiB", 1ULL << 40 },
-	{ "GiB", 1 << 30 },  { "MiB", 1 << 20 },
-	{ "KiB", 1 << 10 },  { 0 },
+	{ "T", 1ULL << 40 }, { "G", 1 << 30 }, { "M", 1 << 20 }, { "K", 1 << 10 },
+	{ "", 1 }, { "B", 1 },
+	{ "Ti", 1ULL << 40 }, { "Gi", 1 << 30 }, { "Mi", 1 << 20 }, { "Ki", 1 << 10 },
+	{ "TiB", 1ULL << 40 }, { "GiB", 1 << 30 }, { "MiB", 1 << 20 }, { "KiB", 1 << 10 },
+	{ "TB", 1000000000000 }, { "GB", 1000000000 }, { "MB", 1000000 }, { "kB", 1000 },
+	{ 0 },
 };
+/* clang-format on */
 static const struct unit time_units[] = {
 	{ "", 1 }, { "s", 1 }, { "m", 60 }, { "h", 3600 }, { 0 },
 };
@@ -36,10 +39,11 @@ static const struct {
 } numeric[] = {
 	[TNR_CONFIG_NUMBER] = { no_units, "a whole number" },
 	[TNR_CONFIG_SIZE] = { size_units,
-			      "a size such as 4096, 64K, 512M or 16G" },
+			      "a size such as 4096, 512M, 16GiB or 16GB" },
 	[TNR_CONFIG_SECONDS] = { time_units,
 				 "seconds, or a time such as 90s, 5m or 1h" },
-	[TNR_CONFIG_NUMBERS] = { no_units, "a list of whole numbers" },
+	[TNR_CONFIG_GPUS] = { no_units,
+			      "'all', or a list of UUIDs, numbers and ranges such as 0-3" },
 };
 
 static bool parse_number(const struct tnr_config_key *key, const char *text,
@@ -64,26 +68,6 @@ static bool parse_number(const struct tnr_config_key *key, const char *text,
 	return true;
 }
 
-static bool parse_numbers(const struct tnr_config_key *key, const char *text,
-			  struct tnr_config_numbers *list)
-{
-	tnr_scoped char *copy = tnr_format("%s", text);
-	char *rest = copy, *word;
-	uint64_t *values = tnr_zalloc(strlen(text) * sizeof(*values));
-	bool valid = true;
-	size_t count = 0;
-
-	while (valid && (word = strsep(&rest, SEPARATORS)))
-		valid = !*word || parse_number(key, word, &values[count++]);
-	if (!valid) {
-		free(values);
-		return false;
-	}
-	free(list->values);
-	*list = (struct tnr_config_numbers){ values, count };
-	return true;
-}
-
 /* Returns NULL, or what is wrong. */
 static const char *check_endpoint(const char *text)
 {
@@ -95,7 +79,34 @@ static const char *check_endpoint(const char *text)
 	return tnr_endpoint_parse(&endpoint, text);
 }
 
-/* Returns likewise. */
+/* Of the user @name, which has @length bytes; of this user if that is 0. */
+static const char *find_home(const char *name, int length)
+{
+	tnr_scoped char *whole = tnr_format("%.*s", length, name);
+	const char *home = getenv("HOME");
+	const struct passwd *user;
+
+	if (!length && home && *home == '/')
+		return home;
+	user = length ? getpwnam(whole) : getpwuid(geteuid());
+	return user && *user->pw_dir == '/' ? user->pw_dir : NULL;
+}
+
+/* Returns NULL for a home that is not known. "~old.key" is just a file's name. */
+static char *resolve_path(const char *text, const char *folder)
+{
+	const char *slash = strchr(text, '/'), *home;
+
+	if (*text == '~' && slash) {
+		home = find_home(text + 1, slash - text - 1);
+		return home ? tnr_format("%s%s", home, slash) : NULL;
+	}
+	if (folder && *text != '/')
+		return tnr_format("%s/%s", folder, text);
+	return tnr_format("%s", text);
+}
+
+/* Returns NULL, or what is wrong. */
 static const char *set_text(const struct tnr_config_key *key, const char *text,
 			    const char *folder, char **value)
 {
@@ -103,20 +114,20 @@ static const char *set_text(const struct tnr_config_key *key, const char *text,
 	bool is_path = key->type == TNR_CONFIG_PATH ||
 		       key->type == TNR_CONFIG_PATHS;
 	const char *problem = *text && endpoint ? check_endpoint(text) : NULL;
-	char *old = *value;
+	char *new = NULL;
 
 	if (!*text && key->required)
 		return "it needs a value";
 	if (problem)
 		return problem;
 
-	if (!*text)
-		*value = NULL;
-	else if (is_path && folder && *text != '/')
-		*value = tnr_format("%s/%s", folder, text);
-	else
-		*value = tnr_format("%s", text);
-	free(old);
+	if (*text)
+		new = is_path ? resolve_path(text, folder) :
+				tnr_format("%s", text);
+	if (*text && !new)
+		return "no home folder is known for that '~'";
+	free(*value);
+	*value = new;
 
 	/* An interface's name may follow '%', and its case does matter. */
 	for (char *c = *value; endpoint && c && *c && *c != '%'; c++)
@@ -161,8 +172,8 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 		problem = set_text(key, text, folder, value);
 	else if (key->type == TNR_CONFIG_PATHS)
 		problem = add_path(key, text, folder, value);
-	else if (key->type == TNR_CONFIG_NUMBERS ?
-			 !parse_numbers(key, text, value) :
+	else if (key->type == TNR_CONFIG_GPUS ?
+			 !tnr_config_gpus_parse(value, text, key->max) :
 			 !parse_number(key, text, value))
 		advice = describe_number(key);
 	if (!problem && !advice)
@@ -170,6 +181,15 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 	tnr_log("%s: %s cannot be '%.200s': %s", origin, key->name, text,
 		problem ?: advice);
 	return -EINVAL;
+}
+
+bool tnr_config_flag_clashes(const char *name, const char *old, const char *new)
+{
+	if (!old || !strcmp(old, new))
+		return false;
+	tnr_log("--%s is given twice, as '%s' and as '%s': keep one", name, old,
+		new);
+	return true;
 }
 
 static void print_number(const struct tnr_config_key *key, uint64_t value,
@@ -228,17 +248,13 @@ bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 			  FILE *out)
 {
 	const void *value = (const char *)base + key->offset;
-	const struct tnr_config_numbers *list = value;
 	bool exact = true;
 
 	if (key->type == TNR_CONFIG_PATHS)
 		return print_paths(key->name, value, out);
 	fprintf(out, "%s =", key->name);
-	if (key->type == TNR_CONFIG_NUMBERS) {
-		for (size_t i = 0; i < list->count; i++) {
-			fputs(i ? "," : "", out);
-			print_number(key, list->values[i], out);
-		}
+	if (key->type == TNR_CONFIG_GPUS) {
+		tnr_config_gpus_print(value, out);
 	} else if (key->type > TNR_CONFIG_LAST_TEXT) {
 		print_number(key, *(const uint64_t *)value, out);
 	} else if (*(char *const *)value) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "lib/link/key.h"
 #include "lib/link/crypto.h"
+#include "lib/base/limit.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
@@ -47,8 +48,9 @@ static const char *read_open_file(struct tnr_key *key, int fd)
 		return strerror(errno);
 	if (!S_ISREG(status.st_mode))
 		return "it is not a regular file";
-	if (status.st_mode & (S_IRWXG | S_IRWXO))
-		return "other users have access to it; run chmod 600 on it";
+	/* Its group may read it, since Kubernetes gives a secret to a pod so. */
+	if (status.st_mode & (S_IWGRP | S_IXGRP | S_IRWXO))
+		return "other users have access to it; run chmod 600 on it, or 640 for its group to read it";
 
 	size = read(fd, text, sizeof(text) - 1);
 	if (size < 0)
@@ -66,7 +68,7 @@ const char *tnr_key_read(struct tnr_key *key, const char *path)
 	const char *wrong;
 
 	if (fd < 0)
-		return strerror(errno);
+		return strerror(tnr_limit_explain(errno));
 	wrong = read_open_file(key, fd);
 	close(fd);
 	return wrong;

@@ -9,7 +9,7 @@
 
 struct peer {
 	char *name, *key;
-	struct tnr_config_numbers gpus;
+	struct tnr_config_gpus gpus;
 };
 
 struct settings {
@@ -35,7 +35,7 @@ static const struct tnr_config_key main_keys[] = {
 
 static const struct tnr_config_key peer_keys[] = {
 	KEY(peer, key, PATH, .required = true),
-	KEY(peer, gpus, NUMBERS, .max = 7),
+	KEY(peer, gpus, GPUS, .max = 7),
 	{ 0 },
 };
 
@@ -48,6 +48,7 @@ static const struct tnr_config_section sections[] = {
 
 #define TIMES_10(text) text text text text text text text text text text
 #define LONG TIMES_10(TIMES_10("   "))
+#define UUID "00000001-0002-0003-000a-0123456789ab"
 #define WORDY TIMES_10(TIMES_10("abc"))
 
 #define CLEAN                                                   \
@@ -84,6 +85,19 @@ static const struct {
 	{ "[peer a]\nkey=", ":2: key cannot be ''" },
 	{ "[peer a]\nkey=x\n[peer A]", ":3: [peer a] appears twice" },
 	{ "[peer a]\ngpus=1,8", ":2: gpus cannot be '1,8'" },
+	{ "[peer a]\ngpus=3-1",
+	  "give 'all', or a list of UUIDs, numbers and ranges such as 0-3, from 0 to 7" },
+	{ "[peer a]\ngpus=0-8", ":2: gpus cannot be '0-8'" },
+	{ "[peer a]\ngpus=0-", ":2: gpus cannot be '0-'" },
+	{ "[peer a]\ngpus=0-1-2", ":2: gpus cannot be '0-1-2'" },
+	{ "[peer a]\ngpus=-1", ":2: gpus cannot be '-1'" },
+	{ "[peer a]\ngpus=all, 1", ":2: gpus cannot be 'all, 1'" },
+	{ "[peer a]\ngpus=none", ":2: gpus cannot be 'none'" },
+	{ "[peer a]\ngpus=GPU-0123abcd", ":2: gpus cannot be" },
+	{ "[peer a]\ngpus=GPU-" UUID "0", ":2: gpus cannot be" },
+	{ "[peer a]\ngpus=MIG-" UUID, ":2: gpus cannot be" },
+	{ "[peer a]\nkey=~no-such-user/a",
+	  ":2: key cannot be '~no-such-user/a': no home" },
 	{ "count = no", ":1: 'count' comes before any section" },
 	{ "[main]\nsize=1",
 	  ":2: 'size' is not a key of [main], which has title, listen," },
@@ -147,6 +161,33 @@ START_TEST(a_mistake_is_placed_and_explained)
 	ck_assert_int_lt(read_text(wrong[_i].text), 0);
 	ck_assert_msg(strstr(output, wrong[_i].message), "%s", output);
 	ck_assert_str_eq(strchr(output, '\n'), "\n");
+}
+END_TEST
+
+static const struct {
+	const char *text, *printed;
+} meanings[] = {
+	{ "[main]\nroom = 16GB", "room = 15625000K\n" },
+	{ "[main]\nroom = 16Gi", "room = 16G\n" },
+	{ "[main]\nroom = 16 GiB", "room = 16G\n" },
+	{ "[main]\nroom = 3 kb", "room = 3000\n" },
+	{ "[peer a]\nkey=a\ngpus = 0-3", "gpus = 0, 1, 2, 3\n" },
+	{ "[peer a]\nkey=a\ngpus = 6 - 7 1,7", "gpus = 6, 7, 1\n" },
+	{ "[peer a]\nkey=a\ngpus = All", "gpus = all\n" },
+	{ "[peer a]\nkey=a\ngpus =", "gpus = all\n" },
+	{ "[peer a]\nkey=a\ngpus = 2, " UUID, "gpus = 2, GPU-" UUID "\n" },
+	{ "[peer a]\nkey=a\ngpus = gpu-00000001-0002-0003-000A-0123456789AB",
+	  "gpus = GPU-" UUID "\n" },
+	{ "[peer a]\nkey = ~/a", "key = /home/me/a\n" },
+	{ "[peer a]\nkey = ~root/a", "key = /root/a\n" },
+	{ "[peer a]\nkey = ~old.key", "key = /tmp/~old.key\n" },
+};
+
+START_TEST(a_value_has_its_usual_meaning)
+{
+	setenv("HOME", "/home/me", true);
+	ck_assert_msg(!read_text(meanings[_i].text), "%s", output);
+	ck_assert_msg(strstr(output, meanings[_i].printed), "%s", output);
 }
 END_TEST
 
@@ -236,6 +277,8 @@ int main(void)
 			    ARRAY_SIZE(alike));
 	tcase_add_loop_test(cases, a_mistake_is_placed_and_explained, 0,
 			    ARRAY_SIZE(wrong));
+	tcase_add_loop_test(cases, a_value_has_its_usual_meaning, 0,
+			    ARRAY_SIZE(meanings));
 	tcase_add_test(cases, a_relative_path_starts_at_the_file);
 	tcase_add_test(cases, a_long_line_gives_its_whole_value);
 	tcase_add_test(cases, a_lone_quote_does_not_hide_a_semicolon);
