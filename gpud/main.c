@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/driver/driver.h"
+#include "gpud/listener/gpus.h"
 #include "gpud/listener/listener.h"
 #include "gpud/worker/worker.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
+#include "lib/config/reader.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -63,12 +65,14 @@ static int serve(const struct tnr_options *options,
 	}
 
 	raise_file_limit();
+	tnr_config_become_reader(options->config ?: TNR_DEFAULT_CONFIG);
 	tnr_loop_report_fallback();
 	return tnr_listener_run(socket, &machine, options, settings);
 }
 
 static int print_settings(struct tnr_settings *settings)
 {
+	tnr_gpus_check(settings);
 	tnr_settings_print(settings, stdout);
 	tnr_settings_free(settings);
 	return tnr_finish_output(EXIT_SUCCESS);
@@ -104,6 +108,9 @@ int main(int argc, char **argv)
 			options.config = optarg;
 			break;
 		case 'l':
+			if (tnr_config_flag_clashes("listen", options.listen,
+						    optarg))
+				return EXIT_USAGE;
 			options.listen = optarg;
 			break;
 		case 'm':

@@ -55,6 +55,9 @@ void tnr_settings_read(struct tnr_client_config *config, int argc, char **argv)
 			path = optarg;
 			break;
 		case 's':
+			if (tnr_config_flag_clashes("server", given.server,
+						    optarg))
+				misused();
 			given.server = optarg;
 			break;
 		case 'k':

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/listener/account.h"
 #include "gpud/broker.h"
+#include "gpud/listener/gpus.h"
 #include "lib/base/log.h"
 
 #include <grp.h>
@@ -52,14 +53,6 @@ static struct tnr_account *find_account(struct tnr_accounts *accounts,
 	return account;
 }
 
-static bool has_gpu(const struct tnr_client_settings *client, uint32_t minor)
-{
-	for (size_t i = 0; i < client->gpus.count; i++)
-		if (client->gpus.values[i] == minor)
-			return true;
-	return !client->gpus.count;
-}
-
 static void set_policy(struct tnr_policy *policy,
 		       const struct tnr_client_settings *client,
 		       const struct tnr_machine *machine)
@@ -70,13 +63,9 @@ static void set_policy(struct tnr_policy *policy,
 
 	policy->denied_count = 0;
 	for (unsigned int i = 0; i < machine->gpu_count; i++)
-		if (!has_gpu(client, machine->minors[i]))
+		if (!tnr_gpus_include(client, machine, machine->minors[i]))
 			policy->denied_minors[policy->denied_count++] =
 				machine->minors[i];
-	for (size_t i = 0; i < client->gpus.count; i++)
-		if (!tnr_machine_has_node(machine, client->gpus.values[i]))
-			tnr_log("[client %s]: this host has no /dev/nvidia%lu",
-				client->name, client->gpus.values[i]);
 }
 
 /* A GPU's texts share a folder, and one of them states its minor. */
@@ -112,6 +101,7 @@ static void encode_machine(struct tnr_account *account,
 	for (unsigned int i = 0; i < whole->text_count; i++)
 		if (!hides_text(&account->policy, whole, whole->texts[i].path))
 			part.texts[part.text_count++] = whole->texts[i];
+	tnr_gpus_report_missing(account->settings, whole, &part);
 
 	tnr_buffer_reset(&account->machine);
 	tnr_machine_encode(&part, &account->machine);

@@ -21,7 +21,7 @@ struct tnr_options {
 
 struct tnr_client_settings {
 	char *name, *key_file, *user;
-	struct tnr_config_numbers gpus;
+	struct tnr_config_gpus gpus;
 	uint64_t max_processes, max_host_connections;
 	uint64_t max_gpu_memory, max_pinned_memory;
 

@@ -13,7 +13,7 @@
 struct item {
 	char *name, *path;
 	uint64_t size;
-	struct tnr_config_numbers numbers;
+	struct tnr_config_gpus numbers;
 };
 
 struct settings {
@@ -40,7 +40,7 @@ static const struct tnr_config_key main_keys[] = {
 static const struct tnr_config_key item_keys[] = {
 	KEY(item, path, PATH, .required = true),
 	KEY(item, size, SIZE, .fallback = "0"),
-	KEY(item, numbers, NUMBERS, .max = 255),
+	KEY(item, numbers, GPUS, .max = 255),
 	{}
 };
 
