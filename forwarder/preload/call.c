@@ -9,6 +9,7 @@
 #include "forwarder/preload/file.h"
 #include "forwarder/preload/service.h"
 #include "forwarder/preload/user.h"
+#include "lib/base/limit.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -202,7 +203,7 @@ static void serve_open(struct tnr_request *request)
 
 	tnr_file_collect_closed();
 	if (request->fd < 0) {
-		tnr_request_complete(request, -EMFILE);
+		tnr_request_complete(request, -tnr_limit_explain(EMFILE));
 		return;
 	}
 	if (!tnr_service_session) {
@@ -326,7 +327,7 @@ int tnr_call_open(uint32_t node, int flags)
 	if (flags & O_NONBLOCK)
 		type |= SOCK_NONBLOCK;
 	if (socketpair(AF_UNIX, type, 0, ends))
-		return -errno;
+		return -tnr_limit_explain(errno);
 
 	turn = tnr_request_run_with_fd(&dialogue.request, ends[1]);
 	tnr_syscall(SYS_close, ends[1]);

@@ -7,6 +7,7 @@
  */
 #include "forwarder/preload/file.h"
 #include "forwarder/preload/service.h"
+#include "lib/base/limit.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -233,7 +234,7 @@ static void serve_introduce(struct tnr_request *request)
 	struct tnr_file *file;
 
 	if (request->fd < 0) {
-		tnr_request_complete(request, -EMFILE);
+		tnr_request_complete(request, -tnr_limit_explain(EMFILE));
 		return;
 	}
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "lib/io/net.h"
 #include "lib/base/fork.h"
+#include "lib/base/limit.h"
 #include "lib/base/log.h"
 #include "uapi/tnr_wire.h"
 
@@ -130,7 +131,7 @@ int tnr_net_connect(const char *text, uint64_t deadline)
 
 	if (fd < 0)
 		tnr_log("cannot connect to %s: %s; is tnr-gpud running there?",
-			text, strerror(-fd));
+			text, strerror(tnr_limit_explain(-fd)));
 	else
 		tnr_net_tune(fd);
 	return fd;

@@ -11,6 +11,7 @@
 #include "forwarder/preload/memory/loan.h"
 #include "forwarder/preload/memory/pin.h"
 #include "forwarder/preload/service.h"
+#include "lib/base/limit.h"
 #include "lib/base/log.h"
 
 #include <stdlib.h>
@@ -393,12 +394,13 @@ struct tnr_memory *tnr_memory_create(struct tnr_port *port tnr_unused,
 	if (count > MAX_PAGES)
 		return NULL;
 	fd = memfd_create("tnr-memory", MFD_CLOEXEC);
-	if (fd < 0)
-		return NULL;
-	if (!ftruncate(fd, size))
+	if (fd >= 0 && !ftruncate(fd, size))
 		view = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
 			    0);
-	close(fd);
+	else
+		tnr_limit_explain(errno);
+	if (fd >= 0)
+		close(fd);
 	if (view == MAP_FAILED)
 		return NULL;
 
