@@ -24,9 +24,14 @@ extern const struct tnr_command tnr_cdi_command;
 extern const struct tnr_command tnr_check_config_command;
 extern const struct tnr_command tnr_detach_command;
 extern const struct tnr_command tnr_doctor_command;
+extern const struct tnr_command tnr_follow_command;
+extern const struct tnr_command tnr_invite_command;
+extern const struct tnr_command tnr_kernel_command;
 extern const struct tnr_command tnr_keygen_command;
 extern const struct tnr_command tnr_libs_command;
+extern const struct tnr_command tnr_login_command;
 extern const struct tnr_command tnr_run_command;
+extern const struct tnr_command tnr_shell_command;
 extern const struct tnr_command tnr_status_command;
 extern const struct tnr_command tnr_trace_command;
 

@@ -3,9 +3,11 @@
 #include "cli/store.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
+#include "lib/link/crypto.h"
 
 #include <fcntl.h>
 #include <openssl/evp.h>
+#include <signal.h>
 #include <unistd.h>
 
 #define MIB (1024.0 * 1024)
@@ -16,6 +18,7 @@
 struct download {
 	struct tnr_server *server;
 	const char *copy;
+	FILE *listing;
 	EVP_MD_CTX *hash;
 	/* The lines of SHA256SUMS. */
 	struct tnr_buffer sums;
@@ -127,21 +130,29 @@ static bool fetch(struct download *download, enum tnr_driver_file_id id,
 	if (!received || !add_links(download->copy, id, name))
 		return false;
 
-	printf("%7.1f MiB  %s\n", size / MIB, name);
-	fflush(stdout);
+	if (download->listing) {
+		fprintf(download->listing, "%7.1f MiB  %s\n", size / MIB, name);
+		fflush(download->listing);
+	}
 	return true;
 }
 
 bool tnr_download(struct tnr_server *server,
-		  const uint64_t sizes[TNR_DRIVER_FILE_COUNT], const char *copy)
+		  const uint64_t sizes[TNR_DRIVER_FILE_COUNT], const char *copy,
+		  FILE *listing)
 {
 	tnr_scoped char *sums = tnr_format("%s/SHA256SUMS", copy);
 	struct download download = { .server = server,
 				     .copy = copy,
+				     .listing = listing,
 				     .hash = EVP_MD_CTX_new(),
 				     .started_at = tnr_now() };
+	/* So that a low 'ulimit -f' gives a message, and leaves no half copy. */
+	sighandler_t on_size_limit = signal(SIGXFSZ, SIG_IGN);
 	bool done = download.hash;
 
+	/* A link without a key has not told OpenSSL to ignore its configuration. */
+	tnr_crypto_leave(tnr_crypto_enter());
 	for (int id = 0; id < TNR_DRIVER_FILE_COUNT; id++)
 		download.total += sizes[id];
 	for (int id = 0; done && id < TNR_DRIVER_FILE_COUNT; id++)
@@ -149,6 +160,7 @@ bool tnr_download(struct tnr_server *server,
 	done = done && tnr_replace_file(sums, download.sums.data,
 					download.sums.size, 0644);
 
+	signal(SIGXFSZ, on_size_limit);
 	EVP_MD_CTX_free(download.hash);
 	tnr_buffer_free(&download.sums);
 	return done;

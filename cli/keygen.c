@@ -5,61 +5,38 @@
 #include "lib/base/log.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int write_new_key(int fd)
+/* A shell's redirection makes a file that everyone can read. */
+static int print_key(const struct tnr_key *key)
 {
 	char text[TNR_KEY_TEXT_SIZE];
-	struct tnr_key key;
-	int error;
-
-	tnr_random(&key, sizeof(key));
-	tnr_spell_key(text, &key);
-	error = tnr_write_all(fd, text, sizeof(text)) ? 0 : -errno;
-	explicit_bzero(text, sizeof(text));
-	tnr_key_wipe(&key);
-	return error;
-}
-
-static int create_file(const char *path)
-{
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	int error;
-
-	if (fd < 0)
-		return -errno;
-	error = write_new_key(fd);
-	if (!error && fsync(fd))
-		error = -errno;
-	close(fd);
-	if (error)
-		unlink(path);
-	return error;
-}
-
-/* A shell's redirection makes a file that everyone can read. */
-static int print_key(void)
-{
 	struct stat status;
+	int error;
 
 	if (!fstat(STDOUT_FILENO, &status) && S_ISREG(status.st_mode) &&
 	    fchmod(STDOUT_FILENO, status.st_mode & S_IRWXU))
 		return -errno;
-	return write_new_key(STDOUT_FILENO);
+	tnr_spell_key(text, key);
+	error = tnr_write_all(STDOUT_FILENO, text, sizeof(text)) ? 0 : -errno;
+	explicit_bzero(text, sizeof(text));
+	return error;
 }
 
 static int keygen(int argc, char **argv)
 {
 	struct tnr_options options;
+	struct tnr_key key;
 	const char *path;
 	int error;
 
 	tnr_options_parse(&options, &tnr_keygen_command, argc, argv, 1);
 	path = options.arguments[0];
-	error = path ? create_file(path) : print_key();
+	tnr_random(&key, sizeof(key));
+	error = path ? tnr_create_key_file(path, &key) : print_key(&key);
+	tnr_key_wipe(&key);
 	if (error == -EEXIST)
 		tnr_log("%s exists; remove it first to replace its key", path);
 	else if (error)

@@ -3,9 +3,9 @@
  * Installs the GPU host's own copy of NVIDIA's libraries. Outside the store it
  * touches two paths, which no package owns.
  */
-#include "cli/download.h"
 #include "cli/options.h"
 #include "cli/store.h"
+#include "cli/supply.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
 
@@ -78,85 +78,37 @@ static bool hide_from_system(void)
 	return tnr_execute("ldconfig", "-X");
 }
 
-static bool is_trusted(const struct tnr_server *server,
-		       const struct tnr_client_config *config,
-		       const struct tnr_options *options)
-{
-	if (config->key_file || tnr_server_is_local(server) ||
-	    options->given[TNR_OPTION_INSECURE])
-		return true;
-	tnr_log("without a key, anyone on the way to %s could send code to run here; give --key-file, or --insecure if you trust the network",
-		config->server);
-	return false;
-}
-
-static bool list_files(struct tnr_server *server,
-		       uint64_t sizes[TNR_DRIVER_FILE_COUNT])
-{
-	const char *version = server->machine.driver_version;
-
-	if (tnr_server_list(server, sizes))
-		return false;
-	for (int id = 0; id <= TNR_DRIVER_FILE_CUDA; id++)
-		if (!sizes[id])
-			tnr_log("the server finds no %s of driver %s: install it there, or name its folder in tnr-gpud's %s",
-				tnr_driver_files[id].name, version,
-				tnr_driver_files[id].program ?
-					"PATH" :
-					"LD_LIBRARY_PATH");
-	return sizes[TNR_DRIVER_FILE_NVML] || sizes[TNR_DRIVER_FILE_CUDA];
-}
-
-/* Locks @store, and returns the new copy in it, or NULL. */
-static char *fetch_copy(struct tnr_server *server, const char *store)
-{
-	uint64_t sizes[TNR_DRIVER_FILE_COUNT];
-	char *copy;
-
-	if (!list_files(server, sizes) || !tnr_store_lock(store) ||
-	    !tnr_store_sweep(store, false))
-		return NULL;
-	copy = tnr_store_new_copy(store, server->machine.driver_version);
-	if (copy && tnr_download(server, sizes, copy))
-		return copy;
-	tnr_store_sweep(store, false);
-	free(copy);
-	return NULL;
-}
-
-static bool switch_to(const char *copy, const char *store, const char *version,
-		      bool system)
-{
-	tnr_scoped char *link = system ? tnr_format(TNR_SYSTEM_COPY) :
-					 tnr_format("%s/%s", store, version);
-	bool done = tnr_flush_to_disk(copy) &&
-		    tnr_replace_link(link, strrchr(copy, '/') + 1) &&
-		    (!system || show_to_system(version));
-
-	if (!tnr_store_sweep(store, false) || !done)
-		return false;
-	printf("Installed the libraries of driver %s in %s%s.\n", version, link,
-	       system ? "" : ", for 'tnr-vgpu run'");
-	return true;
-}
-
 static bool install(const struct tnr_options *options, const char *store,
 		    bool system)
 {
 	static struct tnr_client_config config;
 	tnr_scoped char *version = NULL;
 	tnr_scoped char *copy = NULL;
+	tnr_scoped char *link = NULL;
 	struct tnr_server server;
 
+	/* The lock lasts until this process ends. */
 	if (tnr_options_resolve(options, &config) ||
-	    tnr_server_connect(&server, &config))
+	    tnr_store_lock(store) < 0 || tnr_server_connect(&server, &config))
 		return false;
 	version = tnr_format("%s", server.machine.driver_version);
-	if (is_trusted(&server, &config, options))
-		copy = fetch_copy(&server, store);
+	if (tnr_supply_is_trusted(&server, &config,
+				  options->given[TNR_OPTION_INSECURE]))
+		copy = tnr_supply_fetch(&server, store, stdout);
+	else
+		tnr_log("without a key, anyone on the way to %s could send code to run here; give --key-file, or --insecure if you trust the network",
+			config.server);
 	/* It would not wait for a slow disk, or for ldconfig. */
 	tnr_server_close(&server);
-	return copy && switch_to(copy, store, version, system);
+
+	link = system ? tnr_format(TNR_SYSTEM_COPY) :
+			tnr_format("%s/%s", store, version);
+	if (!copy || !tnr_supply_switch(store, link, copy) ||
+	    (system && !show_to_system(version)))
+		return false;
+	printf("Installed the libraries of driver %s in %s%s.\n", version, link,
+	       system ? "" : ", for 'tnr-vgpu run'");
+	return true;
 }
 
 static bool uninstall(char *store, bool system)
@@ -165,11 +117,9 @@ static bool uninstall(char *store, bool system)
 		printf("There are no libraries in %s.\n", store);
 		return !system || hide_from_system();
 	}
-	if (!tnr_store_lock(store) || (system && !hide_from_system()) ||
-	    !tnr_store_sweep(store, true))
+	if (tnr_store_lock(store) < 0 || (system && !hide_from_system()) ||
+	    !tnr_store_remove(store))
 		return false;
-	if (rmdir(store))
-		return tnr_cannot("remove", store);
 	printf("Removed %s.\n", store);
 	/* It stays if the preload library lives there too. */
 	rmdir(dirname(store));
@@ -192,6 +142,11 @@ static int libs(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 
+	/* The system's libraries are those of the host that it is attached to. */
+	if (system && !options.given[TNR_OPTION_CONFIG] &&
+	    tnr_options_use_login(&options) && tnr_exists(TNR_CLIENT_CONFIG))
+		options.given[TNR_OPTION_CONFIG] = TNR_CLIENT_CONFIG;
+
 	umask(022);
 	if (!strcmp(action, "install"))
 		return !install(&options, store, system);
@@ -207,7 +162,7 @@ const struct tnr_command tnr_libs_command = {
 	.summary = "Copy NVIDIA's libraries and nvidia-smi from the GPU host",
 	.options = TNR_TAKES_SETTINGS | TNR_TAKES(USER) | TNR_TAKES(INSECURE),
 	.details =
-		"They must match the GPU host's driver, so install again when that changes.\n"
+		"They must match the GPU host's driver; 'run' and 'follow' see to that.\n"
 		"Root's go to " TNR_SYSTEM_STORE
 		", and every program finds them\n"
 		"through " LOADER_CONFIG " and " SMI_LINK ".\n"

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "cli/options.h"
+#include "cli/system.h"
 #include "lib/base/log.h"
+#include "uapi/tnr_report.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -14,10 +16,11 @@ static const struct {
 	[TNR_OPTION_KEY_FILE] = { "key-file", "FILE",
 				  "this client's key; '' for none" },
 	[TNR_OPTION_CONFIG] = { "config", "FILE",
-				"in place of " TNR_CLIENT_CONFIG },
+				"in place of the usual configuration" },
 	[TNR_OPTION_JSON] = { "json", NULL, "print JSON" },
 	[TNR_OPTION_OUTPUT] = { "output", "FILE",
 				"write there, and not to standard output" },
+	[TNR_OPTION_NAME] = { "name", "NAME", "to have several" },
 	[TNR_OPTION_USER] = { "user", NULL,
 			      "use the user's cache, even as root" },
 	[TNR_OPTION_INSECURE] = { "insecure", NULL,
@@ -72,6 +75,10 @@ void tnr_options_parse(struct tnr_options *options,
 		}
 		if (option >= TNR_OPTION_COUNT)
 			exit(tnr_command_misused(command));
+		if (optarg &&
+		    tnr_config_flag_clashes(table[option].name,
+					    options->given[option], optarg))
+			exit(tnr_command_misused(command));
 		options->given[option] = optarg ?: "";
 	}
 
@@ -81,6 +88,20 @@ void tnr_options_parse(struct tnr_options *options,
 			options->arguments[max_arguments]);
 		exit(tnr_command_misused(command));
 	}
+}
+
+char *tnr_login_path(void)
+{
+	return tnr_user_path("XDG_CONFIG_HOME", ".config",
+			     "tnr-vgpu/client.conf");
+}
+
+bool tnr_options_use_login(const struct tnr_options *options)
+{
+	tnr_scoped char *path = tnr_login_path();
+
+	return !options->given[TNR_OPTION_CONFIG] &&
+	       !*(getenv("TNR_CONFIG") ?: "") && path && tnr_exists(path);
 }
 
 int tnr_options_resolve(const struct tnr_options *options,
@@ -94,8 +115,11 @@ int tnr_options_resolve(const struct tnr_options *options,
 		.server = given.server ? NULL : getenv("TNR_SERVER"),
 		.key_file = getenv("TNR_KEY_FILE"),
 	};
+	tnr_scoped char *login =
+		tnr_options_use_login(options) ? tnr_login_path() : NULL;
 
-	if (tnr_client_config_read(config, options->given[TNR_OPTION_CONFIG]) ||
+	if (tnr_client_config_read(
+		    config, login ?: options->given[TNR_OPTION_CONFIG]) ||
 	    tnr_client_config_override(config, &inherited, "TNR_SERVER"))
 		return -EINVAL;
 	return tnr_client_config_override(config, &given, "--server");
@@ -104,5 +128,7 @@ int tnr_options_resolve(const struct tnr_options *options,
 bool tnr_options_name_server(const struct tnr_options *options)
 {
 	return options->given[TNR_OPTION_SERVER] ||
-	       options->given[TNR_OPTION_CONFIG];
+	       options->given[TNR_OPTION_CONFIG] ||
+	       (tnr_options_use_login(options) &&
+		!tnr_exists(TNR_STATUS_SOCKET));
 }

@@ -12,6 +12,7 @@ enum tnr_option {
 	TNR_OPTION_CONFIG,
 	TNR_OPTION_JSON,
 	TNR_OPTION_OUTPUT,
+	TNR_OPTION_NAME,
 	TNR_OPTION_USER,
 	TNR_OPTION_INSECURE,
 	TNR_OPTION_NO_START,
@@ -37,6 +38,11 @@ void tnr_options_parse(struct tnr_options *options,
 		       const struct tnr_command *command, int argc, char **argv,
 		       int max_arguments);
 void tnr_options_describe(const struct tnr_command *command);
+
+/* Where "login" saves its settings, to be freed. NULL for a user without a home. */
+char *tnr_login_path(void);
+/* Whether that file exists, and no other is named in its place. */
+bool tnr_options_use_login(const struct tnr_options *options);
 
 /*
  * Fills the zeroed @config from the file, then from the environment, then from

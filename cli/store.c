@@ -13,17 +13,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LOCK_FILE ".lock"
 #define OPEN_FOLDERS 8
 
 char *tnr_user_store(void)
 {
-	const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-
-	if (cache && *cache == '/')
-		return tnr_format("%s/tnr-vgpu/driver", cache);
-	if (home && *home == '/')
-		return tnr_format("%s/.cache/tnr-vgpu/driver", home);
-	return NULL;
+	return tnr_user_path("XDG_CACHE_HOME", ".cache", "tnr-vgpu/driver");
 }
 
 char *tnr_store_path(const char *copy, enum tnr_driver_file_id id,
@@ -42,7 +37,9 @@ static void put_first(const char *variable, const char *folder,
 	tnr_scoped char *list =
 		tnr_format("%s%s%s", folder, *rest ? ":" : "", rest);
 
-	setenv(variable, list, true);
+	if (strcspn(rest, ":") != strlen(folder) ||
+	    strncmp(rest, folder, strlen(folder)) != 0)
+		setenv(variable, list, true);
 }
 
 void tnr_store_use_cached(const char *version)
@@ -62,20 +59,47 @@ void tnr_store_use_cached(const char *version)
 	put_first("PATH", bin, "/usr/bin:/bin");
 }
 
-bool tnr_store_lock(const char *store)
+static bool wait_for_lock(int fd, const char *store)
 {
-	int fd;
-
-	if (!tnr_make_folders(store))
-		return false;
-	fd = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB))
+	if (!flock(fd, LOCK_EX | LOCK_NB))
 		return true;
 	if (errno != EWOULDBLOCK)
-		return tnr_cannot("lock", store);
-	tnr_log("another 'tnr-vgpu libs' is changing %s: wait for it to end",
-		store);
-	return false;
+		return false;
+	tnr_log("waiting for another tnr-vgpu, which is changing %s", store);
+	return !flock(fd, LOCK_EX);
+}
+
+/* On NFS, only the lock of a file that is open for writing binds other machines. */
+int tnr_store_lock(const char *store)
+{
+	tnr_scoped char *path = tnr_format("%s/" LOCK_FILE, store);
+	struct stat status = { 0 };
+	int fd = -1;
+
+	/* Whoever had it may have removed the store. */
+	while (!status.st_nlink && tnr_make_folders(store)) {
+		if (fd >= 0)
+			close(fd);
+		fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+		if (fd < 0 || !wait_for_lock(fd, store) || fstat(fd, &status)) {
+			tnr_cannot("lock", store);
+			break;
+		}
+	}
+	if (status.st_nlink)
+		return fd;
+	if (fd >= 0)
+		close(fd);
+	return -1;
+}
+
+bool tnr_store_remove(const char *store)
+{
+	tnr_scoped char *lock = tnr_format("%s/" LOCK_FILE, store);
+
+	return tnr_store_sweep(store, true) &&
+	       ((!unlink(lock) && !rmdir(store)) ||
+		tnr_cannot("remove", store));
 }
 
 char *tnr_store_new_copy(const char *store, const char *version)

@@ -23,8 +23,11 @@ char *tnr_store_path(const char *copy, enum tnr_driver_file_id id,
 /* Has this process and its children use the user's copy, if there is one. */
 void tnr_store_use_cached(const char *version);
 
-/* Each of these logs why it fails. The lock lasts until this process ends. */
-bool tnr_store_lock(const char *store);
+/* Each of these logs why it fails. */
+
+/* Waits for its turn, and returns a descriptor that holds the lock, or -1. */
+int tnr_store_lock(const char *store);
+bool tnr_store_remove(const char *store);
 char *tnr_store_new_copy(const char *store, const char *version);
 /* Removes the copies that no link leads to, or else all. */
 bool tnr_store_sweep(const char *store, bool all);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "cli/system.h"
+#include "lib/base/limit.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
@@ -8,6 +9,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,6 +26,51 @@ void tnr_spell_key(char text[TNR_KEY_TEXT_SIZE], const struct tnr_key *key)
 	text[TNR_KEY_TEXT_SIZE - 1] = '\n';
 }
 
+int tnr_create_key_file(const char *path, const struct tnr_key *key)
+{
+	int error,
+		fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	char text[TNR_KEY_TEXT_SIZE];
+
+	if (fd < 0)
+		return -errno;
+	tnr_spell_key(text, key);
+	error = tnr_write_all(fd, text, sizeof(text)) && !fsync(fd) ? 0 :
+								      -errno;
+	explicit_bzero(text, sizeof(text));
+	close(fd);
+	if (error)
+		unlink(path);
+	return error;
+}
+
+char *tnr_user_path(const char *variable, const char *usual, const char *name)
+{
+	const char *folder = getenv(variable), *home = getenv("HOME");
+
+	if (folder && *folder == '/')
+		return tnr_format("%s/%s", folder, name);
+	if (home && *home == '/')
+		return tnr_format("%s/%s/%s", home, usual, name);
+	return NULL;
+}
+
+char *tnr_find_part(const char *name, const char *folder)
+{
+	tnr_scoped char *self = realpath("/proc/self/exe", NULL);
+	const char *folders[] = { ".", folder };
+	const char *home = self ? dirname(self) : NULL;
+
+	for (size_t i = 0; home && i < ARRAY_SIZE(folders); i++) {
+		tnr_scoped char *path =
+			tnr_format("%s/%s/%s", home, folders[i], name);
+
+		if (!access(path, R_OK))
+			return realpath(path, NULL);
+	}
+	return NULL;
+}
+
 bool tnr_exists(const char *path)
 {
 	return !access(path, F_OK);
@@ -31,7 +78,8 @@ bool tnr_exists(const char *path)
 
 bool tnr_cannot(const char *verb, const char *path)
 {
-	tnr_log("cannot %s %s: %s", verb, path, strerror(errno));
+	tnr_log("cannot %s %s: %s", verb, path,
+		strerror(tnr_limit_explain(errno)));
 	return false;
 }
 
@@ -43,7 +91,7 @@ bool tnr_needs_root(const char *command)
 	return true;
 }
 
-bool tnr_execute_words(char **words)
+static bool execute(char **words, const posix_spawn_file_actions_t *actions)
 {
 	const char *program = words[0];
 	tnr_scoped char *in_sbin = tnr_format("/sbin/%s", program);
@@ -51,20 +99,49 @@ bool tnr_execute_words(char **words)
 	pid_t pid;
 
 	fflush(stdout);
-	errno = posix_spawnp(&pid, program, NULL, NULL, words, environ);
+	errno = posix_spawnp(&pid, program, actions, NULL, words, environ);
 	/* su leaves a user's PATH in place. */
 	if (errno == ENOENT)
-		errno = posix_spawn(&pid, in_sbin, NULL, NULL, words, environ);
+		errno = posix_spawn(&pid, in_sbin, actions, NULL, words,
+				    environ);
 	if (errno || waitpid(pid, &status, 0) < 0)
 		return tnr_cannot("run", program);
 	return !status;
+}
+
+bool tnr_execute_words(char **words)
+{
+	return execute(words, NULL);
+}
+
+char *tnr_output_of(char **words)
+{
+	int fd = memfd_create("output", MFD_CLOEXEC);
+	posix_spawn_file_actions_t actions;
+	struct stat status;
+	char *text = NULL;
+
+	if (fd < 0) {
+		tnr_cannot("run", words[0]);
+		return NULL;
+	}
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, fd, STDOUT_FILENO);
+	if (execute(words, &actions) && !fstat(fd, &status)) {
+		text = tnr_zalloc(status.st_size + 1);
+		if (pread(fd, text, status.st_size, 0) < 0)
+			tnr_cannot("read the output of", words[0]);
+	}
+	posix_spawn_file_actions_destroy(&actions);
+	close(fd);
+	return text;
 }
 
 const char *tnr_module_advice(void)
 {
 	if (tnr_exists("/sys/module/nvidia/version"))
 		return "NVIDIA's own module is loaded: unload it, or use 'tnr-vgpu run', which works beside it";
-	return "if 'sudo modprobe tnr_vgpu' finds no module, install this kernel's headers and run 'sudo dkms autoinstall'; if its key is rejected, enrol DKMS's key with mokutil";
+	return "as root: if 'modprobe tnr_vgpu' finds no module, install this kernel's headers and run 'dkms autoinstall'; if its key is rejected, enrol DKMS's key with mokutil";
 }
 
 bool tnr_make_folders(const char *path)

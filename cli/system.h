@@ -6,12 +6,22 @@
 #include "lib/link/key.h"
 
 #define TNR_MODULE_FOLDER "/sys/module/tnr_vgpu"
+/* From the folder of an installed tnr-vgpu. */
+#define TNR_PARTS_FOLDER "../lib/tnr-vgpu"
 #define TNR_KEY_TEXT_SIZE (2 * TNR_KEY_SIZE + 1)
 
 /* @text gets two digits for each byte, and a zero. */
 void tnr_print_hex(char *text, const void *bytes, size_t size);
 /* As a key file holds it: a line, and no zero. */
 void tnr_spell_key(char text[TNR_KEY_TEXT_SIZE], const struct tnr_key *key);
+/* Only for its owner, and never over another file. Returns 0 or a negative errno. */
+int tnr_create_key_file(const char *path, const struct tnr_key *key);
+
+/* These two return a path to free, or else NULL, and log nothing. */
+/* @name in the folder of $@variable, whose default is ~/@usual. */
+char *tnr_user_path(const char *variable, const char *usual, const char *name);
+/* @name beside this program, as it is built, or in @folder from there. */
+char *tnr_find_part(const char *name, const char *folder);
 
 bool tnr_exists(const char *path);
 /* Logs "cannot @verb @path" and errno. Returns false. */
@@ -21,6 +31,8 @@ bool tnr_needs_root(const char *command);
 /* Runs a program from PATH or /sbin. Returns whether it succeeded. */
 #define tnr_execute(...) tnr_execute_words((char *[]){ __VA_ARGS__, NULL })
 bool tnr_execute_words(char **words);
+/* The same, but returns its output, to be freed, or NULL. */
+char *tnr_output_of(char **words);
 
 /* What to do about a module that is not loaded. */
 const char *tnr_module_advice(void);

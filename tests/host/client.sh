@@ -78,6 +78,19 @@ survives() {
 		same "$old" "$(readlink "$STORE/$VERSION")" && has_one_copy
 }
 
+waits_for_the_lock() {
+	local old install
+
+	old=$(readlink "$STORE/$VERSION")
+	{
+		flock 9
+		install_libraries &>waiting 9>&- &
+		install=$!
+		wait_until 20 grep -qs 'waiting for another' waiting &&
+			same "$old" "$(readlink "$STORE/$VERSION")"
+	} 9<>"$STORE/.lock" && wait "$install" && [[ ! -e $STORE/$old ]]
+}
+
 draws_progress() {
 	prints '\[#* *\] [0-9]+ of [0-9]+ MiB' \
 		script -qec "$CLI libs install --user" /dev/null
@@ -112,19 +125,19 @@ check "a stray argument is refused" refuses 2 "no use for 'now'" "$CLI" status n
 
 make_driver_files
 TNR_SIM_GPUS=5,3 start_server || exit
-check "the environment beats the file" settings_take_turns
 check "status shows a server" prints '^  round trip: [0-9]+ us$' "$CLI" --server "$TNR_SERVER"
 check "status gives JSON" same "reachable $VERSION ['/dev/nvidia5', '/dev/nvidia3']" \
 	"$("$CLI" status --json --server "$TNR_SERVER" |
 		json 's["state"], s["driver_version"], [g["node"] for g in s["gpus"]]')"
-check "doctor names the fix for missing libraries" refuses 1 "fix: run 'sudo tnr-vgpu libs install'" \
+check "doctor knows that run fetches what is missing" prints "^ok +NVML +'run' will fetch it" \
 	"$CLI" doctor --server "$TNR_SERVER"
 
 check "libs install takes listed files of the right version" installs_the_list_only
+check "the environment beats the file" settings_take_turns
 check "run uses them" prints '^GPU 0' "$CLI" run nvidia-smi -L
 check "doctor then passes" prints ' bandwidth +[0-9]+ MB/s' "$CLI" doctor --server "$TNR_SERVER"
 check "a second install replaces the first" replaces_a_copy
-check "two installs do not mix" refuses 1 'wait for it' flock "$STORE" "$CLI" libs install --user
+check "two installs do not mix" waits_for_the_lock
 check "a terminal gets a progress bar" draws_progress
 check "a damaged file is refused" survives damage 'arrived damaged'
 check "a broken transfer is undone" survives cut 'the link is lost'
