@@ -243,11 +243,11 @@ int tnr_call_ask_caller(struct tnr_session *session,
 static struct write *write_new(struct tnr_session *session, u64 address,
 			       const void *data, size_t size)
 {
-	struct mem_cgroup *own = set_active_memcg(session->memcg);
+	struct mem_cgroup *own = tnr_set_active_memcg(session->memcg);
 	struct write *write = kvmalloc(struct_size(write, data, size),
 				       GFP_KERNEL_ACCOUNT | TNR_GFP_NO_OOM);
 
-	set_active_memcg(own);
+	tnr_set_active_memcg(own);
 	if (write) {
 		write->address = address;
 		write->size = size;

@@ -49,10 +49,11 @@ static int copy_to_child(struct tnr_memory *memory, struct vm_area_struct *vma,
 	copy = alloc_page(GFP_HIGHUSER | __GFP_ACCOUNT);
 	if (!copy)
 		return -ENOMEM;
+	tnr_page_make_mappable(copy);
 	copy_highpage(copy, source);
 	error = vm_insert_page(vma, memory->loan->start + (index << PAGE_SHIFT),
 			       copy);
-	put_page(copy);
+	tnr_page_put_mappable(copy);
 	return error;
 }
 

@@ -21,23 +21,24 @@ struct page *tnr_memory_page(struct tnr_memory *memory, unsigned long index,
 	if (page)
 		return page;
 
-	own = set_active_memcg(gfp & __GFP_NOFAIL ? NULL :
-						    memory->session->memcg);
+	own = tnr_set_active_memcg(gfp & __GFP_NOFAIL ? NULL :
+							memory->session->memcg);
 	page = alloc_page(GFP_HIGHUSER | __GFP_ZERO | __GFP_ACCOUNT | gfp);
 	if (!page)
 		goto restore_memcg;
 
+	tnr_page_make_mappable(page);
 	/* A shared futex is known by these two. */
 	page->mapping = memory->file->f_mapping;
 	tnr_page_set_index(page, index);
 	other = xa_cmpxchg(&memory->pages, index, NULL, page, GFP_KERNEL | gfp);
 	if (other) {
 		page->mapping = NULL;
-		put_page(page);
+		tnr_page_put_mappable(page);
 		page = xa_is_err(other) ? NULL : other;
 	}
 restore_memcg:
-	set_active_memcg(own);
+	tnr_set_active_memcg(own);
 	return page;
 }
 
@@ -51,7 +52,7 @@ void tnr_memory_drop_pages(struct tnr_memory *memory)
 		lock_page(page);
 		page->mapping = NULL;
 		unlock_page(page);
-		put_page(page);
+		tnr_page_put_mappable(page);
 		cond_resched();
 	}
 	xa_destroy(&memory->pages);
@@ -181,12 +182,12 @@ static int table_add(struct tnr_session *session, struct tnr_memory *memory)
 struct tnr_memory *tnr_memory_create(struct tnr_session *session, u64 count,
 				     struct tnr_pin *pin)
 {
-	struct mem_cgroup *own = set_active_memcg(session->memcg);
+	struct mem_cgroup *own = tnr_set_active_memcg(session->memcg);
 	struct tnr_memory *memory =
 		memory_new(session, count, tnr_pin_is_whole(pin));
 	int error;
 
-	set_active_memcg(own);
+	tnr_set_active_memcg(own);
 	if (!memory) {
 		tnr_pin_free(pin);
 		return ERR_PTR(-ENOMEM);

@@ -4,13 +4,33 @@
  * the kernel has, since distributions backport and so versions do not tell.
  */
 #include <linux/device.h>
+#include <linux/highmem.h>
 #include <linux/mm.h>
 #include <linux/pagevec.h>
+#include <net/netlink.h>
 
 void probe(void *any);
 
 void probe(void *any)
 {
+#ifdef PROBE_KMAP_LOCAL_PAGE
+	kmap_local_page(any);
+#endif
+#ifdef PROBE_MAY_SPLIT
+	((struct vm_operations_struct *)any)->may_split = NULL;
+#endif
+#ifdef PROBE_NLA_STRSCPY
+	nla_strscpy(any, NULL, 0);
+#endif
+#ifdef PROBE_VMA_SET_FILE
+	vma_set_file(any, NULL);
+#endif
+#ifdef PROBE_VMA_LOOKUP
+	vma_lookup(any, 0);
+#endif
+#ifdef PROBE_FOLIO_ENTIRE_MAPCOUNT
+	folio_entire_mapcount(any);
+#endif
 #ifdef PROBE_VM_FLAGS_SET
 	vm_flags_set(any, 0);
 #endif

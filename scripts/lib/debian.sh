@@ -14,15 +14,16 @@ private_apt() {
 		-o Acquire::Retries=3 "$@"
 }
 
-# debian_open COMPONENT: read COMPONENT from the mirrors that apt already uses.
+# debian_open COMPONENT [SUITE]: read COMPONENT of SUITE, by default bookworm, from
+# the mirrors that apt already uses.
 debian_open() {
-	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg suite=${2:-bookworm}
 
 	mkdir -p apt/lists/partial
 	# shellcheck disable=SC2016 # apt expands these fields.
 	apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' \
 		'Identifier: Packages' 'Component: main' | sort -u |
-		sed -nE "s#^.* bookworm(-updates|-security)?\$#deb [arch=amd64 signed-by=$keyring] & $1#p" \
+		sed -nE "s#^(.*) bookworm(-updates|-security)?\$#deb [arch=amd64 signed-by=$keyring] \1 $suite\2 $1#p" \
 			>apt/sources.list
 	[[ -s apt/sources.list ]] || die "apt has no Debian 12 (bookworm) source"
 	private_apt apt-get -qq update

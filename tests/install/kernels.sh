@@ -31,7 +31,7 @@ builds_cleanly() {
 
 unset MAKEFLAGS MAKELEVEL
 make -s -C "$TEST_TOP" install-dkms DESTDIR="$TEST_TMP/stage" PREFIX= || exit
-(($#)) || set -- bookworm trixie sid experimental
+(($#)) || set -- bullseye bookworm trixie sid experimental
 
 for suite; do
 	root=$("$TEST_TOP/scripts/kernel-headers" "$suite") || exit
