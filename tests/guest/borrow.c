@@ -430,6 +430,9 @@ static void discarded_is_zero(int advice)
 {
 	struct range range = borrowed(PAGES);
 
+	/* DONTNEED_LOCKED came with Linux 5.18. */
+	if (madvise(NULL, 0, advice))
+		advice = MADV_DONTNEED;
 	*word(&range, 2) = 3;
 	CHECK_EQUAL(*word(&range, 3), 4);
 	CHECK(!madvise(at(&range, 1), 5 * PAGE, advice));
