@@ -17,6 +17,15 @@
 /* An operation's user_data is its slot; this marks all other requests. */
 #define NO_SLOT UINT32_MAX
 
+/* liburing 2.1, which Ubuntu 22.04 has, knows none of these. */
+#ifndef IORING_SETUP_COOP_TASKRUN
+#define IORING_SETUP_COOP_TASKRUN 0
+#define IORING_SETUP_TASKRUN_FLAG 0
+#define io_uring_submit_and_wait_timeout(ring, cqe, count, limit, mask) \
+	(io_uring_submit(ring),                                         \
+	 io_uring_wait_cqes(ring, cqe, count, limit, mask))
+#endif
+
 static struct io_uring_sqe *next_sqe(struct io_uring *ring)
 {
 	struct io_uring_sqe *sqe;
@@ -39,7 +48,7 @@ static void uring_start(struct tnr_loop *loop, struct tnr_op *op)
 				   MSG_NOSIGNAL);
 	if (op->kind == TNR_OP_SEND && op->size >= TNR_BULK_SIZE)
 		sqe->flags |= IOSQE_ASYNC;
-	io_uring_sqe_set_data64(sqe, op->slot);
+	sqe->user_data = op->slot;
 }
 
 static void uring_submit(struct tnr_loop *loop)
@@ -74,8 +83,9 @@ static void uring_cancel(struct tnr_loop *loop, struct tnr_op *op)
 {
 	struct io_uring_sqe *sqe = next_sqe(loop->state);
 
-	io_uring_prep_cancel64(sqe, op->slot, 0);
-	io_uring_sqe_set_data64(sqe, NO_SLOT);
+	io_uring_prep_rw(IORING_OP_ASYNC_CANCEL, sqe, -1, NULL, 0, 0);
+	sqe->addr = op->slot;
+	sqe->user_data = NO_SLOT;
 	uring_submit(loop);
 	while (!loop->slots[op->slot].complete)
 		uring_wait(loop, TNR_FOREVER);
