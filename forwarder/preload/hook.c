@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "forwarder/preload/hook.h"
+#include "forwarder/preload/stand_in.h"
 
 #include <dlfcn.h>
 
@@ -16,7 +17,8 @@ void *tnr_hook_resolve(struct tnr_hook *hook)
 {
 	int saved_errno = errno;
 
-	hook->next = tnr_hook_next_dlsym()(RTLD_NEXT, hook->name);
+	hook->next = tnr_hook_next_dlsym()(RTLD_NEXT, hook->name) ?:
+			     tnr_stand_in_find(hook->name);
 	errno = saved_errno;
 	return hook->next;
 }
