@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A worker is exec'd, so that it holds nothing of any other client's. */
+#include "gpud/listener/layout.h"
 #include "gpud/listener/listener.h"
 #include "gpud/setup.h"
 
@@ -7,7 +8,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/personality.h>
 #include <unistd.h>
 
 static void __attribute__((noreturn)) exec_worker(int socket, int control)
@@ -25,12 +25,7 @@ static void __attribute__((noreturn)) exec_worker(int socket, int control)
 	sigaddset(&blocked, SIGHUP);
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 
-	/*
-	 * Managed memory must be mapped at the client's own addresses, which
-	 * grow down from the top. The legacy layout puts the worker's libraries
-	 * and buffers a third of the way up instead, even without ASLR.
-	 */
-	personality(personality(0xffffffff) | ADDR_COMPAT_LAYOUT);
+	tnr_layout_move_low();
 
 	execl("/proc/self/exe", program_invocation_name, "--worker",
 	      socket_text, control_text, NULL);
