@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * A spec for the Container Device Interface. NVIDIA's have hooks that make
- * links and run ldconfig in the container. This one needs none: it mounts each
- * library under all of its names, in folders that a loader searches anyway.
+ * A spec for the Container Device Interface. NVIDIA's have hooks that make links
+ * and run ldconfig from outside the container. This one mounts each library under
+ * all of its names, in folders that a loader searches anyway. Its one hook is for
+ * programs that read the loader's cache themselves, and runs inside.
  */
 #include "cli/forwarder.h"
 #include "cli/gpus.h"
@@ -13,17 +14,20 @@
 
 #include <errno.h>
 #include <jansson.h>
+#include <libgen.h>
 #include <sys/stat.h>
 
 /* The first that lets a device's name start with a digit. Podman 4.3 reads it. */
 #define CDI_VERSION "0.5.0"
 #define CDI_KIND "nvidia.com/gpu"
+#define CUDA_FOLDER "/usr/local/nvidia/lib64"
+#define HOOK "tnr-ldconfig"
 
 /* Debian's; Red Hat's and SUSE's; and that in CUDA images' LD_LIBRARY_PATH. */
 static const char *const library_folders[] = {
 	"/usr/lib/x86_64-linux-gnu",
 	"/usr/lib64",
-	"/usr/local/nvidia/lib64",
+	CUDA_FOLDER,
 };
 
 /* A path through the store's link outlasts the next 'libs install'. */
@@ -120,6 +124,22 @@ static json_t *describe_devices(const struct tnr_machine *machine)
 	return devices;
 }
 
+static json_t *describe_hooks(json_t *mounts)
+{
+	tnr_scoped char *path = tnr_find_part(HOOK, TNR_PARTS_FOLDER);
+	tnr_scoped char *folder = NULL;
+
+	if (!path) {
+		tnr_log(HOOK
+			" is not installed, so 'ldconfig -p' in a container will not list the libraries");
+		return json_array();
+	}
+	folder = tnr_format("%s", path);
+	add_mount(mounts, path, dirname(folder), HOOK);
+	return json_pack("[{s:s, s:s, s:[s]}]", "hookName", "startContainer",
+			 "path", path, "args", HOOK);
+}
+
 static char *print_spec(const struct tnr_machine *machine)
 {
 	json_t *spec, *mounts = describe_mounts(machine->driver_version);
@@ -127,13 +147,18 @@ static char *print_spec(const struct tnr_machine *machine)
 
 	if (!mounts)
 		return NULL;
-	/* The variable keeps NVIDIA's own hook, if there is one, out of it. */
-	spec = json_pack("{s:s, s:s, s:o, s:{s:[s], s:[oo], s:o}}",
+	/*
+	 * The first variable keeps NVIDIA's own hook, if there is one, out of it.
+	 * The second serves Triton where the container cannot write its cache.
+	 */
+	spec = json_pack("{s:s, s:s, s:o, s:{s:[ss], s:[oo], s:o, s:o}}",
 			 "cdiVersion", CDI_VERSION, "kind", CDI_KIND, "devices",
 			 describe_devices(machine), "containerEdits", "env",
-			 "NVIDIA_VISIBLE_DEVICES=void", "deviceNodes",
+			 "NVIDIA_VISIBLE_DEVICES=void",
+			 "TRITON_LIBCUDA_PATH=" CUDA_FOLDER, "deviceNodes",
 			 describe_node("/dev/nvidiactl"),
-			 describe_node("/dev/nvidia-uvm"), "mounts", mounts);
+			 describe_node("/dev/nvidia-uvm"), "mounts", mounts,
+			 "hooks", describe_hooks(mounts));
 	text = json_dumps(spec, JSON_INDENT(2));
 	json_decref(spec);
 	return text ? tnr_format("%s\n", text) : NULL;
@@ -172,12 +197,11 @@ const struct tnr_command tnr_cdi_command = {
 	.arguments = "[--output FILE]",
 	.summary = "Describe the attached GPUs to container runtimes",
 	.options = TNR_TAKES(OUTPUT),
-	.details =
-		"The spec is JSON, and names the devices " CDI_KIND
-		"=all, =INDEX and =UUID.\n"
-		"Write it again when the GPUs or the driver change. For example:\n"
-		"\n"
-		"  sudo tnr-vgpu cdi --output /etc/cdi/tnr-vgpu.json\n"
-		"  podman run --device " CDI_KIND "=all IMAGE nvidia-smi\n",
+	.details = "The spec is JSON, and names the devices " CDI_KIND
+		   "=all, =INDEX and =UUID.\n"
+		   "'tnr-vgpu follow' keeps it up to date in this place:\n"
+		   "\n"
+		   "  sudo tnr-vgpu cdi --output /etc/cdi/tnr-vgpu.json\n"
+		   "  podman run --device " CDI_KIND "=all IMAGE nvidia-smi\n",
 	.run = cdi,
 };
