@@ -6,7 +6,7 @@ DEB_TREE = $(BUILD)/deb/tnr-vgpu-$(VERSION)
 deb:
 	rm -rf $(BUILD)/deb $(BUILD)/tnr-*.deb
 	mkdir -p $(DEB_TREE)
-	cp -pr $(filter-out build $(firstword $(subst /, ,$(BUILD))),$(wildcard *)) $(DEB_TREE)
+	cp -pr $(filter-out build $(firstword $(subst /, ,$(BUILD:$(CURDIR)/%=%))),$(wildcard *)) $(DEB_TREE)
 	cd $(DEB_TREE) && env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u DESTDIR \
 		DEB_BUILD_OPTIONS="noautodbgsym $$DEB_BUILD_OPTIONS" \
 		dpkg-buildpackage --build=binary --no-sign --no-pre-clean

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Installs three parts, one for each Debian package: client, dkms and gpud.
+# install-cli is the share of the client that needs no root.
 PREFIX ?= /usr/local
 SYSTEMDDIR ?= $(PREFIX)/lib/systemd/system
 UDEVDIR ?= $(PREFIX)/lib/udev/rules.d
@@ -8,20 +9,36 @@ VERSION := $(shell sed -n 's/.*TNR_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 PARTS := client dkms gpud
 DKMS_SOURCES = $(PREFIX)/src/tnr-vgpu-$(VERSION)
 MAN = $(PREFIX)/share/man
+DOC = $(PREFIX)/share/doc
 
 # $(call PART_files,ACTION) has ACTION do its work on each MODE, FILE and FOLDER.
 # tnr-vgpu finds the preload library from its own place, so only PREFIX moves them.
-define client_files
+define cli_files
 $(call $(1),755,$(BUILD)/tnr-vgpu,$(PREFIX)/bin)
-$(call $(1),755,$(BUILD)/tnr-forwarder,$(PREFIX)/sbin)
 $(call $(1),644,$(BUILD)/libtnr-preload.so,$(PREFIX)/lib/tnr-vgpu)
-$(call $(1),644,$(BUILD)/dist/tnr-forwarder.service,$(SYSTEMDDIR))
 $(call $(1),644,dist/man/tnr-vgpu.1,$(MAN)/man1)
 $(call $(1),644,dist/man/tnr-vgpu-client.conf.5,$(MAN)/man5)
-$(call $(1),644,dist/man/tnr-forwarder.8,$(MAN)/man8)
 $(call $(1),644,dist/completion/tnr-vgpu,$(PREFIX)/share/bash-completion/completions)
-$(call $(1),644,docs/examples/client.conf,$(PREFIX)/share/doc/tnr-vgpu/examples)
+$(call manual_files,$(1),tnr-vgpu)
 endef
+
+define client_files
+$(call cli_files,$(1))
+$(call $(1),755,$(BUILD)/tnr-forwarder,$(PREFIX)/sbin)
+$(call $(1),755,$(BUILD)/tnr-ldconfig,$(PREFIX)/lib/tnr-vgpu)
+$(call $(1),644,$(BUILD)/dist/tnr-forwarder.service $(BUILD)/dist/tnr-follow.service,$(SYSTEMDDIR))
+$(call $(1),644,dist/man/tnr-forwarder.8,$(MAN)/man8)
+$(call $(1),644,docs/examples/client.conf,$(DOC)/tnr-vgpu/examples)
+endef
+
+# Laid out as in the checkout, for its links. LICENSES has those of the libraries.
+define manual_files
+$(call $(1),644,README.md CHANGELOG.md LICENSE,$(DOC)/$(2))
+$(call $(1),644,$(wildcard docs/*.md docs/*.svg),$(DOC)/$(2)/docs)
+$(call $(1),644,$(wildcard docs/examples/*),$(DOC)/$(2)/docs/examples)
+$(if $(LICENSES),$(call $(1),644,$(wildcard $(LICENSES)/*),$(DOC)/$(2)/licenses))
+endef
+manual_folders = $(addprefix $(DOC)/$(1)/,docs/examples docs examples licenses) $(DOC)/$(1)
 
 define dkms_files
 $(call $(1),644,Kbuild dkms/Makefile dkms/dkms.conf,$(DKMS_SOURCES))
@@ -37,10 +54,12 @@ $(call $(1),644,$(BUILD)/dist/tnr-gpud.service,$(SYSTEMDDIR))
 $(call $(1),644,dist/man/tnr-gpud.conf.5,$(MAN)/man5)
 $(call $(1),644,dist/man/tnr-gpud.8,$(MAN)/man8)
 $(call $(1),644,dist/completion/tnr-gpud,$(PREFIX)/share/bash-completion/completions)
-$(call $(1),644,docs/examples/gpud.conf,$(PREFIX)/share/doc/tnr-gpud/examples)
+$(call $(1),644,docs/examples/gpud.conf,$(DOC)/tnr-gpud/examples)
+$(call manual_files,$(1),tnr-gpud)
 endef
 
-name_files = $(2)
+# With PREBUILT, BUILD has the finished programs and nothing that they were made of.
+name_files = $(if $(PREBUILT),$(filter %.service,$(2)),$(2))
 copy_files = install -D -m $(1) -t '$(DESTDIR)$(3)' $(2)
 remove_files = rm -f $(foreach file,$(notdir $(2)),'$(DESTDIR)$(3)/$(file)')
 remove_folders = $(foreach folder,$(1),[ ! -d '$(DESTDIR)$(folder)' ] || \
@@ -53,9 +72,12 @@ stop_service = if [ -w /etc/systemd/system ] && [ -e '$(SYSTEMDDIR)/$(1)' ]; the
 	[ ! -d /run/systemd/system ] || systemctl stop $(1); \
 	rm -f /etc/systemd/system/*.wants/$(1); fi
 
-.PHONY: install uninstall $(PARTS:%=install-%) $(PARTS:%=uninstall-%) FORCE
+.PHONY: install install-cli uninstall $(PARTS:%=install-%) $(PARTS:%=uninstall-%) FORCE
 install: $(PARTS:%=install-%)
 uninstall: $(PARTS:%=uninstall-%)
+
+install-cli: $(strip $(call cli_files,name_files))
+	$(call cli_files,copy_files)
 
 install-client: $(strip $(call client_files,name_files))
 	$(call client_files,copy_files)
@@ -72,7 +94,7 @@ install-gpud: $(strip $(call gpud_files,name_files))
 uninstall-client:
 	@$(call on_live_system,$(call stop_service,tnr-forwarder.service))
 	$(call client_files,remove_files)
-	@$(call remove_folders,$(addprefix $(PREFIX)/,lib/tnr-vgpu share/doc/tnr-vgpu/examples share/doc/tnr-vgpu))
+	@$(call remove_folders,$(PREFIX)/lib/tnr-vgpu $(call manual_folders,tnr-vgpu))
 	@$(call on_live_system,$(RELOAD_SYSTEMD))
 
 uninstall-dkms:
@@ -83,7 +105,7 @@ uninstall-dkms:
 uninstall-gpud:
 	@$(call on_live_system,$(call stop_service,tnr-gpud.service))
 	$(call gpud_files,remove_files)
-	@$(call remove_folders,$(addprefix $(PREFIX)/share/doc/,tnr-gpud/examples tnr-gpud))
+	@$(call remove_folders,$(call manual_folders,tnr-gpud))
 	@$(call on_live_system,$(RELOAD_SYSTEMD))
 
 # PREFIX can differ from one run to the next. An unchanged unit is left alone, so
@@ -92,4 +114,4 @@ $(BUILD)/dist/%.service: dist/systemd/%.service FORCE
 	@mkdir -p $(@D)
 	@sed 's|@PREFIX@|$(PREFIX)|g' $< | cmp -s - $@ || sed 's|@PREFIX@|$(PREFIX)|g' $< >$@
 
-all: $(BUILD)/dist/tnr-forwarder.service $(BUILD)/dist/tnr-gpud.service
+all: $(patsubst dist/systemd/%,$(BUILD)/dist/%,$(wildcard dist/systemd/*.service))

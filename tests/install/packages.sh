@@ -5,10 +5,10 @@
 . "$(dirname "$0")/../lib.sh"
 . "$TEST_TOP/tests/install/machine.sh"
 
-check "lintian reports nothing" lintian --allow-root --fail-on error,warning "$TNR_BIN"/tnr-*.deb
+check "lintian reports nothing" lintian --allow-root --fail-on error,warning "$TNR_BIN"/packages/*.deb
 
 machine_serve && machine_create &&
-	machine_copy "$TNR_BIN"/tnr-*.deb "$TNR_BIN/tnr-gpud-sim" "$TEST_TMP/client.key" &&
+	machine_copy "$TNR_BIN"/packages/*.deb "$TNR_BIN/tnr-gpud-sim" "$TEST_TMP/client.key" &&
 	machine_enter download &&
 	machine_boot 6.1 install &&
 	machine_boot 6.1 container &&

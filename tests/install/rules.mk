@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: MIT
 # These need root, gigabytes of downloads and many minutes, so "make test" omits them.
-.PHONY: test-install test-kernels
+.PHONY: test-dist test-install test-kernels
 
-test-install:
-	@scripts/install-deps --packaging
-	@$(SUBMAKE) all deb
+# "make test-dist SYSTEMS='oldest rpm'" tries only some.
+test-dist: dist
+	+@$(SUBMAKE) all portable \
+		ALSO_PORTABLE='tnr-gpud-sim $(addprefix tests/client-,submit memory processes)'
+	@TNR_BIN=$(abspath $(BUILD)) tests/install/dist.sh $(SYSTEMS)
+
+test-install: dist
+	+@$(SUBMAKE) all
 	@TNR_BIN=$(abspath $(BUILD)) tests/install/packages.sh
 	@TNR_BIN=$(abspath $(BUILD)) tests/install/source.sh
 

@@ -105,6 +105,7 @@ in_container() {
 
 step_container() {
 	local image=/home/user/image
+	local gpus=(--device nvidia.com/gpu=all --rootfs "$image")
 
 	step_reboot
 	mkdir -p "$image/usr/bin" "$image/etc"
@@ -114,7 +115,13 @@ step_container() {
 
 	check "cdi writes a spec" quietly tnr-vgpu cdi --output /etc/cdi/tnr-vgpu.json
 	check "nvidia-smi works in a user's container" prints '^GPU 0: ' \
-		in_container --device nvidia.com/gpu=all --rootfs "$image" nvidia-smi -L
+		in_container "${gpus[@]}" nvidia-smi -L
+	check "ldconfig lists the libraries there" prints 'libnvidia-ml\.so\.1 .*=> /' \
+		in_container "${gpus[@]}" /sbin/ldconfig -p
+	rm "$image/sbin/ldconfig"
+	check "an image without ldconfig starts too" prints '^GPU 0: ' \
+		in_container "${gpus[@]}" nvidia-smi -L
+	echo stale >/etc/cdi/tnr-vgpu.json
 }
 
 worker_is_confined() {
@@ -122,6 +129,27 @@ worker_is_confined() {
 
 	main=$(systemctl show -P MainPID tnr-gpud) &&
 		prints '^Uid:\s+[1-9]' cat "/proc/$(cut -d' ' -f1 "/proc/$main/task/$main/children")/status"
+}
+
+logs_in() {
+	tnr-vgpu invite user | as_user tnr-vgpu login &&
+		prints '^GPU 0: ' as_user tnr-vgpu run nvidia-smi -L
+}
+
+# Afterwards it has the first driver again.
+follows_the_driver() {
+	local store=/usr/local/lib/tnr-vgpu/driver version
+
+	mkdir -p /usr/local/nvidia/{bin,lib64}
+	cp "$store/current/bin/nvidia-smi" /usr/local/nvidia/bin
+	for version in 580.1.2 "$DRIVER"; do
+		cp "$store/current/lib/libnvidia-ml.so.1" "/usr/local/nvidia/lib64/libnvidia-ml.so.$version"
+		sed -i "s/VERSION=.*/VERSION=$version/" /run/systemd/system/tnr-gpud.service.d/simulator.conf
+		systemctl daemon-reload && systemctl restart tnr-gpud &&
+			wait_until 300 grep -q "libnvidia-ml.so.$version" /etc/cdi/tnr-vgpu.json || return
+	done
+	rm -r /usr/local/nvidia
+	shows_gpu
 }
 
 # The machine becomes its own GPU host, with the simulator under gpud's unit.
@@ -143,14 +171,26 @@ try_gpud() {
 	check "gpud serves nvidia-smi there" shows_gpu
 	check "gpud's workers are not root" worker_is_confined
 	check "gpud reloads" systemctl reload tnr-gpud
+	check "an invitation lets a user in" logs_in
+	check "the service follows a change of driver" follows_the_driver
 	check "the installed preload port works" prints '^GPU 0: ' tnr-vgpu run -- nvidia-smi -L
 	systemctl stop tnr-gpud
 	check "gpud stops cleanly" prints '^success$' systemctl show -P Result tnr-gpud
 	rm -r /run/systemd/system/tnr-gpud.service.d
 }
 
+# upgrade_restarts UNIT DEB
+upgrade_restarts() {
+	local before
+
+	before=$(systemctl show -P MainPID "$1") && quietly dpkg -i "$2" &&
+		systemctl -q is-active "$1" && [[ $(systemctl show -P MainPID "$1") != "$before" ]]
+}
+
 step_purge() {
 	step_reboot
+	check "the CDI spec is rewritten at boot" wait_until 120 grep -q /dev/nvidia0 /etc/cdi/tnr-vgpu.json
+	check "an upgrade restarts the forwarder" upgrade_restarts tnr-forwarder tnr-vgpu_*.deb
 	check "the GPU host's package installs" try_gpud
 	check "the packages purge" quietly apt-get -y purge tnr-vgpu tnr-vgpu-dkms tnr-gpud
 	check "purging leaves nothing behind" leaves_nothing
