@@ -145,34 +145,19 @@ podman() {
 		--events-backend none "$@"
 }
 
-# Under Podman's default seccomp profile, which is Docker's for personality().
-container() {
-	podman run --rm --cgroups disabled --network host --pull never \
-		--ulimit nofile=1024 --ulimit nproc=1024 "$@"
-}
-
-serves_from_image() {
-	local client=(container --volume "$PWD/first.key:/key:ro" localhost/tnr-vgpu
-		run --key-file /key --server)
-
-	container --name gpud --volume "$PWD:/etc/tnr-vgpu:ro" --volume "$NVIDIA:/usr/local/nvidia:ro" \
-		--volume "$PORTABLE/tnr-gpud-sim:/simulator:ro" --entrypoint /simulator \
-		--env TNR_SIM_VERSION --env LD_LIBRARY_PATH=/usr/local/lib/tnr-gpud \
-		localhost/tnr-gpud --listen 127.0.0.1:0 &>container.log &
-	wait_until 60 grep -q 'listening on' container.log &&
-		prints '^GPU 0: ' "${client[@]}" "$(sed -n 's/.*listening on //p' container.log)" nvidia-smi -L &&
-		! grep personality container.log
-}
-
 try_images() {
-	local name
+	local name archive
 
 	for name in tnr-vgpu tnr-gpud; do
-		check "images: $name loads" quietly podman load --input "$PACKAGES/$name-$VERSION.oci.tar"
+		archive=$PACKAGES/$name-$VERSION.oci.tar
+		check "images: $name loads" quietly podman load --input "$archive"
+		check "images: and starts its program" prints "^\[$name\]" \
+			podman inspect --format '{{.Config.Entrypoint}}' "localhost/$name"
+		mkdir "$name.oci" && tar -C "$name.oci" -xf "$archive" &&
+			umoci unpack --image "$name.oci:$name" "$name" || return
 	done
-	check "images: gpud starts" prints "^tnr-gpud $VERSION" container localhost/tnr-gpud --version
-	check "images: the one shows the other's GPU" serves_from_image
-	podman stop --ignore gpud >/dev/null
+	BUILD=$TNR_BIN TNR_NVIDIA_TOOLS=$NVIDIA "$TEST_TOP/scripts/in-guest" --no-attach --timeout 900 -- \
+		"$TEST_TOP/tests/install/containers.sh" "$PWD"
 }
 
 make_keys first
