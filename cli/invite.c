@@ -26,6 +26,7 @@ struct invite {
 	/* The configuration, locked, and as it was found. */
 	int fd;
 	struct stat found;
+	bool existed;
 };
 
 static bool is_loopback(const char *host)
@@ -57,12 +58,25 @@ static bool open_config(struct invite *invite)
 
 	if (!tnr_make_folders(dirname(copy)))
 		return false;
+	invite->existed = tnr_exists(invite->config);
 	invite->fd = open(invite->config,
 			  O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
 	if (invite->fd < 0 || flock(invite->fd, LOCK_EX) ||
 	    fstat(invite->fd, &invite->found))
 		return tnr_cannot("change", invite->config);
-	return true;
+	if (!invite->found.st_nlink)
+		tnr_log("%s has been replaced meanwhile: try again",
+			invite->config);
+	return invite->found.st_nlink;
+}
+
+/* An empty file would have systemd start a tnr-gpud that asks for no key. */
+static void restore_config(const struct invite *invite)
+{
+	if (invite->existed || invite->found.st_size ?
+		    ftruncate(invite->fd, invite->found.st_size) :
+		    unlink(invite->config))
+		tnr_cannot("restore", invite->config);
 }
 
 static bool append(const struct invite *invite, const char *text)
@@ -216,8 +230,8 @@ static int run(int argc, char **argv)
 	tnr_random(&invite.invitation.key, sizeof(invite.invitation.key));
 	added = change_config(&invite);
 	tnr_key_wipe(&invite.invitation.key);
-	if (!added && ftruncate(invite.fd, invite.found.st_size))
-		tnr_cannot("restore", invite.config);
+	if (!added)
+		restore_config(&invite);
 	return !added || !tnr_gpud_reload(invite.config);
 }
 

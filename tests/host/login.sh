@@ -51,6 +51,10 @@ invite_to_full_disk() {
 	invite "$@" >/dev/full
 }
 
+leaves_no_new_configuration() {
+	exits_with 1 "$CLI" invite bob --config fresh.conf &>/dev/full && [[ ! -e fresh.conf && ! -e bob.key ]]
+}
+
 invites_several_at_once() {
 	local name pids=()
 
@@ -122,6 +126,7 @@ check "only the user can read the login" same '600 600' "$(stat -c %a "$SETTINGS
 check "a name is invited once" changes_nothing 1 'client alice. already' invite alice
 check "a name is not a path" changes_nothing 2 'a name has' invite ../alice
 check "a line that is lost adds no client" changes_nothing 1 'cannot write' invite_to_full_disk bob
+check "and leaves no new configuration" leaves_no_new_configuration
 check "invitations at the same time do not mix" invites_several_at_once
 check "invite starts a new host's configuration" starts_a_new_host
 
