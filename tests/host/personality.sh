@@ -4,22 +4,9 @@
 # gpud where personality() is refused, as by Docker's default seccomp profile.
 . "$(dirname "$0")/gpud/lib.sh"
 
-cat >confined <<'END'
-#!/usr/bin/env python3
-import ctypes, errno, os, sys
-ALLOW, FAIL, PERSONALITY = 0x7FFF0000, 0x50000 | errno.EPERM, 135
-seccomp = ctypes.CDLL("libseccomp.so.2")
-seccomp.seccomp_init.restype = ctypes.c_void_p
-rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
-assert not seccomp.seccomp_rule_add(rules, FAIL, PERSONALITY, 0)
-assert not seccomp.seccomp_load(rules)
-os.execv(os.environ["TNR_BIN"] + "/tnr-gpud-sim", sys.argv)
-END
-chmod +x confined
-
 start_confined() {
 	gpud_stop INT
-	GPUD_CONFIG='' gpud_start ./confined "$SIM_LOG" || exit
+	GPUD_CONFIG='' gpud_start "$TEST_TOP/tests/host/without_personality.py" "$SIM_LOG" || exit
 	export TNR_SERVER=127.0.0.1:$GPUD_PORT
 }
 

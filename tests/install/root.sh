@@ -14,7 +14,8 @@ quietly() {
 # enter CHROOT-OPTION COMMAND...
 enter() {
 	# shellcheck disable=SC2016 # The inner shell expands these.
-	unshare --mount sh -ec 'mount --rbind /dev "$0/dev"; mount --rbind /proc "$0/proc"
+	unshare --mount sh -ec 'mount --bind "$0" "$0"
+		mount --rbind /dev "$0/dev"; mount --rbind /proc "$0/proc"
 		mount --rbind /sys "$0/sys"; option=$1; shift; exec chroot "$option" "$0" "$@"' \
 		"$ROOT" "$1" env -i PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "${@:2}"
 }
