@@ -19,6 +19,16 @@ spec_has() {
 	wait_until 60 grep -qs "$1" $SPEC
 }
 
+# Only in a guest is the simulator on another machine.
+run_distrusts_a_host_without_a_key() {
+	local -x XDG_CACHE_HOME=$TEST_TMP/cache
+
+	complains 0 'not fetched without a key' as_client run true && [[ ! -e cache ]] &&
+		prints '^GPU 0' as_client run --insecure nvidia-smi -L
+}
+
+check "run takes no code from a host without a key, unless told to" run_distrusts_a_host_without_a_key
+
 mkdir bin newer
 ln -s /bin/true bin/ldconfig
 echo $'\x7fELF\x02'"$(printf '%64s' '')" >newer/libnvidia-ml.so.$NEWER

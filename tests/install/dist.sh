@@ -73,7 +73,7 @@ leaves_nothing() {
 
 installs_wheel() {
 	quietly as_user python3 -m venv /home/user/venv &&
-		quietly as_user sh -c '~/venv/bin/pip install --no-index /packages/*.whl'
+		quietly as_user sh -c '$HOME/venv/bin/pip install --no-index /packages/*.whl'
 }
 
 newest_headers() {
