@@ -10,7 +10,11 @@
 
 #include <linux/file.h>
 #include <linux/mm.h>
+#if __has_include(<linux/folio_batch.h>)
+#include <linux/folio_batch.h>
+#else
 #include <linux/pagevec.h>
+#endif
 
 #include "probed.h"
 

@@ -6,7 +6,11 @@
 #include <linux/device.h>
 #include <linux/highmem.h>
 #include <linux/mm.h>
+#if __has_include(<linux/folio_batch.h>)
+#include <linux/folio_batch.h>
+#else
 #include <linux/pagevec.h>
+#endif
 #include <net/netlink.h>
 
 void probe(void *any);
