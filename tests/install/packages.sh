@@ -8,7 +8,7 @@
 check "lintian reports nothing" lintian --allow-root --fail-on error,warning "$TNR_BIN"/packages/*.deb
 
 machine_serve && machine_create &&
-	machine_copy "$TNR_BIN"/packages/*.deb "$TNR_BIN/tnr-gpud-sim" "$TEST_TMP/client.key" &&
+	machine_copy "$TNR_BIN"/packages/*.deb "$TNR_BIN/portable/tnr-gpud-sim" "$TEST_TMP/client.key" &&
 	machine_enter download &&
 	machine_boot 6.1 install &&
 	machine_boot 6.1 container &&

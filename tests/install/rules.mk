@@ -9,7 +9,7 @@ test-dist: dist
 	@TNR_BIN=$(abspath $(BUILD)) tests/install/dist.sh $(SYSTEMS)
 
 test-install: dist
-	+@$(SUBMAKE) all
+	+@$(SUBMAKE) all portable ALSO_PORTABLE=tnr-gpud-sim
 	@TNR_BIN=$(abspath $(BUILD)) tests/install/packages.sh
 	@TNR_BIN=$(abspath $(BUILD)) tests/install/source.sh
 
