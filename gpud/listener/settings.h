@@ -23,7 +23,7 @@ struct tnr_options {
 struct tnr_client_settings {
 	char *name, *user;
 	struct tnr_config_paths key_files;
-	struct tnr_config_numbers gpus;
+	struct tnr_config_gpus gpus;
 	uint64_t max_processes, max_host_connections;
 	uint64_t max_gpu_memory, max_pinned_memory;
 
