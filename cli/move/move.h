@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Parking and moving a process. Each of these logs why it fails, and leaves the
- * process running or parked, unless its worker has died in the middle of a copy.
- * Each takes a target that is open.
+ * Parking and moving a process, given as an open target. Each of these logs why
+ * it fails, and leaves the process running or parked, unless its worker has died
+ * in the middle of a copy.
  */
 #ifndef TNR_MOVE_MOVE_H
 #define TNR_MOVE_MOVE_H

@@ -16,6 +16,9 @@
 #include <unistd.h>
 
 #define STARVED_PAUSE_MS 10
+/* io_uring lets go of a dead process's sockets only after the process is gone. */
+#define RELEASE_PAUSE_MS 10
+#define RELEASE_TRIES 100
 
 const char *tnr_endpoint_parse(struct tnr_endpoint *endpoint, const char *text)
 {
@@ -172,6 +175,17 @@ int tnr_net_choose(const char *text, bool loopback_only,
 	return -EACCES;
 }
 
+static int bind_when_free(int fd, const struct sockaddr *address,
+			  socklen_t size)
+{
+	for (int tries = 1; bind(fd, address, size); tries++) {
+		if (errno != EADDRINUSE || tries == RELEASE_TRIES)
+			return -1;
+		poll(NULL, 0, RELEASE_PAUSE_MS);
+	}
+	return 0;
+}
+
 int tnr_net_listen_on(const struct sockaddr_storage *address, const char *text)
 {
 	int fd = socket(address->ss_family,
@@ -180,7 +194,8 @@ int tnr_net_listen_on(const struct sockaddr_storage *address, const char *text)
 
 	if (fd >= 0 &&
 	    !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) &&
-	    !bind(fd, (const struct sockaddr *)address, sizeof(*address)) &&
+	    !bind_when_free(fd, (const struct sockaddr *)address,
+			    sizeof(*address)) &&
 	    !listen(fd, SOMAXCONN))
 		return fd;
 	error = errno;

@@ -356,6 +356,25 @@ static void *spin_until_set(void *word)
 	return NULL;
 }
 
+/* The session's own process outlives the forwarder, so SIGKILL is for that. */
+static void signal_forwarder(int signal_number)
+{
+	int pid = atoi(getenv("TNR_FORWARDER_PID"));
+	char path[64];
+	FILE *children;
+
+	if (signal_number != SIGKILL) {
+		kill(pid, signal_number);
+		return;
+	}
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/children", pid, pid);
+	children = fopen(path, "r");
+	CHECK(children);
+	while (fscanf(children, "%d", &pid) == 1)
+		kill(pid, SIGKILL);
+	fclose(children);
+}
+
 /* @signal_number goes to the forwarder. Without one, the core fails. */
 static void loss_writes(int signal_number)
 {
@@ -368,7 +387,7 @@ static void loss_writes(int signal_number)
 		DO(.verb = PUPPET_ON_LOSS, .memory = flags.memory,
 		   .address = PAGE - 8, .value = value);
 	if (signal_number)
-		kill(atoi(getenv("TNR_FORWARDER_PID")), signal_number);
+		signal_forwarder(signal_number);
 	else
 		TRY(.verb = PUPPET_FAIL);
 	pthread_join(spinner, NULL);
@@ -443,7 +462,7 @@ const struct test_case test_cases[] = {
 	{ "memory faults wait killably, unlocked", waiting_faults, 0 },
 	{ "memory gets its loss write on failure", loss_writes, 0 },
 	/* The script prepares for each of these. */
-	{ "loss write on SIGTERM", loss_writes, SIGTERM },
+	{ "loss write on SIGINT", loss_writes, SIGINT },
 	{ "loss write on SIGKILL", loss_writes, SIGKILL },
 	{ "cgroup of the application pays", charged_to_application, 0 },
 	{}

@@ -43,7 +43,7 @@ run_cases memory cgroup
 check "forwarder outlives a full cgroup" same "$TNR_FORWARDER_PID" "$(forwarder-ctl pid)"
 rmdir "$CGROUP"
 
-for signal in SIGTERM SIGKILL; do
+for signal in SIGINT SIGKILL; do
 	start_puppet
 	run_cases memory "loss write on $signal"
 done

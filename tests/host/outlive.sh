@@ -34,7 +34,14 @@ for signal in USR2 KILL; do
 	check "a job goes on after SIG$signal" does first work
 	check "the next gpud counts it" runs alice 1
 done
-check "its link was never down" test ! -s first.log
+sim_stop USR2
+python3 -c 'import socket, sys, time
+held = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+print(flush=True)
+time.sleep(0.3)' "$SIM_PORT" >held &
+wait_until 20 test -s held
+check "a gpud waits a moment for the last one's port" sim_start "$SIM_PORT"
+check "the job's link was never down" test ! -s first.log
 check "its calls are counted" has_metric 'calls_total{client="alice"} [1-9][0-9]+'
 check "a new job starts" start_job second as alice
 check "the old one's memory counts against the key" cannot second take 60

@@ -46,8 +46,8 @@ parks() {
 	check "a job is parked" prints 'is parked' command_on park job
 	check "it then has no worker" has_workers old 0
 	check "it can use its pinned memory meanwhile" does job touch
-	# Only now can every user pin it for I/O. That must outlast each restore.
-	does job ring
+	# Only now can every user of run pin it for I/O. That must outlast each restore.
+	[[ $TNR_PORT == module ]] || does job ring
 	check "which does not wake it" has_workers old 0
 	check "its next call brings it back" does job work
 }
