@@ -51,6 +51,23 @@ static int probe(struct tnr_machine *machine)
 	return -1;
 }
 
+static void check_gpus(const struct tnr_settings *settings)
+{
+	const struct tnr_client_settings *clients = settings->clients.items;
+	static struct tnr_machine machine;
+
+	for (size_t i = 0; i < settings->clients.count; i++) {
+		if (!clients[i].gpus.count)
+			continue;
+		if (!machine.gpu_count && tnr_driver_probe(&machine)) {
+			tnr_log("so the values of gpus are not checked");
+			break;
+		}
+		tnr_gpus_report_missing(&clients[i], &machine, NULL);
+	}
+	tnr_machine_clear(&machine);
+}
+
 /* Both of these take @settings over. */
 static int serve(const struct tnr_options *options,
 		 struct tnr_settings *settings)
@@ -73,7 +90,7 @@ static int serve(const struct tnr_options *options,
 
 static int print_settings(struct tnr_settings *settings)
 {
-	tnr_gpus_check(settings);
+	check_gpus(settings);
 	tnr_settings_print(settings, stdout);
 	tnr_settings_free(settings);
 	return tnr_finish_output(EXIT_SUCCESS);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/listener/gpus.h"
-#include "gpud/driver/driver.h"
 #include "lib/base/log.h"
 
 static uint32_t find_minor(const struct tnr_config_gpu *gpu,
@@ -58,21 +57,4 @@ void tnr_gpus_report_missing(const struct tnr_client_settings *client,
 	if (size && part && part->text_count < TNR_MAX_TEXTS)
 		part->texts[part->text_count++] =
 			(struct tnr_text){ TNR_MISSING_GPUS_TEXT, names, size };
-}
-
-void tnr_gpus_check(const struct tnr_settings *settings)
-{
-	const struct tnr_client_settings *clients = settings->clients.items;
-	static struct tnr_machine machine;
-
-	for (size_t i = 0; i < settings->clients.count; i++) {
-		if (!clients[i].gpus.count)
-			continue;
-		if (!machine.gpu_count && tnr_driver_probe(&machine)) {
-			tnr_log("so the values of gpus are not checked");
-			break;
-		}
-		tnr_gpus_report_missing(&clients[i], &machine, NULL);
-	}
-	tnr_machine_clear(&machine);
 }

@@ -17,7 +17,4 @@ void tnr_gpus_report_missing(const struct tnr_client_settings *client,
 			     const struct tnr_machine *whole,
 			     struct tnr_machine *part);
 
-/* Logs the same of every client, without serving. */
-void tnr_gpus_check(const struct tnr_settings *settings);
-
 #endif

@@ -171,6 +171,7 @@ try_gpud() {
 	check "gpud serves nvidia-smi there" shows_gpu
 	check "gpud's workers are not root" worker_is_confined
 	check "gpud reloads" systemctl reload tnr-gpud
+	check "a job outlives an upgrade of both daemons" outlives_upgrades
 	check "an invitation lets a user in" logs_in
 	check "the service follows a change of driver" follows_the_driver
 	check "the installed preload port works" prints '^GPU 0: ' tnr-vgpu run -- nvidia-smi -L
@@ -185,6 +186,26 @@ upgrade_restarts() {
 
 	before=$(systemctl show -P MainPID "$1") && quietly dpkg -i "$2" &&
 		systemctl -q is-active "$1" && [[ $(systemctl show -P MainPID "$1") != "$before" ]]
+}
+
+# nvidia-smi keeps the GPU open, and reports each second.
+outlives_upgrades() {
+	local job seen status
+
+	stdbuf -oL nvidia-smi --query-gpu=uuid,memory.used --format=csv,noheader -l 1 >job.out 2>&1 &
+	job=$!
+	# The simulator stays in place.
+	dpkg-divert --quiet --no-rename --divert /usr/sbin/tnr-gpud.real /usr/sbin/tnr-gpud
+	wait_until 60 test -s job.out && upgrade_restarts tnr-gpud tnr-gpud_*.deb &&
+		upgrade_restarts tnr-forwarder tnr-vgpu_*.deb && seen=$(wc -l <job.out) &&
+		wait_until 60 awk "END { exit NR < $seen + 2 }" job.out && shows_gpu &&
+		same '' "$(grep -v '^GPU-.* MiB$' job.out)"
+	status=$?
+	kill "$job"
+	wait "$job"
+	rm -f /usr/sbin/tnr-gpud.real
+	dpkg-divert --quiet --no-rename --remove /usr/sbin/tnr-gpud
+	return "$status"
 }
 
 step_purge() {
