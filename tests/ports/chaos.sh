@@ -96,7 +96,7 @@ memory() {
 "$TNR_BIN/tnr-vgpu" keygen key || exit
 gpud_expect_key test key "$PWD/gpud.conf"
 printf '[gpud]\nmetrics = 127.0.0.1:0\n' >>"$GPUD_CONFIG"
-export TNR_KEY_FILE=$PWD/key TNR_SIM_PREEMPT=1
+export TNR_KEY_FILE=$PWD/key TNR_SIM_PREEMPT=1 TNR_SIM_GPUS=0,1
 ((FAULTS < 1000)) || export BLACK_HOLES=1
 RANDOM=$SEED restarts=0
 sim_start && start_relay 100000 && start_job steady attached && does steady work || exit
