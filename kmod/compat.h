@@ -10,13 +10,14 @@
 
 #include <linux/file.h>
 #include <linux/mm.h>
-#if __has_include(<linux/folio_batch.h>)
+
+#include "probed.h"
+
+#ifdef HAVE_FOLIO_BATCH_H
 #include <linux/folio_batch.h>
 #else
 #include <linux/pagevec.h>
 #endif
-
-#include "probed.h"
 
 /* On x86-64 every page is mapped already. */
 #ifndef HAVE_KMAP_LOCAL_PAGE

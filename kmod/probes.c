@@ -13,6 +13,10 @@
 #endif
 #include <net/netlink.h>
 
+#ifdef PROBE_FOLIO_BATCH_H
+#include <linux/folio_batch.h>
+#endif
+
 void probe(void *any);
 
 void probe(void *any)

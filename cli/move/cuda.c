@@ -185,17 +185,13 @@ static bool choose_for(struct tnr_agent_message *message,
 	return false;
 }
 
-static void survey(struct tnr_agent_message *message)
+static bool survey_some(struct tnr_agent_message *message,
+			struct device *devices, int count, bool in_use)
 {
-	struct device devices[TNR_PARK_MAX_GPUS] = { 0 };
-	const int count = list_devices(message, devices);
+	for (uint32_t i = 0; i < message->gpu_count; i++) {
+		struct tnr_agent_gpu *gpu = &message->gpus[i];
 
-	/* Those that are in use choose first. */
-	for (uint32_t i = 0; count >= 0 && i < 2 * message->gpu_count; i++) {
-		struct tnr_agent_gpu *gpu =
-			&message->gpus[i % message->gpu_count];
-
-		if (!gpu->old.bytes == (i < message->gpu_count))
+		if (!gpu->old.bytes == in_use)
 			continue;
 		for (int j = 0; j < count; j++)
 			if (is_same(&devices[j], gpu))
@@ -203,8 +199,19 @@ static void survey(struct tnr_agent_message *message)
 				       sizeof(gpu->model));
 		if (message->verb == TNR_AGENT_CHOOSE &&
 		    !choose_for(message, gpu, devices, count))
-			return;
+			return false;
 	}
+	return true;
+}
+
+static void survey(struct tnr_agent_message *message)
+{
+	struct device devices[TNR_PARK_MAX_GPUS] = { 0 };
+	const int count = list_devices(message, devices);
+
+	/* Those that are in use choose first. */
+	if (count >= 0 && survey_some(message, devices, count, true))
+		survey_some(message, devices, count, false);
 }
 
 static void restore(struct tnr_agent_message *message)

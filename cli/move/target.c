@@ -42,7 +42,7 @@ static int identify(pid_t pid, struct identity *identity)
 	struct stat space;
 
 	if (stat(space_path, &space))
-		return -errno;
+		return errno == ENOENT ? -ENOENT : -EACCES;
 	if (tnr_read_file(status_path, status, sizeof(status)) < 0)
 		return -ENOENT;
 	*identity = (struct identity){ space.st_ino,

@@ -188,6 +188,15 @@ static void sleep_for(struct tnr_session *session, uint64_t timeout)
 	set_asleep(session, false);
 }
 
+/* The end of a connection that only watches the host costs no process its GPU. */
+static void report_loss(const struct tnr_uplink *uplink, const char *why)
+{
+	if (uplink->pass.service == TNR_SERVICE_GPU)
+		tnr_log("the GPU is lost: %s", why);
+	else
+		tnr_log("out of touch with the GPU host: %s", why);
+}
+
 /* Returns 0, or a negative errno once the GPU is lost. */
 static int run_one_turn(struct tnr_session *session)
 {
@@ -201,12 +210,12 @@ static int run_one_turn(struct tnr_session *session)
 	error = handle_frames(session);
 	if (error) {
 		link->error = error;
-		tnr_log("the GPU is lost: %s", tnr_link_failure(link));
+		report_loss(&session->uplink, tnr_link_failure(link));
 		return error;
 	}
 	error = tnr_uplink_tend(&session->uplink);
 	if (error) {
-		tnr_log("the GPU is lost: %s", session->uplink.why);
+		report_loss(&session->uplink, session->uplink.why);
 		return error;
 	}
 

@@ -91,6 +91,7 @@ static void reap(struct tnr_listener *listener, pid_t pid, int status)
 	struct tnr_peer *peer;
 
 	TAILQ_FOREACH(peer, &listener->working, entry)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE. */
 		if (peer->record.pid == pid && !peer->adopted)
 			break;
 	if (peer)

@@ -99,5 +99,7 @@ modprobe tnr_vgpu
 sim_start && sim_stop
 check "the forwarder waits for its server" waits_for_its_server
 check "the forwarder follows a server with other GPUs" follows_other_gpus
+check "and says of no GPU that it is lost" same "out of touch" \
+	"$(grep -o 'out of touch\|GPU is lost' "$TEST_TMP/log" | sort -u)"
 kill "$early_pid"
 wait "$early_pid"
