@@ -6,16 +6,14 @@
 #include <linux/device.h>
 #include <linux/highmem.h>
 #include <linux/mm.h>
-#if __has_include(<linux/folio_batch.h>)
+#ifdef PROBE_FOLIO_BATCH_H
+#include <linux/folio_batch.h>
+#elif __has_include(<linux/folio_batch.h>)
 #include <linux/folio_batch.h>
 #else
 #include <linux/pagevec.h>
 #endif
 #include <net/netlink.h>
-
-#ifdef PROBE_FOLIO_BATCH_H
-#include <linux/folio_batch.h>
-#endif
 
 void probe(void *any);
 
