@@ -73,8 +73,14 @@ tnr_session_machine(struct tnr_session *session tnr_unused)
 
 int tnr_session_run(struct tnr_session *session)
 {
-	while (!session->stopped)
-		tnr_loop_run(session->loop, TNR_FOREVER);
+	struct tnr_port *port = session->port;
+
+	/* The core wakes as often for its pings, and the port counts on that. */
+	while (!session->stopped) {
+		tnr_loop_run(session->loop, 2 * TNR_SECOND);
+		if (port->ops->poll)
+			port->ops->poll(port);
+	}
 	return 0;
 }
 
