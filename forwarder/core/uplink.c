@@ -200,8 +200,11 @@ int tnr_uplink_tend(struct tnr_uplink *uplink)
 
 uint64_t tnr_uplink_timeout(const struct tnr_uplink *uplink)
 {
-	if (uplink->connection->link.fd >= 0 || !uplink->has_worker)
+	if (uplink->connection->link.fd >= 0)
 		return TNR_FOREVER;
+	/* No ping wakes a parked session, whose port may have an order to stop. */
+	if (!uplink->has_worker)
+		return 2 * TNR_SECOND;
 	return uplink->try_at - tnr_min(uplink->try_at, tnr_now());
 }
 

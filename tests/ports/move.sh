@@ -123,6 +123,11 @@ check "a job moves" prints "is running on ${HOST[new]}" command_on move job --to
 check "and leaves nothing behind" has_workers old 0
 kill -INT "${HOST_PID[old]}"
 check "it outlives its first host" does job work
-[[ $TNR_PORT == module ]] || { outlives_host_while_parked && reports_a_broken_restore; } || exit
+if [[ $TNR_PORT == module ]]; then
+	command_on park job >/dev/null
+	check "SIGINT to the forwarder ends a parked session" forwarder-ctl stop
+else
+	outlives_host_while_parked && reports_a_broken_restore || exit
+fi
 kill_job job 2>/dev/null
 kill -INT "${HOST_PID[new]}"
