@@ -58,4 +58,4 @@ check "a failed boot is tried three times" same 3 \
 	"$(sed -n '/^--- failed-boots/,/^--- /p' <<<"$err" | grep -c 'Kernel panic')"
 
 boot --kernel 2.6 -- true
-check "an unknown kernel is refused" guest_failed 'must be 6.1 or 6.12'
+check "an unknown kernel is refused" guest_failed 'must be 5.10, 6.1 or 6.12'
