@@ -204,7 +204,7 @@ uint64_t tnr_uplink_timeout(const struct tnr_uplink *uplink)
 		return TNR_FOREVER;
 	/* No ping wakes a parked session, whose port may have an order to stop. */
 	if (!uplink->has_worker)
-		return 2 * TNR_SECOND;
+		return TNR_PING_SECONDS * TNR_SECOND;
 	return uplink->try_at - tnr_min(uplink->try_at, tnr_now());
 }
 
