@@ -12,6 +12,8 @@ struct tnr_policy {
 	uint32_t uid;
 	/* For all of the key's processes together. 0: no limit. */
 	uint64_t max_gpu_bytes, max_pinned_bytes;
+	/* Register access and counters, for profilers and debuggers. */
+	bool profiling;
 	/* The GPUs of this host that the key may not use, by minor. */
 	uint32_t denied_count;
 	uint32_t denied_minors[TNR_MAX_GPUS];

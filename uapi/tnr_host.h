@@ -11,6 +11,8 @@
 #ifndef TNR_HOST_H
 #define TNR_HOST_H
 
+#include "uapi/tnr_driver_files.h"
+
 #include <stdint.h>
 
 #define TNR_MAX_ECHO_SIZE (1U << 20)
@@ -32,20 +34,6 @@
 
 struct tnr_host_echo {
 	uint32_t size, reserved;
-};
-
-/* Values are only appended. A client skips those that it does not know. */
-enum tnr_driver_file_id {
-	TNR_DRIVER_FILE_SMI,
-	TNR_DRIVER_FILE_NVML,
-	TNR_DRIVER_FILE_CUDA,
-	TNR_DRIVER_FILE_PTXJITCOMPILER,
-	TNR_DRIVER_FILE_NVVM,
-	TNR_DRIVER_FILE_NVVM70,
-	TNR_DRIVER_FILE_GPUCOMP,
-	TNR_DRIVER_FILE_TILEIRAS,
-	TNR_DRIVER_FILE_CUDADEBUGGER,
-	TNR_DRIVER_FILE_COUNT,
 };
 
 /* A file that the server has, in the version of its running driver. */

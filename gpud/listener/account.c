@@ -60,6 +60,7 @@ static void set_policy(struct tnr_policy *policy,
 {
 	policy->max_gpu_bytes = client->max_gpu_memory;
 	policy->max_pinned_bytes = client->max_pinned_memory;
+	policy->profiling = client->profiling;
 
 	policy->denied_count = 0;
 	for (unsigned int i = 0; i < machine->gpu_count; i++)

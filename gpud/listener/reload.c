@@ -46,6 +46,8 @@ static const char *judge(const struct tnr_peer *peer)
 		return TNR_REVOKED;
 	if (new->uid != old->uid)
 		return "this client's user has been changed";
+	if (!host && old->profiling && !new->profiling)
+		return "this client's profiling has been turned off";
 	/* A forwarder learns of other GPUs only when it connects again. */
 	if (host && (denies_more(new, old) || denies_more(old, new)))
 		return "this client's GPUs have been changed";

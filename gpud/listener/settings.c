@@ -72,6 +72,9 @@ static const struct tnr_config_key client_keys[] = {
 	{ .name = "max-pinned-memory",
 	  .type = TNR_CONFIG_SIZE,
 	  .offset = CLIENT(max_pinned_memory) },
+	{ .name = "profiling",
+	  .type = TNR_CONFIG_SWITCH,
+	  .offset = CLIENT(profiling) },
 	{ .name = "user", .type = TNR_CONFIG_TEXT, .offset = CLIENT(user) },
 	{ 0 }
 };

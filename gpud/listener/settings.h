@@ -26,6 +26,7 @@ struct tnr_client_settings {
 	struct tnr_config_gpus gpus;
 	uint64_t max_processes, max_host_connections;
 	uint64_t max_gpu_memory, max_pinned_memory;
+	uint64_t profiling;
 
 	/* What @key_files and @user stand for. */
 	struct tnr_key keys[TNR_MAX_CLIENT_KEYS];

@@ -23,6 +23,7 @@ enum tnr_config_type {
 	TNR_CONFIG_NUMBER, /* decimal, or hexadecimal after 0x */
 	TNR_CONFIG_SIZE, /* bytes, or with a unit such as G, Gi, GiB or GB */
 	TNR_CONFIG_SECONDS, /* or with s, m or h */
+	TNR_CONFIG_SWITCH, /* 1 for yes, on or true; 0 for no, off or false */
 	/* struct tnr_config_gpus */
 	TNR_CONFIG_GPUS,
 	/* struct tnr_config_paths. The key may be repeated, once for each. */

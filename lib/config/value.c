@@ -42,9 +42,24 @@ static const struct {
 			      "a size such as 4096, 512M, 16GiB or 16GB" },
 	[TNR_CONFIG_SECONDS] = { time_units,
 				 "seconds, or a time such as 90s, 5m or 1h" },
+	[TNR_CONFIG_SWITCH] = { no_units, "yes or no" },
 	[TNR_CONFIG_GPUS] = { no_units,
 			      "'all', or a list of UUIDs, numbers and ranges such as 0-3" },
 };
+
+static bool parse_switch(const char *text, uint64_t *value)
+{
+	static const char *const words[] = { "no",    "yes",  "off", "on",
+					     "false", "true", "0",   "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (strcasecmp(text, words[i]))
+			continue;
+		*value = i % 2;
+		return true;
+	}
+	return false;
+}
 
 static bool parse_number(const struct tnr_config_key *key, const char *text,
 			 uint64_t *value)
@@ -53,6 +68,8 @@ static bool parse_number(const struct tnr_config_key *key, const char *text,
 	uint64_t number;
 	char *suffix;
 
+	if (key->type == TNR_CONFIG_SWITCH)
+		return parse_switch(text, value);
 	if (!isdigit((unsigned char)*text))
 		return false;
 	errno = 0;
@@ -255,6 +272,8 @@ bool tnr_config_print_key(const struct tnr_config_key *key, const void *base,
 	fprintf(out, "%s =", key->name);
 	if (key->type == TNR_CONFIG_GPUS) {
 		tnr_config_gpus_print(value, out);
+	} else if (key->type == TNR_CONFIG_SWITCH) {
+		fputs(*(const uint64_t *)value ? " yes" : " no", out);
 	} else if (key->type > TNR_CONFIG_LAST_TEXT) {
 		print_number(key, *(const uint64_t *)value, out);
 	} else if (*(char *const *)value) {
