@@ -37,6 +37,18 @@ static bool parse(struct tnr_key *key, char *text, const char *end)
 	return OPENSSL_hexstr2buf_ex(key->bytes, TNR_KEY_SIZE, NULL, text, 0);
 }
 
+/*
+ * Its group may read it, since Kubernetes gives a secret to a pod so. A claim's
+ * key is mounted for a container whose users are not known in advance.
+ */
+static mode_t forbidden_access(void)
+{
+	mode_t forbidden = S_IWGRP | S_IXGRP | S_IRWXO;
+
+	return tnr_env_is("TNR_KEY_READERS", "all") ? forbidden & ~S_IROTH :
+						      forbidden;
+}
+
 static const char *read_open_file(struct tnr_key *key, int fd)
 {
 	char text[4 * DIGITS] = "";
@@ -48,8 +60,7 @@ static const char *read_open_file(struct tnr_key *key, int fd)
 		return strerror(errno);
 	if (!S_ISREG(status.st_mode))
 		return "it is not a regular file";
-	/* Its group may read it, since Kubernetes gives a secret to a pod so. */
-	if (status.st_mode & (S_IWGRP | S_IXGRP | S_IRWXO))
+	if (status.st_mode & forbidden_access())
 		return "other users have access to it; run chmod 600 on it, or 640 for its group to read it";
 
 	size = read(fd, text, sizeof(text) - 1);
