@@ -89,6 +89,8 @@ struct tnr_request {
 	/* The checks let it pass; the driver did as it asked. */
 	bool admitted, succeeded;
 	struct tnr_cost paid;
+	/* A bit for each device instance on which it may take memory or a channel. */
+	uint32_t instances;
 	LIST_ENTRY(tnr_request) free_entry;
 	/* The mapping that it makes, or the alias of the one that it ends. */
 	struct tnr_cpu_mapping *mapping;

@@ -42,13 +42,15 @@ unsigned int count_gpus(void)
 	return count;
 }
 
-static void find_gpu(struct context *context, unsigned int index)
+/* Returns its id. */
+static uint32_t find_gpu(struct context *context, unsigned int index)
 {
 	struct card_info cards[TNR_MAX_GPUS];
 
 	CHECK_THAT(index, <, list_cards(context->ctl, cards));
 	context->minor = cards[index].minor;
 	context->chip = cards[index].device;
+	return cards[index].gpu_id;
 }
 
 static void alloc_client(struct context *context)
@@ -93,12 +95,18 @@ static void open_uvm(struct context *context)
 		    NV_OK);
 }
 
-static void open_device(struct context *context, uint32_t index)
+static void open_device(struct context *context, uint32_t id)
 {
-	uint32_t device[] = { index, context->client }, subdevice = 0;
+	uint32_t device[] = { 0, context->client }, subdevice = 0;
+	struct nv_id_info info = { .id = id };
 	uint32_t uuid[67] = { 0, UUID_AS_BINARY };
 
 	context->gpu = open_registered_node(context);
+	CHECK_EQUAL(rm_control(context, context->client,
+			       NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, &info,
+			       sizeof(info)),
+		    NV_OK);
+	device[0] = info.instance;
 	context->device = rm_alloc(context, context->client, NV01_DEVICE_0,
 				   device, sizeof(device));
 	context->subdevice = rm_alloc(context, context->device,
@@ -113,14 +121,15 @@ static void open_device(struct context *context, uint32_t index)
 struct context *context_open_bare(unsigned int index)
 {
 	struct context *context = tnr_zalloc(sizeof(*context));
+	uint32_t id;
 
 	context->last_handle = FIRST_HANDLE;
 	context->ctl = open_node("nvidiactl");
-	find_gpu(context, index);
+	id = find_gpu(context, index);
 	alloc_client(context);
 	find_abi(context);
 	open_uvm(context);
-	open_device(context, index);
+	open_device(context, id);
 	return context;
 }
 
