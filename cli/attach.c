@@ -83,15 +83,12 @@ static void use_key_copy(struct tnr_client_config *config)
 /* The service sees no home folder, and the original may be a temporary file. */
 static bool copy_key(struct tnr_client_config *config)
 {
-	char text[TNR_KEY_TEXT_SIZE];
 	struct tnr_key key;
 	bool copied;
 
 	if (tnr_key_load(&key, config->key_file))
 		return false;
-	tnr_spell_key(text, &key);
-	copied = tnr_replace_file(KEY_COPY, text, sizeof(text), 0600);
-	explicit_bzero(text, sizeof(text));
+	copied = tnr_replace_key_file(KEY_COPY, &key);
 	tnr_key_wipe(&key);
 	use_key_copy(config);
 	return copied;

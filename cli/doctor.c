@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "cli/forwarder.h"
-#include "cli/gpus.h"
 #include "cli/launch.h"
 #include "cli/store.h"
 #include "cli/supply.h"
 #include "cli/system.h"
+#include "lib/abi/gpus.h"
 #include "lib/abi/abi.h"
 
 #include <errno.h>
@@ -279,7 +279,7 @@ static bool check_reach(struct tnr_server *server,
 	if (error)
 		return false;
 
-	say(OK, "server", NULL, "%s", config->server);
+	say(OK, "server", NULL, "%s", server->address);
 	if (config->key_file)
 		say(OK, "key", NULL, "accepted");
 	else

@@ -201,7 +201,8 @@ static bool read_server(struct invite *invite, char *text)
 	static struct tnr_client_config config;
 	const struct tnr_client_config given = { .server = text };
 
-	if (tnr_client_config_override(&config, &given, "--server"))
+	if (tnr_client_config_override(&config, &given, "--server") ||
+	    !tnr_client_config_names_one(&config, "--server"))
 		return false;
 	invite->server = config.server;
 	return !config.server ||

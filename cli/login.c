@@ -52,15 +52,11 @@ static bool try_and_keep_key(const struct tnr_client_config *config,
 {
 	tnr_scoped char *draft =
 		tnr_format("%s.%d", config->key_file, getpid());
-	char text[TNR_KEY_TEXT_SIZE];
 	bool kept;
 
-	tnr_spell_key(text, key);
-	kept = tnr_replace_file(draft, text, sizeof(text), 0600) &&
-	       greet(config, draft) &&
+	kept = tnr_replace_key_file(draft, key) && greet(config, draft) &&
 	       (!rename(draft, config->key_file) ||
 		tnr_cannot("write", config->key_file));
-	explicit_bzero(text, sizeof(text));
 	unlink(draft);
 	return kept;
 }
@@ -74,8 +70,9 @@ static bool save(const struct tnr_invitation *invitation, const char *path)
 	};
 	tnr_scoped char *copy = tnr_format("%s", path);
 	tnr_scoped char *text = NULL;
-	bool valid =
-		!tnr_client_config_override(&config, &given, "the invitation");
+	bool valid = !tnr_client_config_override(&config, &given,
+						 "the invitation") &&
+		     tnr_client_config_names_one(&config, "the invitation");
 
 	free(given.server);
 	if (!valid)

@@ -13,9 +13,10 @@ static const struct tnr_command help_command, version_command;
 static const struct tnr_command *const commands[] = {
 	&tnr_status_command, &tnr_login_command,  &tnr_run_command,
 	&tnr_shell_command,  &tnr_kernel_command, &tnr_doctor_command,
-	&tnr_park_command,   &tnr_unpark_command, &tnr_move_command,
-	&tnr_attach_command, &tnr_detach_command, &tnr_libs_command,
-	&tnr_follow_command, &tnr_trace_command,  &tnr_cdi_command,
+	&tnr_pool_command,   &tnr_lease_command,  &tnr_park_command,
+	&tnr_unpark_command, &tnr_move_command,	  &tnr_attach_command,
+	&tnr_detach_command, &tnr_libs_command,	  &tnr_follow_command,
+	&tnr_trace_command,  &tnr_cdi_command,	  &tnr_host_command,
 	&tnr_invite_command, &tnr_keygen_command, &tnr_check_config_command,
 	&version_command,    &help_command,
 };

@@ -12,13 +12,15 @@ static const struct {
 	const char *name, *argument, *help;
 } table[TNR_OPTION_COUNT] = {
 	[TNR_OPTION_SERVER] = { "server", "HOST[:PORT]",
-				"where tnr-gpud listens" },
+				"where tnr-gpud listens; commas part several" },
 	[TNR_OPTION_TO] = { "to", "HOST[:PORT]",
 			    "where the other tnr-gpud listens" },
 	[TNR_OPTION_KEY_FILE] = { "key-file", "FILE",
 				  "this client's key; '' for none" },
 	[TNR_OPTION_CONFIG] = { "config", "FILE",
 				"in place of the usual configuration" },
+	[TNR_OPTION_GPU] = { "gpu", "GPU,...", "their UUIDs, or numbers" },
+	[TNR_OPTION_OUT] = { "out", "FILE", "where to write the lease's key" },
 	[TNR_OPTION_JSON] = { "json", NULL, "print JSON" },
 	[TNR_OPTION_OUTPUT] = { "output", "FILE",
 				"write there, and not to standard output" },

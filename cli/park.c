@@ -58,7 +58,8 @@ static int move(int argc, char **argv)
 		.server = options.given[TNR_OPTION_TO],
 		.key_file = options.given[TNR_OPTION_KEY_FILE],
 	};
-	if (tnr_client_config_override(&config, &given, "--to"))
+	if (tnr_client_config_override(&config, &given, "--to") ||
+	    !tnr_client_config_names_one(&config, "--to"))
 		return TNR_EXIT_USAGE;
 	if (!config.server) {
 		tnr_log("name the new GPU host with --to");

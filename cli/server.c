@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_FILE_SIZE (2ULL << 30)
@@ -15,36 +16,54 @@
 #define BLOCK_SIZE (256U << 10)
 #define BLOCKS_IN_FLIGHT 16
 
-int tnr_server_connect(struct tnr_server *server,
-		       const struct tnr_client_config *config)
+int tnr_server_dial(struct tnr_server *server, const char *address,
+		    const char *key_file)
 {
-	char why[TNR_REASON_SIZE];
+	struct tnr_loop *loop = tnr_loop_create();
 	struct tnr_pass pass;
-	struct tnr_loop *loop;
 	int error;
 
-	if (!config->server) {
-		tnr_log("name the GPU host with --server or TNR_SERVER, or run 'tnr-vgpu attach'");
-		return -EDESTADDRREQ;
-	}
-
-	loop = tnr_loop_create();
 	*server = (struct tnr_server){ 0 };
-	tnr_pass_init(&pass, config->server, config->key_file);
-	error = tnr_dial(&server->link, loop, &pass, &server->machine, why);
+	tnr_pass_init(&pass, address, key_file);
+	error = tnr_dial(&server->link, loop, &pass, &server->machine,
+			 server->why);
+	memcpy(server->address, pass.server, sizeof(server->address));
 	tnr_pass_wipe(&pass);
 	if (error) {
-		tnr_log("%s", why);
 		tnr_loop_destroy(loop);
 		return error;
 	}
 	/* It becomes part of paths, and has only digits and dots. */
 	if (isdigit(*server->machine.driver_version))
 		return 0;
-	tnr_log("%s gives '%s' as its driver's version", config->server,
-		server->machine.driver_version);
+	snprintf(server->why, sizeof(server->why),
+		 "%s gives '%s' as its driver's version", address,
+		 server->machine.driver_version);
 	tnr_server_close(server);
 	return -EPROTO;
+}
+
+int tnr_server_connect(struct tnr_server *server,
+		       const struct tnr_client_config *config)
+{
+	struct tnr_servers servers;
+	int error = -EDESTADDRREQ;
+
+	if (!config->server) {
+		tnr_log("name the GPU host with --server or TNR_SERVER, or run 'tnr-vgpu attach'");
+		return error;
+	}
+	tnr_servers_split(&servers, config->server);
+	for (size_t i = 0; error && i < servers.count; i++) {
+		error = tnr_server_dial(server, servers.names[i],
+					config->key_file);
+		if (error && servers.count > 1)
+			tnr_log(TNR_PASSED_OVER, servers.names[i], server->why);
+		else if (error)
+			tnr_log("%s", server->why);
+	}
+	tnr_servers_free(&servers);
+	return error;
 }
 
 void tnr_server_close(struct tnr_server *server)
@@ -65,7 +84,7 @@ bool tnr_server_is_local(const struct tnr_server *server)
 	       tnr_net_is_loopback(&peer);
 }
 
-uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame)
+uint32_t tnr_server_next(struct tnr_server *server, struct tnr_reader *frame)
 {
 	struct tnr_link *link = &server->link;
 
@@ -73,13 +92,17 @@ uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame)
 		uint32_t type = tnr_link_next(link, frame);
 
 		if (type == TNR_FRAME_FAREWELL) {
-			tnr_dial_log_farewell(frame);
+			snprintf(server->why, sizeof(server->why),
+				 "gpud says: %.*s", (int)frame->left,
+				 frame->next);
 			return 0;
 		}
 		if (type)
 			return type;
 		if (link->error) {
-			tnr_log("the link is lost: %s", tnr_link_failure(link));
+			snprintf(server->why, sizeof(server->why),
+				 "the link is lost: %s",
+				 tnr_link_failure(link));
 			return 0;
 		}
 		tnr_link_flush(link);
@@ -87,6 +110,15 @@ uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame)
 		tnr_link_beat(link, tnr_now(),
 			      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
 	}
+}
+
+uint32_t tnr_server_await(struct tnr_server *server, struct tnr_reader *frame)
+{
+	const uint32_t type = tnr_server_next(server, frame);
+
+	if (!type)
+		tnr_log("%s", server->why);
+	return type;
 }
 
 int tnr_server_unexpected(uint32_t type)

@@ -7,12 +7,24 @@
 #include "lib/link/dial.h"
 #include "uapi/tnr_host.h"
 
+#define TNR_PASSED_OVER "%s is passed over: %s"
+
 struct tnr_server {
 	struct tnr_link link;
 	struct tnr_machine machine;
+	char address[TNR_ENDPOINT_SIZE];
+	char why[TNR_REASON_SIZE];
 };
 
-/* Returns as tnr_dial() does, or -EDESTADDRREQ if @config names no server. */
+/* These two log nothing, and set @why. They return as the two below do. */
+int tnr_server_dial(struct tnr_server *server, const char *address,
+		    const char *key_file);
+uint32_t tnr_server_next(struct tnr_server *server, struct tnr_reader *frame);
+
+/*
+ * Takes the first server that answers. Returns as tnr_dial() does, or -EDESTADDRREQ
+ * if @config names none.
+ */
 int tnr_server_connect(struct tnr_server *server,
 		       const struct tnr_client_config *config);
 void tnr_server_close(struct tnr_server *server);

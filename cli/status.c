@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* The status is built as JSON, and the text made from that, so the two agree. */
 #include "cli/forwarder.h"
-#include "cli/gpus.h"
+#include "cli/json.h"
 #include "cli/options.h"
-#include "cli/server.h"
+#include "cli/pool/fleet.h"
+#include "cli/system.h"
+#include "lib/abi/gpus.h"
+#include "lib/base/log.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -120,6 +122,55 @@ static bool add_forwarder(json_t *status, const struct tnr_forwarder *forwarder)
 	return true;
 }
 
+static bool is_on_this_machine(const struct tnr_fleet_session *session)
+{
+	char text[64], id[2 * sizeof(session->boot_id) + 1], *end = text;
+
+	tnr_read_file("/proc/sys/kernel/random/boot_id", text, sizeof(text));
+	for (const char *c = text; *c; c++)
+		if (isxdigit((unsigned char)*c))
+			*end++ = *c;
+	*end = '\0';
+	tnr_print_hex(id, session->boot_id, sizeof(session->boot_id));
+	return !strcmp(text, id);
+}
+
+/* gpud knows only some of the counters. */
+static json_t *describe_session(const struct tnr_fleet_session *session)
+{
+	const struct tnr_report_process process = {
+		.pid = session->pid,
+		.pid_namespace = session->pid_namespace,
+		.counters = { [TNR_COUNTER_BYTES_SENT] =
+				      session->bytes_received,
+			      [TNR_COUNTER_BYTES_RECEIVED] =
+				      session->bytes_sent,
+			      [TNR_COUNTER_CALLS] = session->calls },
+	};
+	json_t *described = describe_process(&process);
+
+	for (int i = TNR_COUNTER_FETCH_WAITS; i < TNR_COUNTER_COUNT; i++)
+		json_object_set_new(json_object_get(described, "traffic"),
+				    counter_names[i], json_null());
+	if (!is_on_this_machine(session))
+		json_object_set_new(described, "name", json_null());
+	return described;
+}
+
+static void add_sessions(json_t *status, struct tnr_server *server)
+{
+	struct tnr_listing listing;
+
+	if (!tnr_fleet_list(server, &listing)) {
+		tnr_log("%s", server->why);
+		return;
+	}
+	for (uint32_t i = 0; i < listing.head.session_count; i++)
+		json_array_append_new(json_object_get(status, "processes"),
+				      describe_session(&listing.sessions[i]));
+	tnr_listing_free(&listing);
+}
+
 static bool add_named_server(json_t *status, const struct tnr_options *options)
 {
 	static struct tnr_client_config config;
@@ -135,20 +186,12 @@ static bool add_named_server(json_t *status, const struct tnr_options *options)
 		return false;
 
 	set_text(status, "state", "reachable");
+	set_text(status, "server", server.address);
+	add_sessions(status, &server);
 	add_machine(status, &server.machine);
 	add_round_trip(status, &server);
 	tnr_server_close(&server);
 	return true;
-}
-
-static const char *text_of(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
-static long long number_of(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
 }
 
 static void print_size(long long bytes, const char *after)
@@ -169,27 +212,29 @@ static void print_traffic(const json_t *owner)
 	if (!json_is_object(traffic))
 		return;
 	printf("  traffic: ");
-	print_size(number_of(traffic, "bytes_sent"), "sent, ");
-	print_size(number_of(traffic, "bytes_received"), "received, ");
+	print_size(tnr_json_number(traffic, "bytes_sent"), "sent, ");
+	print_size(tnr_json_number(traffic, "bytes_received"), "received, ");
 	printf("%lld round trips\n",
-	       number_of(traffic, "calls") + number_of(traffic, "fetch_waits"));
+	       tnr_json_number(traffic, "calls") +
+		       tnr_json_number(traffic, "fetch_waits"));
 }
 
 static void print_server(const json_t *status)
 {
-	printf("server: %s\n  state: %s", text_of(status, "server"),
-	       text_of(status, "state"));
-	if (text_of(status, "problem"))
-		printf(": %s", text_of(status, "problem"));
+	printf("server: %s\n  state: %s", tnr_json_text(status, "server"),
+	       tnr_json_text(status, "state"));
+	if (tnr_json_text(status, "problem"))
+		printf(": %s", tnr_json_text(status, "problem"));
 	printf("\n  link: %s\n",
 	       json_is_true(json_object_get(status, "encrypted")) ?
 		       "TLS, with a key" :
 		       "plain TCP");
-	if (text_of(status, "driver_version"))
-		printf("  driver: %s\n", text_of(status, "driver_version"));
+	if (tnr_json_text(status, "driver_version"))
+		printf("  driver: %s\n",
+		       tnr_json_text(status, "driver_version"));
 	if (json_is_integer(json_object_get(status, "round_trip_us")))
 		printf("  round trip: %lld us\n",
-		       number_of(status, "round_trip_us"));
+		       tnr_json_number(status, "round_trip_us"));
 	print_traffic(status);
 }
 
@@ -198,7 +243,7 @@ static void print_text(const json_t *status)
 	json_t *item;
 	size_t i;
 
-	if (!text_of(status, "server")) {
+	if (!tnr_json_text(status, "server")) {
 		puts("Not attached. 'sudo tnr-vgpu attach HOST' gives this machine a host's GPUs,\n"
 		     "and 'tnr-vgpu help' lists the other commands.");
 		return;
@@ -206,11 +251,12 @@ static void print_text(const json_t *status)
 	print_server(status);
 	json_array_foreach(json_object_get(status, "gpus"), i, item)
 		printf("\nGPU %zu: %s\n  uuid: %s\n  node: %s\n", i,
-		       text_of(item, "name"), text_of(item, "uuid"),
-		       text_of(item, "node"));
+		       tnr_json_text(item, "name"), tnr_json_text(item, "uuid"),
+		       tnr_json_text(item, "node"));
 	json_array_foreach(json_object_get(status, "processes"), i, item) {
-		printf("\nprocess %lld: %s\n", number_of(item, "pid"),
-		       text_of(item, "name") ?: "(not visible from here)");
+		printf("\nprocess %lld: %s\n", tnr_json_number(item, "pid"),
+		       tnr_json_text(item, "name") ?:
+						     "(not visible from here)");
 		print_traffic(item);
 	}
 }
@@ -238,12 +284,10 @@ static int show_status(int argc, char **argv)
 	else if (named || getenv("TNR_SERVER"))
 		usable = add_named_server(status, &options);
 
-	if (options.given[TNR_OPTION_JSON]) {
-		json_dumpf(status, stdout, JSON_INDENT(2));
-		putchar('\n');
-	} else {
+	if (options.given[TNR_OPTION_JSON])
+		tnr_json_print(status);
+	else
 		print_text(status);
-	}
 	tnr_forwarder_forget(&forwarder);
 	json_decref(status);
 	return usable ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -208,6 +208,17 @@ bool tnr_replace_file(const char *path, const void *data, size_t size,
 	return done;
 }
 
+bool tnr_replace_key_file(const char *path, const struct tnr_key *key)
+{
+	char text[TNR_KEY_TEXT_SIZE];
+	bool done;
+
+	tnr_spell_key(text, key);
+	done = tnr_replace_file(path, text, sizeof(text), 0600);
+	explicit_bzero(text, sizeof(text));
+	return done;
+}
+
 bool tnr_replace_link(const char *path, const char *target)
 {
 	tnr_scoped char *draft = tnr_format("%s.new", path);

@@ -44,6 +44,7 @@ bool tnr_flush_to_disk(const char *path);
 /* A reader sees the old or the new, also after a crash. */
 bool tnr_replace_file(const char *path, const void *data, size_t size,
 		      mode_t mode);
+bool tnr_replace_key_file(const char *path, const struct tnr_key *key);
 bool tnr_replace_link(const char *path, const char *target);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "gpud/policy.h"
 #include "lib/abi/cost.h"
+#include "uapi/tnr_fleet.h"
 #include "uapi/tnr_wire.h"
 
 #define TNR_MAX_WORKERS 512
@@ -28,12 +29,20 @@ enum tnr_broker_kind {
 	/* Memory that counts against the key's limits. Answered likewise. */
 	TNR_BROKER_PAY,
 	TNR_BROKER_REFUND,
+	/* Answered by the tnr_cost of all such memory. */
+	TNR_BROKER_HELD,
+	/* Before the first memory or channel on a GPU. Answered by one byte. */
+	TNR_BROKER_USE,
+	/* Answered by a tnr_fleet_answer, and perhaps a file with the listing. */
+	TNR_BROKER_FLEET,
 };
 
 /* What the listener has booked to one worker. */
 struct tnr_holdings {
 	unsigned int clients;
 	struct tnr_cost memory;
+	/* A set, as in uapi/tnr_fleet.h. */
+	uint32_t gpus;
 };
 
 struct tnr_broker_request {
@@ -41,6 +50,8 @@ struct tnr_broker_request {
 	uint32_t client;
 	struct tnr_wire_ticket ticket;
 	struct tnr_cost cost;
+	uint32_t minor;
+	struct tnr_fleet_request fleet;
 };
 
 struct tnr_pid_pair {

@@ -79,6 +79,8 @@ void tnr_counters_add(struct tnr_counters *sum,
 		      const struct tnr_counters *counters)
 {
 	sum->calls += counters->calls;
+	sum->gpu_bytes += counters->gpu_bytes;
+	sum->pinned_bytes += counters->pinned_bytes;
 	for (size_t i = 0; i < TNR_MAX_REFUSALS; i++) {
 		uint64_t count = counters->refusals[i].count;
 
@@ -91,6 +93,14 @@ void tnr_count_call(void)
 {
 	if (ours)
 		ours->calls++;
+}
+
+void tnr_count_memory(const struct tnr_cost *cost, int sign)
+{
+	if (!ours)
+		return;
+	ours->gpu_bytes += sign * cost->gpu_bytes;
+	ours->pinned_bytes += sign * cost->pinned_bytes;
 }
 
 static uint64_t command(enum tnr_command_kind kind, uint32_t number)

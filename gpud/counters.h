@@ -6,7 +6,7 @@
 #ifndef TNR_COUNTERS_H
 #define TNR_COUNTERS_H
 
-#include "lib/abi/plan.h"
+#include "lib/abi/cost.h"
 
 #include <stdatomic.h>
 
@@ -31,12 +31,16 @@ struct tnr_refusal {
 /* Starts zeroed. */
 struct tnr_counters {
 	_Atomic uint64_t calls;
+	/* What it has now. */
+	_Atomic uint64_t gpu_bytes, pinned_bytes;
 	/* The first is for TNR_COMMAND_OTHER. */
 	struct tnr_refusal refusals[TNR_MAX_REFUSALS];
 };
 
 /* In a worker, from any thread. They make no system call. */
 void tnr_count_call(void);
+/* @sign is 1 for memory that it gets, and -1 for memory that it frees. */
+void tnr_count_memory(const struct tnr_cost *cost, int sign);
 void tnr_count_refusal(const struct tnr_plan *plan);
 
 /* In the listener. The first returns a descriptor or -1, and the second may fail. */

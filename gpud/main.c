@@ -85,7 +85,9 @@ static int serve(const struct tnr_options *options,
 	raise_file_limit();
 	tnr_config_become_reader(options->config ?: TNR_DEFAULT_CONFIG);
 	tnr_loop_report_fallback();
-	return tnr_listener_run(socket, &machine, options, settings);
+	return tnr_listener_run(socket, &machine,
+				tnr_capacities_measure(&machine, socket),
+				options, settings);
 }
 
 static int print_settings(struct tnr_settings *settings)

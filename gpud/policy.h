@@ -17,6 +17,11 @@ struct tnr_policy {
 	/* The GPUs of this host that the key may not use, by minor. */
 	uint32_t denied_count;
 	uint32_t denied_minors[TNR_MAX_GPUS];
+	/* A lease's GPUs, which the client knows by their place here. */
+	uint32_t leased_count;
+	uint32_t leased_minors[TNR_MAX_GPUS];
+	/* It gets neither memory nor a channel on any GPU. */
+	bool only_watches;
 };
 
 static inline bool tnr_policy_denies(const struct tnr_policy *policy,
@@ -27,5 +32,17 @@ static inline bool tnr_policy_denies(const struct tnr_policy *policy,
 			return true;
 	return false;
 }
+
+/* Copies what is not denied. @part shares its texts with @whole. */
+void tnr_policy_filter(const struct tnr_policy *policy,
+		       const struct tnr_machine *whole,
+		       struct tnr_machine *part);
+/* Encodes such a @part, with the minors by which the client knows its GPUs. */
+void tnr_policy_show(const struct tnr_policy *policy,
+		     const struct tnr_machine *part, struct tnr_buffer *out);
+uint32_t tnr_policy_shown_minor(const struct tnr_policy *policy,
+				uint32_t minor);
+/* The node that a client means, or TNR_NO_MINOR. */
+uint32_t tnr_policy_real_node(const struct tnr_policy *policy, uint32_t node);
 
 #endif

@@ -14,7 +14,7 @@
  * and the listener's record. A listener adopts only workers of its own version,
  * so a change here costs running jobs their resuming, and needs an upgrade note.
  */
-#define TNR_CONTROL_VERSION 1
+#define TNR_CONTROL_VERSION 2
 
 /* How a connection is to be protected. */
 struct tnr_protection {
@@ -49,6 +49,8 @@ enum {
  */
 struct tnr_worker_report {
 	struct tnr_cost paid;
+	/* By minor. */
+	bool uses[TNR_NODE_LAST_GPU + 1];
 	uint32_t client_count;
 	uint32_t clients[TNR_MAX_CLIENTS];
 };
@@ -67,6 +69,8 @@ enum tnr_order_kind {
 	TNR_ORDER_NARROW,
 	/* Tell the client the @reason, and end. */
 	TNR_ORDER_DISMISS,
+	/* Send TNR_FRAME_NEWS. */
+	TNR_ORDER_NEWS,
 };
 
 struct tnr_order {

@@ -25,12 +25,16 @@
  * DATA and a DIGEST, before which the client may send only PING.
  */
 #define TNR_FRAME_GET 0x302
+#define TNR_FRAME_REQUEST 0x303 /* tnr_fleet_request, of tnr_fleet.h */
 
 /* To the client. */
 #define TNR_FRAME_ECHOED 0x400 /* as many zeros as were asked for */
 #define TNR_FRAME_FILES 0x401 /* any number of tnr_host_file */
 #define TNR_FRAME_DATA 0x402 /* the next bytes of the file */
 #define TNR_FRAME_DIGEST 0x403 /* tnr_host_digest of all those bytes */
+#define TNR_FRAME_ANSWER 0x404 /* tnr_fleet_answer, and any listing */
+#define TNR_FRAME_NEWS \
+	0x405 /* empty, and unasked: a lease's answer has changed */
 
 struct tnr_host_echo {
 	uint32_t size, reserved;

@@ -2,7 +2,6 @@
 #include "gpud/listener/account.h"
 #include "gpud/broker.h"
 #include "gpud/listener/gpus.h"
-#include "lib/abi/mig.h"
 #include "lib/base/log.h"
 
 #include <grp.h>
@@ -11,8 +10,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define GPU_TEXTS "gpus/"
 
 static const struct tnr_client_settings keyless_settings = {
 	.name = "",
@@ -43,8 +40,8 @@ void tnr_accounts_init(struct tnr_accounts *accounts,
 				    "not allowed to switch to first-uid");
 }
 
-static struct tnr_account *find_account(struct tnr_accounts *accounts,
-					const char *name)
+struct tnr_account *tnr_account_find(struct tnr_accounts *accounts,
+				     const char *name)
 {
 	struct tnr_account *account;
 
@@ -69,42 +66,12 @@ static void set_policy(struct tnr_policy *policy,
 				machine->minors[i];
 }
 
-/* A GPU's texts share a folder, and one of them states its minor. */
-static bool hides_text(const struct tnr_policy *policy,
-		       const struct tnr_machine *machine, const char *path)
-{
-	struct tnr_mig_instance instance;
-	size_t folder_size;
-
-	if (tnr_mig_parse_path(path, &instance))
-		return tnr_policy_denies(policy, instance.gpu);
-	if (strncmp(path, GPU_TEXTS, strlen(GPU_TEXTS)))
-		return false;
-	folder_size = strrchr(path, '/') + 1 - path;
-
-	for (unsigned int i = 0; i < machine->text_count; i++) {
-		const struct tnr_text *text = &machine->texts[i];
-		uint32_t minor = tnr_text_minor(text->data);
-
-		if (minor != TNR_NO_MINOR &&
-		    !strncmp(text->path, path, folder_size))
-			return tnr_policy_denies(policy, minor);
-	}
-	return false;
-}
-
 static void encode_machine(struct tnr_account *account,
 			   const struct tnr_machine *whole)
 {
-	struct tnr_machine part = *whole;
+	struct tnr_machine part;
 
-	part.gpu_count = part.text_count = 0;
-	for (unsigned int i = 0; i < whole->gpu_count; i++)
-		if (!tnr_policy_denies(&account->policy, whole->minors[i]))
-			part.minors[part.gpu_count++] = whole->minors[i];
-	for (unsigned int i = 0; i < whole->text_count; i++)
-		if (!hides_text(&account->policy, whole, whole->texts[i].path))
-			part.texts[part.text_count++] = whole->texts[i];
+	tnr_policy_filter(&account->policy, whole, &part);
 	tnr_gpus_report_missing(account->settings, whole, &part);
 
 	tnr_buffer_reset(&account->machine);
@@ -114,7 +81,7 @@ static void encode_machine(struct tnr_account *account,
 struct tnr_account *tnr_account_named(struct tnr_accounts *accounts,
 				      const char *name)
 {
-	struct tnr_account *account = find_account(accounts, name);
+	struct tnr_account *account = tnr_account_find(accounts, name);
 
 	if (account)
 		return account;
@@ -225,7 +192,8 @@ void tnr_accounts_sweep(struct tnr_accounts *accounts)
 
 	for (account = TAILQ_FIRST(&accounts->list); account; account = next) {
 		next = TAILQ_NEXT(account, entry);
-		if (account->settings || account->workers[TNR_SERVICE_GPU] ||
+		if (account->settings || account->leases ||
+		    account->workers[TNR_SERVICE_GPU] ||
 		    account->workers[TNR_SERVICE_HOST])
 			continue;
 		TAILQ_REMOVE(&accounts->list, account, entry);
@@ -242,7 +210,7 @@ void tnr_accounts_free(struct tnr_accounts *accounts)
 
 struct tnr_account *tnr_account_keyless(struct tnr_accounts *accounts)
 {
-	struct tnr_account *account = find_account(accounts, "");
+	struct tnr_account *account = tnr_account_find(accounts, "");
 
 	return account && account->settings ? account : NULL;
 }

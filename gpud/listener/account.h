@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * An account is what the listener knows of one client name. It lasts through
- * reloads, and outlives its section of the file until its last worker is gone.
+ * reloads, and outlives its section of the file until its last worker and its
+ * last lease are gone.
  */
 #ifndef TNR_ACCOUNT_H
 #define TNR_ACCOUNT_H
@@ -32,6 +33,14 @@ enum tnr_rebuff {
 	TNR_REBUFFS,
 };
 
+/* What a client has asked for, and not got. */
+enum tnr_refused {
+	TNR_REFUSED_LEASE,
+	TNR_REFUSED_GPU,
+	TNR_REFUSED_MEMORY,
+	TNR_REFUSED_KINDS,
+};
+
 struct tnr_usage {
 	uint64_t bytes_sent, bytes_received;
 	struct tnr_counters counters;
@@ -46,7 +55,16 @@ struct tnr_account {
 	struct tnr_buffer machine;
 
 	uint64_t workers[TNR_SERVICES], started[TNR_SERVICES];
-	uint64_t rebuffs[TNR_REBUFFS];
+	uint64_t rebuffs[TNR_REBUFFS], refusals[TNR_REFUSED_KINDS];
+	unsigned int leases;
+	/*
+	 * As of the last plan: the GPUs that it leases or uses, and how many more are
+	 * on offer; its leases in the queue, and the holders of those or of GPUs.
+	 */
+	uint32_t gpus, promised;
+	uint64_t waiting, holders;
+	/* Microseconds, for each of @gpus. */
+	uint64_t gpu_time;
 	/* Of the workers that have ended; and of all, as of the last scrape. */
 	struct tnr_usage usage, total;
 };
@@ -70,6 +88,8 @@ void tnr_accounts_apply(struct tnr_accounts *accounts,
 /* Frees the revoked accounts that have no worker. */
 void tnr_accounts_sweep(struct tnr_accounts *accounts);
 
+struct tnr_account *tnr_account_find(struct tnr_accounts *accounts,
+				     const char *name);
 /* The account of this name; a new one counts as revoked. */
 struct tnr_account *tnr_account_named(struct tnr_accounts *accounts,
 				      const char *name);

@@ -62,6 +62,7 @@ static void read_report(struct tnr_op *op, int events tnr_unused)
 		return;
 	}
 	TAILQ_REMOVE(&listener->adopting, peer, entry);
+	listener->leases.stale = true;
 	if (size == sizeof(report) && take_report(peer, fds)) {
 		tnr_listener_enrol(peer);
 		tnr_registry_book(peer, &report);

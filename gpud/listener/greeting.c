@@ -107,13 +107,19 @@ static bool user_is_taken(const struct tnr_peer *peer)
 /* Turns @peer away and returns false, if a limit forbids one more worker. */
 static bool check_limits(struct tnr_peer *peer)
 {
-	const struct tnr_client_settings *client = peer->account->settings;
+	const struct tnr_account *account = peer->account;
+	const struct tnr_client_settings *client = account->settings;
 	bool host = peer->record.hello.service == TNR_SERVICE_HOST;
-	uint64_t limit = host ? client->max_host_connections :
-				client->max_processes;
+	/* Those that hold or await GPUs have limits of their own. */
+	uint64_t limit =
+		host ? client->max_host_connections + account->holders :
+		       client->max_processes;
+	/* A drain lets the jobs that have a lease finish, and say so. */
+	bool finishes = peer->record.lease || (host && account->leases);
 
-	if (peer->listener->drain_end || peer->listener->stopping)
-		turn_away(peer, TNR_REBUFF_UNAVAILABLE, "gpud is stopping");
+	if ((peer->listener->drain_end && !finishes) ||
+	    peer->listener->stopping)
+		turn_away(peer, TNR_REBUFF_UNAVAILABLE, TNR_FLEET_DRAINING);
 	else if (peer->listener->working_count == TNR_MAX_WORKERS)
 		turn_away(peer, TNR_REBUFF_LIMIT,
 			  "gpud serves %d processes, which is all that it can",
@@ -122,7 +128,7 @@ static bool check_limits(struct tnr_peer *peer)
 		turn_away(peer, TNR_REBUFF_LIMIT,
 			  "client '%s' is at its limit, %s = %lu", client->name,
 			  host ? "max-host-connections" : "max-processes",
-			  limit);
+			  host ? client->max_host_connections : limit);
 	else if (user_is_taken(peer))
 		turn_away(peer, TNR_REBUFF_UNAVAILABLE,
 			  "the user of client '%s' is still in use; try again",
@@ -138,13 +144,21 @@ static void admit(struct tnr_peer *peer, struct tnr_account *account,
 		  const struct tnr_transcript *transcript)
 {
 	struct tnr_protection protection = { .keyed = key != NULL };
+	const bool only_watches = peer->record.policy.only_watches;
+	const char *refusal;
 	int error;
 
 	peer->account = account;
+	peer->record.policy = account->policy;
+	peer->record.policy.only_watches = only_watches;
+	refusal = tnr_leases_admit(peer);
 	if (!check_limits(peer))
 		return;
+	if (refusal) {
+		turn_away(peer, TNR_REBUFF_UNAVAILABLE, "%s", refusal);
+		return;
+	}
 
-	peer->record.policy = account->policy;
 	if (key) {
 		tnr_record_mark_key(&peer->record, key, &peer->record.key_mark);
 		tnr_key_derive_psk(key, transcript, &protection.psk);
@@ -200,12 +214,14 @@ static void judge_proofs(struct tnr_peer *peer)
 	}
 	account = tnr_account_by_proof(&peer->listener->accounts, &transcript,
 				       peer->proofs, &key);
+	if (!account && (key = tnr_leases_identify(peer, &transcript)))
+		account = peer->account;
 	if (account)
 		admit(peer, account, key, &transcript);
 	else
 		turn_away(
 			peer, TNR_REBUFF_WRONG_KEY,
-			"wrong key: no [client] section of gpud's configuration has it");
+			"wrong key: no [client] section of gpud's configuration has it, and no lease");
 }
 
 static void await_bytes(struct tnr_peer *peer)
@@ -243,7 +259,7 @@ static void judge_hello(struct tnr_peer *peer)
 			peer, TNR_REBUFF_VERSION,
 			"gpud does not know service %u with flags %#x; upgrade gpud",
 			hello->service, hello->flags);
-	else if (keyed && accounts->keyed)
+	else if (keyed && (accounts->keyed || peer->listener->leases.count))
 		challenge(peer);
 	else if (keyed)
 		turn_away(
@@ -350,5 +366,5 @@ void tnr_greeting_end_all(struct tnr_listener *listener)
 	struct tnr_peer *peer;
 
 	while ((peer = TAILQ_FIRST(&listener->greeting)))
-		turn_away(peer, TNR_REBUFF_UNAVAILABLE, "gpud is stopping");
+		turn_away(peer, TNR_REBUFF_UNAVAILABLE, TNR_FLEET_DRAINING);
 }

@@ -45,7 +45,10 @@ void tnr_listener_enrol(struct tnr_peer *peer)
 	peer->listener->working_count++;
 	peer->account->workers[service]++;
 	peer->account->started[service]++;
-	tnr_registry_serve(peer);
+	peer->listener->leases.stale = true;
+	/* Its requests are judged by the settings. */
+	if (peer->listener->started)
+		tnr_registry_serve(peer);
 }
 
 static void settle_account(struct tnr_peer *peer, int status)
@@ -55,6 +58,8 @@ static void settle_account(struct tnr_peer *peer, int status)
 	if (WIFEXITED(status) && WEXITSTATUS(status) == TNR_EXIT_HANDSHAKE)
 		account->rebuffs[TNR_REBUFF_TLS]++;
 	tnr_usage_add(&account->usage, peer);
+	account->usage.counters.gpu_bytes = 0;
+	account->usage.counters.pinned_bytes = 0;
 	if (peer->counters)
 		tnr_counters_destroy(peer->counters);
 	account->workers[peer->record.hello.service]--;
@@ -76,6 +81,7 @@ void tnr_listener_bury(struct tnr_peer *peer, int status)
 			peer->record.address, peer->record.pid,
 			WTERMSIG(status), strsignal(WTERMSIG(status)));
 	tnr_registry_forget(peer);
+	tnr_leases_note_end(peer);
 	TAILQ_REMOVE(&listener->working, peer, entry);
 	listener->working_count--;
 	settle_account(peer, status);
@@ -108,6 +114,13 @@ static unsigned int count_gpu_workers(const struct tnr_listener *listener)
 	return count;
 }
 
+/* A job with a lease may be between two of its processes. */
+static bool has_jobs(const struct tnr_listener *listener)
+{
+	return count_gpu_workers(listener) ||
+	       listener->leases.leased & ~listener->leases.standing;
+}
+
 /* Host connections are not waited for: a forwarder keeps one open for ever. */
 static void begin_drain(struct tnr_listener *listener)
 {
@@ -116,7 +129,8 @@ static void begin_drain(struct tnr_listener *listener)
 
 	tnr_notify("STOPPING=1");
 	listener->drain_end = tnr_now() + seconds * TNR_SECOND;
-	if (!count || !seconds)
+	listener->leases.stale = true;
+	if (!has_jobs(listener) || !seconds)
 		return;
 	tnr_socket_await_successor(listener);
 	tnr_log("stopping: waiting up to %lu s for %u process%s; signal again to stop now",
@@ -182,8 +196,10 @@ static bool kill_overdue(struct tnr_listener *listener)
 
 static void serve_one_turn(struct tnr_listener *listener)
 {
-	bool hurried = kill_overdue(listener) || listener->greeting_count ||
-		       listener->drain_end || !listener->accept.pending;
+	const bool timed = tnr_leases_tend(listener);
+	bool hurried = kill_overdue(listener) || timed ||
+		       listener->greeting_count || listener->drain_end ||
+		       !listener->accept.pending;
 
 	if (!tnr_loop_run(listener->loop, hurried ? TICK : TNR_FOREVER) &&
 	    !listener->accept.pending)
@@ -191,7 +207,7 @@ static void serve_one_turn(struct tnr_listener *listener)
 
 	tnr_greeting_expire(listener);
 	if (listener->drain_end && !listener->leaving &&
-	    (!count_gpu_workers(listener) || tnr_now() >= listener->drain_end))
+	    (!has_jobs(listener) || tnr_now() >= listener->drain_end))
 		listener->stopping = true;
 }
 
@@ -222,11 +238,17 @@ static int start(struct tnr_listener *listener,
 	TAILQ_INIT(&listener->adopting);
 	tnr_net_format_local(listener->socket, listener->address);
 	tnr_accounts_init(&listener->accounts, machine, settings->first_uid);
+	if (!tnr_leases_start(listener))
+		return -1;
 	tnr_adoption_run(listener);
 	tnr_accounts_apply(&listener->accounts, settings);
 	listener->started = true;
-	TAILQ_FOREACH(peer, &listener->working, entry)
+	tnr_leases_review(listener);
+	TAILQ_FOREACH(peer, &listener->working, entry) {
 		tnr_review(peer);
+		tnr_registry_serve(peer);
+	}
+	tnr_operator_start(listener);
 	tnr_loop_poll(listener->loop, &listener->accept, listener->socket,
 		      POLLIN);
 	tnr_loop_poll(listener->loop, &listener->signal, listener->signals,
@@ -245,7 +267,7 @@ static void end_workers(struct tnr_listener *listener)
 		tnr_log("stopping: ending %u process%s", count,
 			count == 1 ? "" : "es");
 	TAILQ_FOREACH(peer, &listener->working, entry)
-		tnr_worker_dismiss(peer, "gpud is stopping");
+		tnr_worker_dismiss(peer, TNR_FLEET_DRAINING);
 	while (listener->working_count)
 		serve_one_turn(listener);
 }
@@ -257,6 +279,8 @@ static void stop(struct tnr_listener *listener)
 	if (listener->metrics)
 		tnr_metrics_destroy(listener->metrics);
 	tnr_map_free(&listener->clients);
+	tnr_operator_stop(listener);
+	tnr_leases_stop(listener);
 	tnr_accounts_free(&listener->accounts);
 	tnr_settings_free(&listener->settings);
 	tnr_loop_destroy(listener->loop);
@@ -273,12 +297,14 @@ static void __attribute__((noreturn)) leave(struct tnr_listener *listener)
 }
 
 int tnr_listener_run(int socket, const struct tnr_machine *machine,
+		     const struct tnr_capacities *capacities,
 		     const struct tnr_options *options,
 		     const struct tnr_settings *settings)
 {
 	struct tnr_listener listener = {
 		.options = *options,
 		.settings = *settings,
+		.leases.capacities = capacities,
 		.socket = socket,
 		.accept.done = accept_peer,
 		.signal.done = read_signals,

@@ -8,6 +8,7 @@
 #define TNR_LISTENER_H
 
 #include "gpud/listener/account.h"
+#include "gpud/listener/leases/leases.h"
 #include "gpud/setup.h"
 #include "lib/io/loop.h"
 #include "lib/base/map.h"
@@ -16,6 +17,8 @@
 #include <sys/queue.h>
 
 #define TNR_REVOKED "this client's key has been revoked"
+/* Longer than the companion of a stopped process stays quiet. */
+#define TNR_NEW_KEY_TIME (8 * TNR_SECOND)
 
 struct tnr_listener;
 
@@ -28,8 +31,12 @@ struct tnr_record {
 	struct tnr_policy policy;
 	/* Tells the client's key, and does not give it away. */
 	struct tnr_key key_mark;
+	/* The id of the lease whose key that is, or 0. */
+	uint64_t lease;
 	pid_t pid;
 	uint64_t pid_namespace;
+	/* By the wall clock. */
+	uint64_t started;
 };
 
 /* One connection from its accept, and then its worker until that has ended. */
@@ -74,6 +81,7 @@ struct tnr_listener {
 	struct tnr_options options;
 	struct tnr_settings settings;
 	struct tnr_accounts accounts;
+	struct tnr_leases leases;
 	struct tnr_metrics *metrics;
 	int socket, signals;
 	struct tnr_op accept, signal;
@@ -102,6 +110,7 @@ struct tnr_listener {
  * an exit status.
  */
 int tnr_listener_run(int socket, const struct tnr_machine *machine,
+		     const struct tnr_capacities *capacities,
 		     const struct tnr_options *options,
 		     const struct tnr_settings *settings);
 
@@ -151,6 +160,8 @@ const char *tnr_visit_serve(struct tnr_peer *visitor,
 /* reload.c: reads the settings again, and dismisses workers that they forbid. */
 void tnr_reload(struct tnr_listener *listener);
 void tnr_review(struct tnr_peer *peer);
+/* The client's key that @peer has shown, or NULL. */
+const struct tnr_key *tnr_review_find_key(const struct tnr_peer *peer);
 
 /* metrics.c: @context is the listener. */
 void tnr_listener_collect(FILE *out, void *context);

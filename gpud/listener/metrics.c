@@ -104,6 +104,37 @@ static void print_rebuffs(FILE *out, const char *name, const char *client,
 				   "reason", rebuff_names[i], NULL);
 }
 
+static void print_gpus(FILE *out, const char *name, const char *client,
+		       const void *field)
+{
+	print_count(
+		out, name, client,
+		&(uint64_t){ __builtin_popcount(*(const uint32_t *)field) });
+}
+
+static void print_seconds(FILE *out, const char *name, const char *client,
+			  const void *field)
+{
+	print_count(out, name, client,
+		    &(uint64_t){ *(const uint64_t *)field /
+				 (TNR_SECOND / TNR_US) });
+}
+
+static void print_refused(FILE *out, const char *name, const char *client,
+			  const void *field)
+{
+	static const char *const kinds[TNR_REFUSED_KINDS] = {
+		[TNR_REFUSED_LEASE] = "lease",
+		[TNR_REFUSED_GPU] = "gpu",
+		[TNR_REFUSED_MEMORY] = "memory",
+	};
+	const uint64_t *counts = field;
+
+	for (size_t i = 0; i < TNR_REFUSED_KINDS; i++)
+		tnr_metrics_sample(out, name, counts[i], "client", client,
+				   "kind", kinds[i], NULL);
+}
+
 #define AT(member) offsetof(struct tnr_account, member)
 
 /* Each prints one field of every account. */
@@ -130,6 +161,21 @@ static const struct family {
 	{ "tnr_gpud_client_handshake_failures_total", "counter",
 	  "Connections of a known client that got no service.", print_rebuffs,
 	  AT(rebuffs) },
+	{ "tnr_gpud_gpus", "gauge", "GPUs that the client leases or uses.",
+	  print_gpus, AT(gpus) },
+	{ "tnr_gpud_gpu_seconds_total", "counter",
+	  "Seconds for which it has had each of them.", print_seconds,
+	  AT(gpu_time) },
+	{ "tnr_gpud_waiting_leases", "gauge", "Its places in the queue.",
+	  print_count, AT(waiting) },
+	{ "tnr_gpud_gpu_memory_bytes", "gauge",
+	  "Its GPU memory and managed memory.", print_count,
+	  AT(total.counters.gpu_bytes) },
+	{ "tnr_gpud_pinned_memory_bytes", "gauge", "Its pinned memory.",
+	  print_count, AT(total.counters.pinned_bytes) },
+	{ "tnr_gpud_refusals_total", "counter",
+	  "Leases, GPUs and memory that it asked for and did not get.",
+	  print_refused, AT(refusals) },
 };
 
 static void print_strangers(FILE *out, const struct tnr_listener *listener)
@@ -147,12 +193,33 @@ static void print_strangers(FILE *out, const struct tnr_listener *listener)
 	tnr_metrics_sample(out, pending, listener->greeting_count, NULL);
 }
 
+static void print_gauge(FILE *out, const char *name, const char *help,
+			uint64_t value)
+{
+	tnr_metrics_family(out, name, "gauge", help);
+	tnr_metrics_sample(out, name, value, NULL);
+}
+
+static void print_host(FILE *out, const struct tnr_leases *leases)
+{
+	print_gauge(out, "tnr_gpud_host_gpus", "GPUs of this host.",
+		    leases->gpu_count);
+	print_gauge(out, "tnr_gpud_free_gpus",
+		    "Those that nobody leases or uses.",
+		    leases->gpu_count -
+			    __builtin_popcount(leases->leased | leases->used));
+	print_gauge(out, "tnr_gpud_cordoned", "1 while the host is cordoned.",
+		    leases->cordoned);
+}
+
 void tnr_listener_collect(FILE *out, void *context)
 {
 	struct tnr_listener *listener = context;
 	struct tnr_account *account;
 	struct tnr_peer *peer;
 
+	listener->leases.stale = true;
+	tnr_leases_plan(listener);
 	TAILQ_FOREACH(account, &listener->accounts.list, entry)
 		account->total = account->usage;
 	TAILQ_FOREACH(peer, &listener->working, entry)
@@ -168,4 +235,5 @@ void tnr_listener_collect(FILE *out, void *context)
 				      (char *)account + family->offset);
 	}
 	print_strangers(out, listener);
+	print_host(out, &listener->leases);
 }

@@ -8,9 +8,10 @@
 #include <poll.h>
 #include <unistd.h>
 
+/* A lease's key is a key of its own, though its memory counts as its client's. */
 static bool same_key(const struct tnr_peer *a, const struct tnr_peer *b)
 {
-	return !strcmp(a->record.policy.name, b->record.policy.name);
+	return a->account == b->account && a->record.lease == b->record.lease;
 }
 
 /* The time that it takes must give no cookie away. */
@@ -80,22 +81,31 @@ static bool within(uint64_t limit, uint64_t held, uint64_t more)
 	return !more || tnr_fits(held, more, limit ?: UINT64_MAX);
 }
 
-static bool pay(struct tnr_peer *asker, const struct tnr_cost *cost)
+static struct tnr_cost sum_memory(const struct tnr_peer *asker)
 {
-	const struct tnr_policy *policy = &asker->record.policy;
 	struct tnr_cost held = { 0 };
-	struct tnr_peer *peer;
+	const struct tnr_peer *peer;
 
 	TAILQ_FOREACH(peer, &asker->listener->working, entry) {
-		if (!same_key(peer, asker))
+		if (peer->account != asker->account)
 			continue;
 		held.gpu_bytes += peer->holdings.memory.gpu_bytes;
 		held.pinned_bytes += peer->holdings.memory.pinned_bytes;
 	}
+	return held;
+}
+
+static bool pay(struct tnr_peer *asker, const struct tnr_cost *cost)
+{
+	const struct tnr_policy *policy = &asker->record.policy;
+	const struct tnr_cost held = sum_memory(asker);
+
 	if (!within(policy->max_gpu_bytes, held.gpu_bytes, cost->gpu_bytes) ||
 	    !within(policy->max_pinned_bytes, held.pinned_bytes,
-		    cost->pinned_bytes))
+		    cost->pinned_bytes)) {
+		asker->account->refusals[TNR_REFUSED_MEMORY]++;
 		return false;
+	}
 	asker->holdings.memory.gpu_bytes += cost->gpu_bytes;
 	asker->holdings.memory.pinned_bytes += cost->pinned_bytes;
 	return true;
@@ -119,6 +129,8 @@ static bool judge(struct tnr_peer *asker,
 	case TNR_BROKER_REFUND:
 		tnr_cost_deduct(&asker->holdings.memory, &request->cost);
 		return true;
+	case TNR_BROKER_USE:
+		return tnr_leases_let_use(asker, request->minor);
 	default:
 		return false;
 	}
@@ -147,6 +159,12 @@ static void read_request(struct tnr_op *op, int events tnr_unused)
 		pass_on(peer, &request.ticket, answer);
 	} else if (request.kind == TNR_BROKER_PIDS) {
 		list_pids(peer, answer);
+	} else if (request.kind == TNR_BROKER_HELD) {
+		const struct tnr_cost held = sum_memory(peer);
+
+		tnr_local_send(answer, &held, sizeof(held), NULL, 0);
+	} else if (request.kind == TNR_BROKER_FLEET) {
+		tnr_leases_serve(peer->listener, peer, &request.fleet, answer);
 	} else {
 		verdict = judge(peer, &request);
 		tnr_local_send(answer, &verdict, sizeof(verdict), NULL, 0);
@@ -164,6 +182,9 @@ void tnr_registry_book(struct tnr_peer *peer,
 		       const struct tnr_worker_report *report)
 {
 	peer->holdings.memory = report->paid;
+	for (uint32_t minor = 0; minor <= TNR_NODE_LAST_GPU; minor++)
+		if (report->uses[minor])
+			tnr_leases_book_use(peer, minor);
 	for (size_t i = 0; i < tnr_min(report->client_count, TNR_MAX_CLIENTS);
 	     i++)
 		judge(peer, &(struct tnr_broker_request){

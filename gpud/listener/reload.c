@@ -7,9 +7,6 @@
 #include "lib/base/log.h"
 #include "lib/io/notify.h"
 
-/* Longer than the companion of a stopped process stays quiet. */
-#define NEW_KEY_TIME (8 * TNR_SECOND)
-
 static bool denies_more(const struct tnr_policy *a, const struct tnr_policy *b)
 {
 	for (uint32_t i = 0; i < a->denied_count; i++)
@@ -18,7 +15,7 @@ static bool denies_more(const struct tnr_policy *a, const struct tnr_policy *b)
 	return false;
 }
 
-static bool has_key(const struct tnr_peer *peer)
+const struct tnr_key *tnr_review_find_key(const struct tnr_peer *peer)
 {
 	const struct tnr_client_settings *client = peer->account->settings;
 	struct tnr_key mark;
@@ -26,9 +23,16 @@ static bool has_key(const struct tnr_peer *peer)
 	for (size_t i = 0; i < client->key_files.count; i++) {
 		tnr_record_mark_key(&peer->record, &client->keys[i], &mark);
 		if (tnr_key_equal(&mark, &peer->record.key_mark))
-			return true;
+			return &client->keys[i];
 	}
-	return !client->key_files.count;
+	return NULL;
+}
+
+static bool has_key(const struct tnr_peer *peer)
+{
+	return peer->record.lease ||
+	       !peer->account->settings->key_files.count ||
+	       tnr_review_find_key(peer);
 }
 
 /* Returns NULL for a worker that may go on. */
@@ -44,12 +48,15 @@ static const char *judge(const struct tnr_peer *peer)
 		return "only clients with a key are served now";
 	if (!peer->account->settings || (host && !has_key(peer)))
 		return TNR_REVOKED;
+	if (record->lease && !tnr_leases_of_peer(peer))
+		return "the lease has ended";
 	if (new->uid != old->uid)
 		return "this client's user has been changed";
 	if (!host && old->profiling && !new->profiling)
 		return "this client's profiling has been turned off";
 	/* A forwarder learns of other GPUs only when it connects again. */
-	if (host && (denies_more(new, old) || denies_more(old, new)))
+	if (host && (denies_more(new, old) ||
+		     (!record->lease && denies_more(old, new))))
 		return "this client's GPUs have been changed";
 	return NULL;
 }
@@ -91,11 +98,11 @@ void tnr_review(struct tnr_peer *peer)
 		}
 		shutdown(peer->socket, SHUT_RDWR);
 		peer->revoked = true;
-		peer->deadline = tnr_now() + NEW_KEY_TIME;
+		peer->deadline = tnr_now() + TNR_NEW_KEY_TIME;
 	}
 }
 
-/* The sockets stay as they are, so the settings must go on describing them. */
+/* The sockets and the store stay as they are, so the settings must go on describing them. */
 static void keep_address(const char *name, char **old, char **new)
 {
 	char *unused = *new;
@@ -115,9 +122,11 @@ static void replace_settings(struct tnr_listener *listener,
 
 	keep_address("listen", &old.listen, &new->listen);
 	keep_address("metrics", &old.metrics, &new->metrics);
+	keep_address("state-folder", &old.state_folder, &new->state_folder);
 	listener->settings = *new;
 	tnr_accounts_apply(&listener->accounts, &listener->settings);
 	tnr_settings_free(&old);
+	tnr_leases_review(listener);
 	TAILQ_FOREACH(peer, &listener->working, entry)
 		tnr_review(peer);
 

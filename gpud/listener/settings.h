@@ -26,7 +26,8 @@ struct tnr_client_settings {
 	struct tnr_config_gpus gpus;
 	uint64_t max_processes, max_host_connections;
 	uint64_t max_gpu_memory, max_pinned_memory;
-	uint64_t profiling;
+	uint64_t max_gpus, idle_release;
+	uint64_t profiling, delegate;
 
 	/* What @key_files and @user stand for. */
 	struct tnr_key keys[TNR_MAX_CLIENT_KEYS];
@@ -34,7 +35,7 @@ struct tnr_client_settings {
 };
 
 struct tnr_settings {
-	char *listen, *metrics;
+	char *listen, *metrics, *state_folder;
 	uint64_t drain_time, hold_time, first_uid;
 	/* Of struct tnr_client_settings. */
 	struct tnr_config_items clients;

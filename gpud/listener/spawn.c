@@ -51,10 +51,29 @@ static int open_files(struct tnr_peer *peer, int fds[TNR_SETUP_FDS])
 	return fds[TNR_SETUP_DOOR] < 0 ? fds[TNR_SETUP_DOOR] : 0;
 }
 
+static int send_machine(const struct tnr_peer *peer)
+{
+	const struct tnr_buffer *machine = &peer->account->machine;
+	const struct tnr_policy *policy = &peer->record.policy;
+	struct tnr_buffer less = { 0 };
+	struct tnr_machine part;
+	int error;
+
+	if (policy->denied_count != peer->account->policy.denied_count) {
+		tnr_policy_filter(policy, peer->listener->accounts.machine,
+				  &part);
+		tnr_machine_encode(&part, &less);
+		machine = &less;
+	}
+	error = tnr_local_send(peer->control, machine->data, machine->size,
+			       NULL, 0);
+	tnr_buffer_free(&less);
+	return error;
+}
+
 static int send_setup(struct tnr_peer *peer,
 		      const struct tnr_protection *protection)
 {
-	const struct tnr_buffer *machine = &peer->account->machine;
 	const struct tnr_record *record = &peer->record;
 	const char *client = record->policy.name;
 	struct tnr_worker_setup setup = { .welcome = record->welcome,
@@ -71,8 +90,7 @@ static int send_setup(struct tnr_peer *peer,
 		error = tnr_local_send(peer->control, &setup, sizeof(setup),
 				       fds, TNR_SETUP_FDS);
 	if (!error)
-		error = tnr_local_send(peer->control, machine->data,
-				       machine->size, NULL, 0);
+		error = send_machine(peer);
 	if (!error)
 		peer->counters = tnr_counters_view(fds[TNR_SETUP_COUNTERS]);
 	explicit_bzero(&setup, sizeof(setup));
@@ -95,6 +113,7 @@ int tnr_spawn_worker(struct tnr_peer *peer,
 	record->welcome.session |= 1;
 	record->welcome.hold_seconds = peer->listener->settings.hold_time;
 	record->pid_namespace = tnr_pid_namespace();
+	record->started = time(NULL);
 
 	record->pid = fork();
 	if (!record->pid)

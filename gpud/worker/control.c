@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/worker/worker.h"
 #include "lib/io/local.h"
+#include "uapi/tnr_host.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -84,6 +85,40 @@ bool tnr_control_agrees(struct tnr_control *control,
 	       verdict;
 }
 
+static void note_use(struct tnr_control *control, uint32_t minor, bool uses)
+{
+	pthread_mutex_lock(&control->lock);
+	control->uses[minor] = uses;
+	pthread_mutex_unlock(&control->lock);
+}
+
+/* Noted first, since the next listener may come before the answer. */
+bool tnr_control_use(struct tnr_control *control, uint32_t minor)
+{
+	const struct tnr_broker_request request = { .kind = TNR_BROKER_USE,
+						    .minor = minor };
+	bool agreed;
+
+	note_use(control, minor, true);
+	agreed = tnr_control_agrees(control, &request);
+	note_use(control, minor, agreed);
+	return agreed;
+}
+
+bool tnr_control_spend(struct tnr_control *control, const struct tnr_cost *cost)
+{
+	const struct tnr_broker_request request = { .kind = TNR_BROKER_PAY,
+						    .cost = *cost };
+	uint8_t verdict;
+
+	if (ask_once(control, &request, &verdict, sizeof(verdict), NULL))
+		return verdict;
+	pthread_mutex_lock(&control->lock);
+	control->paid.gpu_bytes += cost->gpu_bytes;
+	pthread_mutex_unlock(&control->lock);
+	return true;
+}
+
 void tnr_control_tell(struct tnr_control *control,
 		      const struct tnr_broker_request *request)
 {
@@ -120,6 +155,9 @@ static bool follow(struct tnr_worker *worker, struct tnr_order *order, int fd)
 		return true;
 	case TNR_ORDER_NARROW:
 		tnr_objects_narrow(worker, &order->policy);
+		return false;
+	case TNR_ORDER_NEWS:
+		tnr_link_send(&worker->link, TNR_FRAME_NEWS, NULL, 0);
 		return false;
 	default:
 		tnr_worker_give_up(worker, order->reason);
@@ -176,6 +214,7 @@ static void report_to(struct tnr_worker *worker, int socket)
 	pthread_mutex_lock(&worker->clients_lock);
 	pthread_mutex_lock(&control->lock);
 	report.paid = control->paid;
+	memcpy(report.uses, control->uses, sizeof(report.uses));
 	report.client_count = tnr_min(worker->clients.count, TNR_MAX_CLIENTS);
 	for (uint32_t i = 0; i < report.client_count; i++)
 		report.clients[i] = worker->clients.entries[i].key;

@@ -11,13 +11,19 @@
 struct tnr_worker;
 
 struct tnr_control {
-	/* Guards the next three. Never held while waiting. */
+	/* Guards the next four. Never held while waiting. */
 	pthread_mutex_t lock;
 	/* -1 while there is no listener. Only the main thread changes it. */
 	int socket;
 	/* Counts the listeners. Each has booked all of @paid. */
 	unsigned int listeners;
 	struct tnr_cost paid;
+	/* By minor: the GPUs that it uses, or is asking to. */
+	bool uses[TNR_NODE_LAST_GPU + 1];
+	/* The device instances whose use has been agreed to. */
+	_Atomic uint32_t instances;
+	/* The managed memory that was last refused, until the client is told. */
+	_Atomic uint64_t refused_at;
 
 	/* Constant: how long a request waits for a listener, and its user. */
 	uint64_t patience;
@@ -42,6 +48,11 @@ size_t tnr_control_ask(struct tnr_control *control,
 		       size_t size, int *fd);
 bool tnr_control_agrees(struct tnr_control *control,
 			const struct tnr_broker_request *request);
+/* The same, for TNR_BROKER_USE. */
+bool tnr_control_use(struct tnr_control *control, uint32_t minor);
+/* For the main thread, which cannot wait for a listener: without one it may spend. */
+bool tnr_control_spend(struct tnr_control *control,
+		       const struct tnr_cost *cost);
 /* From any thread, for what the next listener can as well learn from the report. */
 void tnr_control_tell(struct tnr_control *control,
 		      const struct tnr_broker_request *request);

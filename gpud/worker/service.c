@@ -101,6 +101,43 @@ static void continue_transfer(struct tnr_worker *worker)
 	tnr_link_send(&worker->link, TNR_FRAME_DIGEST, &digest, sizeof(digest));
 }
 
+static void put_listing(struct tnr_buffer *out, int fd)
+{
+	struct stat status;
+
+	if (!fstat(fd, &status) &&
+	    pread(fd, tnr_buffer_reserve(out, status.st_size), status.st_size,
+		  0) == status.st_size)
+		out->size += status.st_size;
+	close(fd);
+}
+
+/* The listener does the judging. */
+static int relay(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	const struct tnr_fleet_request *asked =
+		tnr_reader_get(frame, struct tnr_fleet_request);
+	struct tnr_broker_request request = { .kind = TNR_BROKER_FLEET };
+	struct tnr_fleet_answer answer;
+	int listing = -1;
+
+	if (!asked)
+		return -EPROTO;
+	request.fleet = *asked;
+	/* This worker ends with its listener, and so waits for no other. */
+	worker->control.patience = 0;
+	if (tnr_control_ask(&worker->control, &request, &answer, sizeof(answer),
+			    &listing) != sizeof(answer))
+		_exit(EXIT_FAILURE);
+	tnr_link_begin(&worker->link, TNR_FRAME_ANSWER, &answer,
+		       sizeof(answer));
+	if (listing >= 0)
+		put_listing(&worker->link.out, listing);
+	tnr_link_end(&worker->link);
+	explicit_bzero(&answer, sizeof(answer));
+	return 0;
+}
+
 static int handle_frame(struct tnr_worker *worker, uint32_t type,
 			struct tnr_reader *frame)
 {
@@ -111,6 +148,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		return list_files(&worker->link);
 	case TNR_FRAME_GET:
 		return begin_transfer(worker, frame);
+	case TNR_FRAME_REQUEST:
+		return relay(worker, frame);
 	default:
 		return -EPROTO;
 	}

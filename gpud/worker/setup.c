@@ -93,7 +93,7 @@ static void welcome(struct tnr_worker *worker,
 		    const struct tnr_wire_welcome *head)
 {
 	tnr_link_begin(&worker->link, TNR_FRAME_WELCOME, head, sizeof(*head));
-	tnr_machine_encode(&worker->machine, &worker->link.out);
+	tnr_policy_show(&worker->policy, &worker->machine, &worker->link.out);
 	tnr_link_end(&worker->link);
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "lib/config/client.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 #define AT(member) offsetof(struct tnr_client_config, member)
 
 static const struct tnr_config_key keys[] = {
-	{ .name = "server", .type = TNR_CONFIG_ENDPOINT, .offset = AT(server) },
+	{ .name = "server", .type = TNR_CONFIG_ENDPOINTS, .offset = AT(server) },
 	{ .name = "key-file", .type = TNR_CONFIG_PATH, .offset = AT(key_file) },
 	{ .name = "metrics",
 	  .type = TNR_CONFIG_ENDPOINT,
@@ -45,4 +46,14 @@ int tnr_client_config_override(struct tnr_client_config *config,
 			return -EINVAL;
 	}
 	return 0;
+}
+
+bool tnr_client_config_names_one(const struct tnr_client_config *config,
+				 const char *origin)
+{
+	if (!config->server || !strchr(config->server, ','))
+		return true;
+	tnr_log("%s: this takes one server, and not all of '%.200s'", origin,
+		config->server);
+	return false;
 }

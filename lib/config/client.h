@@ -4,12 +4,14 @@
 #define TNR_CLIENT_CONFIG_H
 
 #include "lib/config/config.h"
+#include "lib/config/servers.h"
 
 #define TNR_CONFIG_FOLDER "/etc/tnr-vgpu"
 #define TNR_CLIENT_CONFIG TNR_CONFIG_FOLDER "/client.conf"
 
 /* Each is NULL unless set. */
 struct tnr_client_config {
+	/* One, or a list. */
 	char *server;
 	char *key_file;
 	char *metrics;
@@ -27,5 +29,9 @@ int tnr_client_config_read(struct tnr_client_config *config, const char *path);
 int tnr_client_config_override(struct tnr_client_config *config,
 			       const struct tnr_client_config *with,
 			       const char *origin);
+
+/* Returns false, and logs so, if it has a list of servers. */
+bool tnr_client_config_names_one(const struct tnr_client_config *config,
+				 const char *origin);
 
 #endif

@@ -18,7 +18,8 @@ enum tnr_config_type {
 	TNR_CONFIG_TEXT,
 	TNR_CONFIG_PATH, /* a relative one starts at the file's folder, or at ~ */
 	TNR_CONFIG_ENDPOINT, /* as in lib/io/net.h */
-	TNR_CONFIG_LAST_TEXT = TNR_CONFIG_ENDPOINT,
+	TNR_CONFIG_ENDPOINTS, /* as in lib/config/servers.h */
+	TNR_CONFIG_LAST_TEXT = TNR_CONFIG_ENDPOINTS,
 	/* uint64_t */
 	TNR_CONFIG_NUMBER, /* decimal, or hexadecimal after 0x */
 	TNR_CONFIG_SIZE, /* bytes, or with a unit such as G, Gi, GiB or GB */

@@ -98,3 +98,9 @@ void tnr_config_gpus_print(const struct tnr_config_gpus *gpus, FILE *out)
 			fprintf(out, "%u", gpus->items[i].minor);
 	}
 }
+
+bool tnr_config_gpu_is(const struct tnr_config_gpu *gpu, const char *uuid,
+		       uint32_t minor)
+{
+	return *gpu->uuid ? !strcasecmp(gpu->uuid, uuid) : gpu->minor == minor;
+}

@@ -23,6 +23,8 @@ struct tnr_config_gpus {
 /* Leaves @gpus as it is unless @text is valid. The caller frees the items. */
 bool tnr_config_gpus_parse(struct tnr_config_gpus *gpus, const char *text,
 			   uint32_t last_minor);
+bool tnr_config_gpu_is(const struct tnr_config_gpu *gpu, const char *uuid,
+		       uint32_t minor);
 /* Each item follows a space. */
 void tnr_config_gpus_print(const struct tnr_config_gpus *gpus, FILE *out);
 

@@ -2,6 +2,7 @@
 /* The values of a configuration file, from text and back. */
 #include "lib/config/config.h"
 #include "lib/base/log.h"
+#include "lib/config/servers.h"
 #include "lib/io/net.h"
 
 #include <ctype.h>
@@ -152,6 +153,24 @@ static const char *set_text(const struct tnr_config_key *key, const char *text,
 	return NULL;
 }
 
+/* Each is as if it stood alone, and counts once. */
+static const char *set_endpoints(const char *text, char **value)
+{
+	static const struct tnr_config_key one = { .type = TNR_CONFIG_ENDPOINT };
+	struct tnr_servers servers;
+	const char *problem = tnr_servers_split(&servers, text);
+
+	for (size_t i = 0; !problem && i < servers.count; i++)
+		problem = set_text(&one, servers.names[i], NULL,
+				   &servers.names[i]);
+	if (!problem) {
+		free(*value);
+		*value = tnr_servers_join(&servers);
+	}
+	tnr_servers_free(&servers);
+	return problem;
+}
+
 static const char *add_path(const struct tnr_config_key *key, const char *text,
 			    const char *folder, struct tnr_config_paths *paths)
 {
@@ -185,7 +204,9 @@ int tnr_config_set(const struct tnr_config_key *key, void *base,
 	tnr_scoped char *advice = NULL;
 	const char *problem = NULL;
 
-	if (key->type <= TNR_CONFIG_LAST_TEXT)
+	if (key->type == TNR_CONFIG_ENDPOINTS)
+		problem = set_endpoints(text, value);
+	else if (key->type <= TNR_CONFIG_LAST_TEXT)
 		problem = set_text(key, text, folder, value);
 	else if (key->type == TNR_CONFIG_PATHS)
 		problem = add_path(key, text, folder, value);

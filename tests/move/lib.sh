@@ -19,7 +19,7 @@ start_job() {
 	local in out
 
 	mkfifo "$1.in" "$1.out"
-	"${@:2}" "$TNR_BIN/tests/job" <"$1.in" >"$1.out" 2>"$1.log" &
+	"${@:2}" "$TNR_BIN/tests/${JOB_PROGRAM:-job}" <"$1.in" >"$1.out" 2>"$1.log" &
 	exec {in}>"$1.in" {out}<"$1.out"
 	JOB_IN[$1]=$in JOB_OUT[$1]=$out
 	hears "$1" ok

@@ -2,13 +2,13 @@
 /*
  * Hides the GPUs that a key may not use. Shutting a GPU's node is not enough:
  * the control node lists every GPU, and attaches one by its id, as UVM does by
- * its UUID. Nothing here runs for a key that may use them all.
+ * its UUID. For a key that may use them all, it only asks the listener once
+ * for each GPU that a process comes to use.
  */
-#include "gpud/driver/driver.h"
+#include "gpud/driver/calls.h"
+#include "gpud/worker/checks/quota.h"
 #include "gpud/worker/worker.h"
 #include "lib/abi/nvidia.h"
-
-#include <linux/ioctl.h>
 
 #define ID_SIZE sizeof(uint32_t)
 #define ID_LIST_SIZE (TNR_MAX_GPUS * ID_SIZE)
@@ -39,9 +39,8 @@ struct survey {
 	const struct tnr_worker *worker;
 	const struct tnr_policy *policy;
 	bool started;
-	int fd;
-	uint32_t client;
-	uint32_t ids[TNR_MAX_GPUS];
+	struct tnr_own_client client;
+	uint32_t ids[TNR_MAX_GPUS], minors[TNR_MAX_GPUS];
 	unsigned int count;
 };
 
@@ -52,51 +51,36 @@ static bool allows_card(const struct survey *survey, const struct nv_card *card)
 	       !tnr_policy_denies(survey->policy, card->minor);
 }
 
-static int escape(const struct survey *survey, uint32_t number, void *argument,
-		  size_t size)
-{
-	return tnr_driver_ioctl(survey->fd,
-				_IOC(_IOC_READ | _IOC_WRITE, NV_IOCTL_MAGIC,
-				     number, size),
-				argument);
-}
-
 static void start(struct survey *survey)
 {
-	struct nv_rm_alloc root = { .class_id = NV01_ROOT_CLIENT };
 	struct nv_card cards[TNR_MAX_GPUS] = { 0 };
 
 	if (survey->started)
 		return;
 	survey->started = true;
-	survey->fd = tnr_driver_open(TNR_NODE_CTL);
-	if (survey->fd < 0 ||
-	    escape(survey, NV_ESC_CARD_INFO, cards, sizeof(cards)) ||
-	    escape(survey, NV_ESC_RM_ALLOC, &root, sizeof(root)) || root.status)
+	if (!tnr_own_open(&survey->client) ||
+	    !tnr_own_escape(survey->client.fd, NV_ESC_CARD_INFO, cards,
+			    sizeof(cards)))
 		return;
-	survey->client = root.object;
-	for (size_t i = 0; i < ARRAY_SIZE(cards); i++)
-		if (allows_card(survey, &cards[i]))
-			survey->ids[survey->count++] = cards[i].id;
+	for (size_t i = 0; i < ARRAY_SIZE(cards); i++) {
+		if (!allows_card(survey, &cards[i]))
+			continue;
+		survey->minors[survey->count] = cards[i].minor;
+		survey->ids[survey->count++] = cards[i].id;
+	}
 }
 
 static void finish(const struct survey *survey)
 {
-	if (survey->started && survey->fd >= 0)
-		tnr_driver_close(survey->fd);
+	if (survey->started)
+		tnr_own_close(&survey->client);
 }
 
 static bool ask(const struct survey *survey, uint32_t command, void *params,
 		size_t size)
 {
-	struct nv_rm_control call = { .client = survey->client,
-				      .object = survey->client,
-				      .command = command,
-				      .params = (uintptr_t)params,
-				      .params_size = size };
-
-	return !escape(survey, NV_ESC_RM_CONTROL, &call, sizeof(call)) &&
-	       !call.status;
+	return tnr_own_control(&survey->client, survey->client.handle, command,
+			       params, size);
 }
 
 static bool allows_id(struct survey *survey, uint32_t id)
@@ -108,20 +92,25 @@ static bool allows_id(struct survey *survey, uint32_t id)
 	return false;
 }
 
-/* A bit for the device instance of each allowed GPU that is attached. */
+/* A bit for the device instance of an allowed GPU, if that is attached. */
+static uint32_t instance_of(const struct survey *survey, unsigned int gpu)
+{
+	struct nv_id_info info = { .id = survey->ids[gpu] };
+
+	return ask(survey, NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, &info,
+		   sizeof(info)) &&
+			       info.instance < TNR_MAX_GPUS ?
+		       1U << info.instance :
+		       0;
+}
+
 static uint32_t allowed_instances(struct survey *survey)
 {
 	uint32_t mask = 0;
 
 	start(survey);
-	for (unsigned int i = 0; i < survey->count; i++) {
-		struct nv_id_info info = { .id = survey->ids[i] };
-
-		if (ask(survey, NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, &info,
-			sizeof(info)) &&
-		    info.instance < TNR_MAX_GPUS)
-			mask |= 1U << info.instance;
-	}
+	for (unsigned int i = 0; i < survey->count; i++)
+		mask |= instance_of(survey, i);
 	return mask;
 }
 
@@ -194,17 +183,42 @@ static bool allows_request(struct survey *survey, const struct tnr_plan *plan)
 	return allows_control(survey, plan);
 }
 
+/* A GPU that the process saw when it started may have been leased since. */
+static bool may_use(struct survey *survey, struct tnr_request *request)
+{
+	struct tnr_control *control = &request->worker->control;
+	const uint32_t new = request->instances & ~control->instances;
+
+	if (!new)
+		return true;
+	start(survey);
+	for (unsigned int i = 0; i < survey->count; i++) {
+		const uint32_t instance = instance_of(survey, i) & new;
+
+		if (instance && !tnr_control_use(control, survey->minors[i]))
+			return false;
+		control->instances |= instance;
+	}
+	return survey->count;
+}
+
 bool tnr_gpus_admit(struct tnr_request *request)
 {
-	struct survey survey = { .worker = request->worker,
-				 .policy = &request->worker->policy };
-	bool allowed = !request->worker->policy.denied_count ||
-		       allows_request(&survey, &request->plan);
+	const struct tnr_policy *policy = &request->worker->policy;
+	struct survey survey = { .worker = request->worker, .policy = policy };
+	const bool allowed = !policy->denied_count ||
+			     allows_request(&survey, &request->plan);
+	const bool available = allowed && may_use(&survey, request);
 
 	finish(&survey);
-	return allowed ||
-	       tnr_ioctl_refuse(request, NV_ERR_INSUFFICIENT_PERMISSIONS,
-				"it names a GPU that the key may not use");
+	if (!allowed)
+		return tnr_ioctl_refuse(
+			request, NV_ERR_INSUFFICIENT_PERMISSIONS,
+			"it names a GPU that the key may not use");
+	return available ||
+	       tnr_ioctl_refuse(
+		       request, NV_ERR_STATE_IN_USE,
+		       "its GPU is leased, cordoned, or past the key's max-gpus");
 }
 
 static void filter_cards(const struct survey *survey, struct nv_card *cards,
@@ -212,9 +226,13 @@ static void filter_cards(const struct survey *survey, struct nv_card *cards,
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < count; i++)
-		if (allows_card(survey, &cards[i]))
-			cards[kept++] = cards[i];
+	for (size_t i = 0; i < count; i++) {
+		if (!allows_card(survey, &cards[i]))
+			continue;
+		cards[kept] = cards[i];
+		cards[kept++].minor =
+			tnr_policy_shown_minor(survey->policy, cards[i].minor);
+	}
 	memset(cards + kept, 0, (count - kept) * sizeof(*cards));
 }
 
@@ -280,7 +298,8 @@ void tnr_gpus_filter(struct tnr_request *request)
 	struct nv_uuid_to_id *found = tnr_plan_control(
 		plan, NV0000_CTRL_CMD_GPU_GET_UUID_INFO, sizeof(*found));
 
-	if (!request->worker->policy.denied_count)
+	tnr_quota_show(request);
+	if (!survey.policy->denied_count && !survey.policy->leased_count)
 		return;
 	if (cards)
 		filter_cards(&survey, cards,
