@@ -4,6 +4,8 @@
  *
  * TNR_SIM_VERSION	the driver's version
  * TNR_SIM_GPUS		the GPUs' minor numbers, such as "0,3"
+ * TNR_SIM_HOST		a number up to 255, which is part of each UUID
+ * TNR_SIM_MODEL		the GPUs' model, as /proc gives it
  * TNR_SIM_CHIP		"hopper", or "blackwell", whose channels have no GPGet
  * TNR_SIM_FIRMWARE	plays the closed driver, with GSP on so many of the first GPUs
  * TNR_SIM_MIG		how many MIG instances each GPU has, up to 7
@@ -42,13 +44,14 @@ int sim_gpu_by_id(uint32_t id)
 void sim_gpu_uuid(unsigned int gpu, uint8_t uuid[16])
 {
 	memset(uuid, 0x51, 15);
+	uuid[14] = sim_host->number;
 	uuid[15] = sim_host->minors[gpu];
 }
 
 void sim_gpu_uuid_text(unsigned int gpu, char text[41])
 {
-	snprintf(text, 41, "GPU-51515151-5151-5151-5151-5151515151%02x",
-		 (uint8_t)sim_host->minors[gpu]);
+	snprintf(text, 41, "GPU-51515151-5151-5151-5151-51515151%02x%02x",
+		 sim_host->number, (uint8_t)sim_host->minors[gpu]);
 }
 
 static const char *setting(const char *name, const char *fallback)
@@ -94,12 +97,13 @@ static int describe_gpu(struct tnr_machine *machine, unsigned int gpu)
 		 sim_gpu_bus(gpu));
 	sim_gpu_uuid_text(gpu, uuid);
 	return add_text(machine, path,
-			"Model: \t\t " SIM_GPU_NAME "\n"
+			"Model: \t\t %s\n"
 			"GPU UUID: \t %s\n"
 			"Bus Location: \t 0000:%02x:00.0\n"
 			"Device Minor: \t %u\n"
 			"GPU Firmware: \t %s\n",
-			uuid, sim_gpu_bus(gpu), machine->minors[gpu],
+			setting("TNR_SIM_MODEL", SIM_GPU_NAME), uuid,
+			sim_gpu_bus(gpu), machine->minors[gpu],
 			gpu < sim_host->firmware_gpus ?
 				machine->driver_version :
 				"N/A");
@@ -156,6 +160,7 @@ int tnr_driver_probe(struct tnr_machine *machine)
 		tnr_min(strtoul(setting("TNR_SIM_MIG", "0"), NULL, 10), 7);
 	sim_host->closed = setting("TNR_SIM_FIRMWARE", NULL);
 	sim_host->firmware_gpus = atoi(setting("TNR_SIM_FIRMWARE", "32"));
+	sim_host->number = strtoul(setting("TNR_SIM_HOST", "0x51"), NULL, 0);
 	sim_host->seed = strtoull(setting("TNR_SIM_SEED", "1"), NULL, 0);
 	sim_host->preempt = atoi(setting("TNR_SIM_PREEMPT", "0"));
 

@@ -101,6 +101,7 @@ struct sim_host {
 	unsigned int firmware_gpus;
 	/* On each GPU. With 0, MIG is off. */
 	uint32_t mig_instances;
+	uint8_t number;
 	uint64_t seed;
 	bool preempt;
 	/* Keeps apart the sockets of simulators that run side by side. */
