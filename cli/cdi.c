@@ -6,10 +6,10 @@
  * programs that read the loader's cache themselves, and runs inside.
  */
 #include "cli/forwarder.h"
-#include "cli/gpus.h"
 #include "cli/options.h"
 #include "cli/store.h"
 #include "cli/system.h"
+#include "lib/abi/gpus.h"
 #include "lib/base/log.h"
 
 #include <errno.h>

@@ -54,10 +54,11 @@ int tnr_file_open(struct tnr_worker *worker, uint32_t type,
 	if (!request)
 		return -EPROTO;
 	request->open = *open;
+	request->open.node = tnr_policy_real_node(&worker->policy, open->node);
 	request->job.run = type == TNR_FRAME_OPEN ? run_open : run_borrow;
 
-	if (!tnr_machine_has_node(&worker->machine, open->node) ||
-	    tnr_policy_denies(&worker->policy, open->node))
+	if (!tnr_machine_has_node(&worker->machine, request->open.node) ||
+	    tnr_policy_denies(&worker->policy, request->open.node))
 		request->error = -ENODEV;
 	else if (worker->files.count >= TNR_MAX_FILES)
 		request->error = -EMFILE;

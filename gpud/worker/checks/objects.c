@@ -140,6 +140,17 @@ static void check_use(struct tnr_worker *worker, struct object *object)
 			"a GPU that the process uses has been taken from this client");
 }
 
+/* All of them, for an object that another process has made. */
+static uint32_t instances_under(const struct tnr_object *parent)
+{
+	const struct object *device =
+		object_of((struct tnr_object *)tnr_object_device(parent));
+
+	return device && device->instance < TNR_MAX_GPUS ?
+		       1U << device->instance :
+		       UINT32_MAX;
+}
+
 static bool admit_object(struct tnr_request *request,
 			 const struct tnr_object_place *place)
 {
@@ -155,6 +166,9 @@ static bool admit_object(struct tnr_request *request,
 		return tnr_ioctl_refuse(
 			request, NV_ERR_INSUFFICIENT_PERMISSIONS,
 			"its GPU has been taken from this client");
+	if (uses_gpu(&request->plan))
+		request->instances = instances_under(
+			find(objects, place->client, place->parent));
 	/* This worker would never learn that the memory was freed. */
 	if (tnr_quota_applies(request) &&
 	    !find(objects, place->client, place->parent))
