@@ -54,6 +54,7 @@
 #define NV01_CONTEXT_DMA 0x02
 #define NV01_EVENT 0x05
 #define NV01_MEMORY_SYSTEM 0x3e
+#define NV01_MEMORY_LOCAL_PRIVILEGED 0x3f
 #define NV01_MEMORY_LOCAL_USER 0x40
 #define NV01_ROOT_CLIENT 0x41
 #define NV01_MEMORY_SYSTEM_OS_DESCRIPTOR 0x71
@@ -63,6 +64,7 @@
 #define NV20_SUBDEVICE_0 0x2080
 #define NV2081_BINAPI 0x2081
 #define GT200_DEBUGGER 0x83de
+#define NV01_MEMORY_DEVICELESS 0x90ce
 #define KEPLER_CHANNEL_GROUP_A 0xa06c
 #define AMPERE_SMC_PARTITION_REF 0xc637
 #define AMPERE_SMC_EXEC_PARTITION_REF 0xc638
@@ -176,6 +178,13 @@ struct nv_rm_alloc_memory {
 };
 
 #define NV_ALLOC_MEMORY_READ_ONLY (1U << 21)
+
+/* Of these classes it allocates nothing, and only tells a size. */
+static inline bool nv_asks_size(const struct nv_rm_alloc_memory *call)
+{
+	return call->class_id == NV01_MEMORY_LOCAL_USER ||
+	       call->class_id == NV01_MEMORY_LOCAL_PRIVILEGED;
+}
 
 /* nv-unix-nvos-params-wrappers.h: nv_ioctl_nvos33_parameters_with_fd */
 struct nv_rm_map_memory {
