@@ -25,11 +25,10 @@ static const struct tnr_key *check_key(struct tnr_peer *peer,
 				       const struct tnr_transcript *transcript,
 				       const struct tnr_proof *proof)
 {
-	const struct tnr_key *key;
+	const struct tnr_key *key = tnr_leases_verify(peer, transcript, proof);
 	struct tnr_key mark;
 
-	if (tnr_account_by_proof(&peer->listener->accounts, transcript, proof,
-				 &key) != peer->account)
+	if (!key)
 		return NULL;
 	tnr_record_mark_key(&peer->record, key, &mark);
 	if (!tnr_key_equal(&mark, &peer->record.key_mark)) {

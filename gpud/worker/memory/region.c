@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The GPU host's copy of each region: the memory that the GPU really uses. */
 #include "gpud/driver/driver.h"
+#include "gpud/worker/checks/quota.h"
 #include "gpud/worker/worker.h"
 #include "lib/base/log.h"
 
@@ -155,6 +156,7 @@ static void displace(struct tnr_worker *worker, uint64_t address, size_t size)
 		    address >= start + old->pages * TNR_PAGE_SIZE)
 			continue;
 		unwatch_all(worker, old);
+		tnr_quota_unmap(worker, old);
 		unmap(old);
 		tnr_link_send(&worker->link, TNR_FRAME_LOST, &all, sizeof(all));
 	}
@@ -173,9 +175,12 @@ static int map_managed(struct tnr_worker *worker,
 		return -EINVAL;
 	displace(worker, wire->address, size);
 	error = tnr_driver_map(file->fd, &base, size, true);
-	if (!error)
-		region->base = base;
-	return error;
+	if (error)
+		return error;
+	region->base = base;
+	if (!tnr_quota_map(worker, region))
+		unmap(region);
+	return 0;
 }
 
 /* libcuda tries such an address again without end, unless it loses its GPU. */
@@ -236,6 +241,7 @@ int tnr_real_region_end(struct tnr_worker *worker, struct tnr_reader *frame)
 	region = tnr_map_remove(&worker->regions, id->id);
 	if (region) {
 		unwatch_all(worker, region);
+		tnr_quota_unmap(worker, region);
 		tnr_real_region_put(region);
 	}
 	return 0;
