@@ -192,6 +192,9 @@ static bool adjust(struct tnr_request *request, struct edits *edits)
 			     request->ioctl.first_page * TNR_PAGE_SIZE);
 	else if (memory)
 		memory->memory = 0;
+	/* Graphics never uses its object for the registers, so it gets none. */
+	if (memory && nv_asks_size(memory))
+		edit(edits, &memory->class_id, 0, 4, NV01_MEMORY_LOCAL_USER);
 
 	/* With HMM the GPU would take the worker's memory for the client's. */
 	if (uvm_flags)
@@ -208,7 +211,8 @@ static bool adjust(struct tnr_request *request, struct edits *edits)
 	narrow_share(edits, plan);
 	if (!alloc || !params)
 		return true;
-	if (alloc->class_id == NV01_MEMORY_SYSTEM)
+	if (alloc->class_id == NV01_MEMORY_SYSTEM ||
+	    alloc->class_id == NV01_MEMORY_DEVICELESS)
 		make_cached(edits, params, NV_MEMORY_ATTR_AT);
 	/* The other kinds of event make the driver call an address. */
 	return alloc->class_id != NV01_EVENT ||

@@ -41,7 +41,11 @@ struct tnr_device_file {
 	bool has_events;
 	/* Its poll has fired, and the client has yet to be told. */
 	bool fired;
+	/* It is borrowed, and holds memory that its lender has mapped. */
+	bool mapped_elsewhere;
 	struct tnr_op poll;
+	/* Of the objects that were exported to it. */
+	struct tnr_sharing *sharing;
 };
 
 enum tnr_backing {
@@ -75,6 +79,8 @@ struct tnr_request {
 
 	struct tnr_wire_open open;
 	int fd;
+	/* Of a borrowed file: TNR_SHARING_*, as its lender has it. */
+	unsigned int sharing;
 
 	struct tnr_wire_ioctl ioctl;
 	struct tnr_plan plan;

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int tnr_keep_capabilities(uint32_t mask)
+int tnr_keep_capabilities(uint64_t mask)
 {
 	struct __user_cap_header_struct header = {
 		.version = _LINUX_CAPABILITY_VERSION_3
@@ -18,8 +18,9 @@ int tnr_keep_capabilities(uint32_t mask)
 
 	if (syscall(SYS_capget, &header, held))
 		return -errno;
-	kept[0].permitted = held[0].permitted & mask;
-	kept[0].effective = held[0].effective & mask;
+	for (int i = 0; i < _LINUX_CAPABILITY_U32S_3; i++, mask >>= 32)
+		kept[i].permitted = kept[i].effective = held[i].permitted &
+							mask;
 	return syscall(SYS_capset, &header, kept) ? -errno : 0;
 }
 

@@ -6,8 +6,8 @@
 #include <linux/capability.h>
 #include <stdint.h>
 
-/* Gives up all but @mask of the first 32. Returns 0 or a negative errno. */
-int tnr_keep_capabilities(uint32_t mask);
+/* Gives up all but @mask, and puts those into effect. Returns 0 or a negative errno. */
+int tnr_keep_capabilities(uint64_t mask);
 
 /*
  * Blocks @signals, which end with 0, and returns a signalfd for them that does
