@@ -118,7 +118,7 @@ void send_all(int fd, const void *data, size_t size)
 	}
 }
 
-size_t receive_some(int fd, void *data, size_t size, uint64_t *arrival)
+size_t receive_some(int fd, void *data, size_t size)
 {
 	struct pollfd readable = { .fd = fd, .events = POLLIN };
 	uint64_t start = now_ns();
@@ -126,11 +126,8 @@ size_t receive_some(int fd, void *data, size_t size, uint64_t *arrival)
 	for (uint64_t time = start;; time = now_ns()) {
 		ssize_t received = recv(fd, data, size, MSG_DONTWAIT);
 
-		if (received >= 0) {
-			if (arrival)
-				*arrival = time;
+		if (received >= 0)
 			return received;
-		}
 		if (errno != EAGAIN)
 			err(1, "recv");
 		if (time - start < SPIN_NS)

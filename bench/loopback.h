@@ -25,10 +25,7 @@ __attribute__((noreturn)) void loopback_serve(void (*serve)(int fd));
 
 void send_all(int fd, const void *data, size_t size);
 
-/*
- * Returns the size of what came, which is 0 at the end of the stream. Stores in
- * @arrival, unless that is NULL, when the data was first seen.
- */
-size_t receive_some(int fd, void *data, size_t size, uint64_t *arrival);
+/* Returns the size of what came, which is 0 at the end of the stream. */
+size_t receive_some(int fd, void *data, size_t size);
 
 #endif

@@ -171,6 +171,20 @@ static void launch_read(void)
 	}
 }
 
+static void malloc_free(void)
+{
+	while (asked()) {
+		uint64_t start, done;
+
+		zeroed_counter();
+		start = now();
+		for (done = 0; now() - start < SAMPLE_TIME; done++)
+			CUDA(cudaFree(
+				device_words(32 * MIB / sizeof(uint32_t))));
+		report_microseconds(start, done);
+	}
+}
+
 __global__ void fill_shifted(uint32_t *words, size_t count, size_t shift)
 {
 	for (size_t i = thread_index(); i < count; i += thread_count())
@@ -365,6 +379,23 @@ static void blocked(void)
 	}
 }
 
+/* The driver reads the GPU host's CPU time meanwhile. */
+static void many_clients(void)
+{
+	while (asked()) {
+		uint32_t *counter = zeroed_counter(), done;
+		uint64_t start = now();
+
+		for (done = 0; now() - start < 3 * SECOND / 2; done++) {
+			usleep(20000);
+			LAUNCH_ONE(count, 0, counter);
+			CUDA(cudaDeviceSynchronize());
+		}
+		expect_count(counter, done);
+		report(0, done);
+	}
+}
+
 /* A small model's step: twenty kernels over 16 MiB, then a read-back. */
 static void eight_clients(void)
 {
@@ -389,4 +420,4 @@ MAIN(CASE(context), CASE(launch), CASE(launch_sync), CASE(launch_read),
      CASE(pageable_up), CASE(pageable_down), CASE(pinned_up), CASE(pinned_down),
      CASE(launch_sync_pinned), CASE(launch_sync_registered),
      CASE(launch_sync_faults), CASE(memory), CASE(idle), CASE(blocked),
-     CASE(eight_clients))
+     CASE(eight_clients), CASE(many_clients), CASE(malloc_free))

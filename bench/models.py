@@ -7,6 +7,7 @@ on its input, as driver/client.py asks, and leaves the GPU alone until the first
 
 import itertools
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 import torch
 
 BATCH = 64
+TENSORS, TENSOR_WORDS = 128, 4 << 20
 
 # Does one step, and returns a number that the native run must agree with.
 Step = Callable[[], float]
@@ -104,9 +106,43 @@ def gpt2_generate() -> Step:
     return step
 
 
+def random_weights() -> dict[str, Any]:
+    return {
+        str(index): torch.randint(1 << 31, (TENSOR_WORDS,), device="cuda").int()
+        for index in range(TENSORS)
+    }
+
+
+def fingerprint(weights: dict[str, Any]) -> float:
+    sums = [(int(name) + 1) * part.sum() for name, part in weights.items()]
+    return float(torch.stack(sums).remainder(1 << 40).sum().item())
+
+
+def model_load() -> Step:
+    # In memory, as a file that was read before is.
+    file = tempfile.NamedTemporaryFile(dir="/dev/shm")
+    safetensors.torch.save_file(random_weights(), file.name)
+    torch.cuda.empty_cache()
+    return lambda: fingerprint(safetensors.torch.load_file(file.name, device="cuda"))
+
+
+def model_save() -> Step:
+    file = tempfile.NamedTemporaryFile(dir="/dev/shm")
+    weights = random_weights()
+
+    def step() -> float:
+        safetensors.torch.save_file(weights, file.name)
+        saved = safetensors.torch.load_file(file.name)
+        return fingerprint({name: part[::1021] for name, part in saved.items()})
+
+    return step
+
+
 # Each model's untimed and timed steps in a sample. The loader's untimed steps
 # use up the batches that it prepared while the other clients were measured.
 MODELS = {
+    "model_load": (model_load, 0, 1),
+    "model_save": (model_save, 0, 1),
     "resnet": (resnet, 2, 10),
     "resnet_loader": (resnet_loader, 9, 15),
     "gpt2_train": (gpt2_train, 2, 6),
@@ -137,6 +173,8 @@ if __name__ == "__main__":
     # Each takes seconds, so a model imports only its own.
     if sys.argv[1].startswith("resnet"):
         import torchvision
+    elif sys.argv[1].startswith("model"):
+        import safetensors.torch
     else:
         from transformers import GPT2Config, GPT2LMHeadModel
     main(sys.argv[1])

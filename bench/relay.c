@@ -1,118 +1,183 @@
 // SPDX-License-Identifier: MIT
 /*
  * Adds a fixed time to the round trip of TCP connections on loopback, for hosts
- * that have no netem. Each direction is a delay line with two threads, so that
- * copying in and copying out overlap: one stamps what arrives, and the other
- * sends it when it is due.
+ * that have no netem. Each direction is a delay line. The relay must not be the
+ * limit, or take the CPUs of what it measures: bulk data waits in a pipe and is
+ * never copied, and a connection has one thread, which spins only between small
+ * messages.
  */
 #include "bench/loopback.h"
 
 #include <err.h>
-#include <pthread.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
-#include <semaphore.h>
-#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Holds 8 GB/s for a millisecond. */
+/* The most that a user may have. Its 256 slots hold up to 32 KiB each. */
+#define PIPE_BYTES (1 << 20)
+/* Less goes through our memory, since each message would take a slot. */
+#define BULK_BYTES (32u << 10)
 #define LINE_BYTES (8u << 20)
-#define PARCEL_BYTES (256u << 10)
-#define PARCELS 4096
+#define PARCELS 16384
+/* So many small messages do not yet show that delay is being measured. */
+#define GREETING_MESSAGES 12
 #define MAX_ROUND_TRIP_US 1000000
 
 /* A parcel of no bytes is the end of the stream. */
 struct parcel {
 	uint64_t due;
 	size_t size;
+	bool piped;
 };
 
-/* The semaphores hand each parcel, and its bytes, from thread to thread. */
 struct delay_line {
-	int source, target;
-	sem_t full_parcels, free_parcels;
-	atomic_size_t bytes_sent;
+	int source, target, pipe[2];
+	/* What was lacking in the last turn. */
+	bool source_is_dry, target_is_full;
+	bool source_ended, ended;
+	size_t parcels_in, parcels_out, bytes_in, bytes_out;
 	struct parcel parcels[PARCELS];
 	char bytes[LINE_BYTES];
 };
 
 static uint16_t target_port;
 static uint64_t delay_ns;
+static uint64_t spin_until, small_in_a_row;
 
-static void *take_in(void *argument)
+static ssize_t receive(struct delay_line *line, struct parcel *parcel)
 {
-	struct delay_line *line = argument;
+	size_t offset = line->bytes_in % LINE_BYTES;
+	ssize_t size;
+	int waiting;
 
-	for (size_t count = 0, received = 0;; count++) {
-		struct parcel *parcel = &line->parcels[count % PARCELS];
-		size_t offset = received % LINE_BYTES, size;
-		uint64_t arrival;
-
-		sem_wait(&line->free_parcels);
-		while (received + PARCEL_BYTES > line->bytes_sent + LINE_BYTES)
-			usleep(20);
-		size = receive_some(line->source, line->bytes + offset,
-				    MIN(PARCEL_BYTES, LINE_BYTES - offset),
-				    &arrival);
-		*parcel = (struct parcel){ arrival + delay_ns, size };
-		sem_post(&line->full_parcels);
-		if (!size)
-			return NULL;
-		received += size;
-	}
+	if (ioctl(line->source, FIONREAD, &waiting))
+		err(1, "FIONREAD");
+	parcel->piped = waiting >= (int)BULK_BYTES;
+	if (parcel->piped)
+		return splice(line->source, NULL, line->pipe[1], NULL, waiting,
+			      SPLICE_F_NONBLOCK);
+	size = recv(line->source, line->bytes + offset,
+		    MIN(BULK_BYTES, LINE_BYTES - offset), 0);
+	line->source_is_dry = size < 0;
+	line->bytes_in += MAX(size, 0);
+	return size;
 }
 
-static void await_parcel(struct delay_line *line)
+static bool take_in(struct delay_line *line, uint64_t now)
 {
-	for (uint64_t start = now_ns(); now_ns() - start < SPIN_NS;
-	     sched_yield())
-		if (!sem_trywait(&line->full_parcels))
-			return;
-	sem_wait(&line->full_parcels);
+	struct parcel *parcel = &line->parcels[line->parcels_in % PARCELS];
+	ssize_t size;
+
+	line->source_is_dry = false;
+	if (line->source_ended ||
+	    line->parcels_in == line->parcels_out + PARCELS ||
+	    line->bytes_in + BULK_BYTES > line->bytes_out + LINE_BYTES)
+		return false;
+	size = receive(line, parcel);
+	if (size < 0 && errno == EAGAIN)
+		return false;
+	parcel->due = now + delay_ns;
+	parcel->size = MAX(size, 0);
+	line->source_ended = size <= 0;
+	line->parcels_in++;
+	/* A timer would be tens of microseconds late, which bulk data can bear. */
+	small_in_a_row = parcel->piped ? 0 : small_in_a_row + 1;
+	spin_until = small_in_a_row > GREETING_MESSAGES ? now + SPIN_NS : 0;
+	return true;
 }
 
-static void *send_on(void *argument)
+static uint64_t next_due(const struct delay_line *line)
 {
-	struct delay_line *line = argument;
+	if (line->parcels_out == line->parcels_in || line->ended)
+		return UINT64_MAX;
+	return line->parcels[line->parcels_out % PARCELS].due;
+}
 
-	for (size_t count = 0;; count++) {
-		const struct parcel *parcel = &line->parcels[count % PARCELS];
+static bool send_on(struct delay_line *line, uint64_t now)
+{
+	struct parcel *parcel = &line->parcels[line->parcels_out % PARCELS];
+	ssize_t size;
 
-		await_parcel(line);
-		/* A timer would be tens of microseconds late. */
-		while (now_ns() < parcel->due)
-			sched_yield();
-		if (!parcel->size)
-			break;
-		send_all(line->target,
-			 line->bytes + line->bytes_sent % LINE_BYTES,
-			 parcel->size);
-		line->bytes_sent += parcel->size;
-		sem_post(&line->free_parcels);
+	if (now < next_due(line))
+		return false;
+	if (!parcel->size) {
+		shutdown(line->target, SHUT_WR);
+		return line->ended = true;
 	}
-	shutdown(line->target, SHUT_WR);
-	return NULL;
+	if (parcel->piped)
+		size = splice(line->pipe[0], NULL, line->target, NULL,
+			      parcel->size, SPLICE_F_NONBLOCK);
+	else
+		size = send(line->target,
+			    line->bytes + line->bytes_out % LINE_BYTES,
+			    parcel->size, 0);
+	if (size < 0 && errno != EAGAIN)
+		err(1, "send");
+	line->target_is_full = size < 0;
+	if (size < 0)
+		return false;
+	line->bytes_out += parcel->piped ? 0 : size;
+	parcel->size -= size;
+	line->parcels_out += !parcel->size;
+	return true;
+}
+
+static void rest(const struct delay_line lines[2], uint64_t now)
+{
+	uint64_t until = now + 1000000000;
+	struct pollfd fds[4];
+
+	for (int i = 0; i < 2; i++) {
+		const struct delay_line *line = &lines[i];
+
+		fds[i] = (struct pollfd){ line->source_is_dry ? line->source :
+								-1,
+					  POLLIN, 0 };
+		fds[2 + i] = (struct pollfd){
+			line->target_is_full ? line->target : -1, POLLOUT, 0
+		};
+		if (!line->target_is_full)
+			until = MIN(until, next_due(line));
+	}
+	ppoll(fds, 4,
+	      &(struct timespec){ (time_t)((until - now) / 1000000000),
+				  (long)((until - now) % 1000000000) },
+	      NULL);
 }
 
 static void relay(int client)
 {
 	static struct delay_line lines[2];
 	int ends[2] = { client, loopback_connect(target_port) };
-	pthread_t takers[2], senders[2];
 
+	prctl(PR_SET_TIMERSLACK, 1);
 	for (int i = 0; i < 2; i++) {
 		lines[i].source = ends[i];
 		lines[i].target = ends[1 - i];
-		sem_init(&lines[i].full_parcels, 0, 0);
-		sem_init(&lines[i].free_parcels, 0, PARCELS);
-		if (pthread_create(&takers[i], NULL, take_in, &lines[i]) ||
-		    pthread_create(&senders[i], NULL, send_on, &lines[i]))
-			errx(1, "cannot start a thread");
+		if (fcntl(ends[i], F_SETFL, O_NONBLOCK) ||
+		    pipe(lines[i].pipe) ||
+		    fcntl(lines[i].pipe[0], F_SETPIPE_SZ, PIPE_BYTES) < 0)
+			err(1, "cannot set up a delay line");
 	}
-	for (int i = 0; i < 2; i++) {
-		pthread_join(takers[i], NULL);
-		pthread_join(senders[i], NULL);
+	while (!lines[0].ended || !lines[1].ended) {
+		uint64_t now = now_ns();
+		bool moved = false;
+
+		for (int i = 0; i < 2; i++) {
+			moved |= send_on(&lines[i], now);
+			moved |= take_in(&lines[i], now);
+		}
+		if (!moved && now < spin_until)
+			sched_yield();
+		else if (!moved)
+			rest(lines, now);
 	}
 }
 
@@ -129,7 +194,7 @@ static uint64_t measure_hop_ns(void)
 		uint64_t start = now_ns(), elapsed;
 
 		send_all(near, &byte, 1);
-		receive_some(far, &byte, 1, NULL);
+		receive_some(far, &byte, 1);
 		elapsed = now_ns() - start;
 		fastest = MIN(fastest, elapsed);
 	}

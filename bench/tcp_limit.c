@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Plain TCP's round trip and one-stream rate: the limit for any remote GPU. The
+ * Plain TCP's round trip, and its rate with one or four streams: the limit for any remote GPU. The
  * client takes one sample for each line on its input, as driver/client.py asks.
  *
  * A request is a 64-bit size and then that many bytes. The server echoes the
@@ -9,6 +9,7 @@
 #include "bench/loopback.h"
 
 #include <err.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@
 
 #define STREAM_BYTES (128u << 20)
 #define STREAM_WORDS (STREAM_BYTES / sizeof(uint64_t))
+#define MAX_STREAMS 4
 #define SAMPLE_NS 100000000
 
 static uint64_t words[STREAM_WORDS];
@@ -23,7 +25,7 @@ static uint64_t words[STREAM_WORDS];
 static bool receive_all(int fd, void *data, size_t size)
 {
 	for (size_t done = 0, part; done < size; done += part) {
-		part = receive_some(fd, (char *)data + done, size - done, NULL);
+		part = receive_some(fd, (char *)data + done, size - done);
 		if (!part)
 			return false;
 	}
@@ -82,33 +84,54 @@ static void sample_round_trip(int fd)
 	       count);
 }
 
-static void sample_stream(int fd)
+static void *send_stream(void *fd)
 {
-	uint64_t start, elapsed, state = now_ns();
+	request(*(int *)fd, STREAM_BYTES);
+	return NULL;
+}
+
+static void sample_streams(int *fds, int count)
+{
+	uint64_t start, elapsed, state = now_ns(), sum;
+	pthread_t threads[MAX_STREAMS];
 
 	for (size_t i = 0; i < STREAM_WORDS; i++)
 		words[i] = state = state * 6364136223846793005ull + 1;
 	start = now_ns();
-	request(fd, STREAM_BYTES);
+	for (int i = 0; i < count; i++)
+		if (pthread_create(&threads[i], NULL, send_stream, &fds[i]))
+			errx(1, "cannot start a thread");
+	for (int i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
 	elapsed = now_ns() - start;
-	expect_reply(fd, checksum());
-	printf("sample %f 1\n", STREAM_BYTES / (double)elapsed);
+	sum = checksum();
+	for (int i = 0; i < count; i++)
+		expect_reply(fds[i], sum);
+	printf("sample %f 1\n", (double)count * STREAM_BYTES / (double)elapsed);
 }
 
 int main(int argc, char **argv)
 {
-	bool stream = argc == 3 && !strcmp(argv[2], "tcp_stream");
-	int fd;
+	const char *workload = argc == 3 ? argv[2] : "";
+	const bool round_trip = !strcmp(workload, "tcp_round_trip");
+	const int count = !strcmp(workload, "tcp_streams") ?
+				  MAX_STREAMS :
+				  round_trip || !strcmp(workload, "tcp_stream");
+	int fds[MAX_STREAMS];
 
 	if (argc == 2 && !strcmp(argv[1], "serve"))
 		loopback_serve(serve);
-	if (argc != 3 || (!stream && strcmp(argv[2], "tcp_round_trip") != 0))
+	if (!count)
 		errx(2,
-		     "usage: tnr-tcp-limit serve | PORT tcp_round_trip | PORT tcp_stream");
+		     "usage: tnr-tcp-limit serve | PORT tcp_round_trip|tcp_stream|tcp_streams");
 
-	fd = loopback_connect(parse_number(argv[1], UINT16_MAX));
+	for (int i = 0; i < count; i++)
+		fds[i] = loopback_connect(parse_number(argv[1], UINT16_MAX));
 	while (getchar() == '\n') {
-		(stream ? sample_stream : sample_round_trip)(fd);
+		if (round_trip)
+			sample_round_trip(fds[0]);
+		else
+			sample_streams(fds, count);
 		fflush(stdout);
 	}
 	return 0;

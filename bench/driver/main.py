@@ -48,7 +48,8 @@ def parse_options() -> argparse.Namespace:
     add("--repeats", type=int, default=5, help="samples; more of noisy workloads")
     add("--processes", type=int, default=1, help="for each subject, in rotation")
     add("--json", type=Path, help="file to rewrite after each workload")
-    add("--tls", action="store_true", help="also ours with a key, with no delay")
+    add("--tls", action="store_true", help="also ours with a key")
+    add("--tls-only", action="store_true", help="ours with a key, and not without")
     add("--peer", metavar="PREFIX", help="command prefix, in which {port} is replaced")
     add("--peer-port", type=int, help="loopback port of the peer's running server")
     add("--peer-pid", type=int, help="that server, to count its CPU time and memory")
@@ -69,7 +70,7 @@ def parse_options() -> argparse.Namespace:
         parser.error("--repeats and --processes must be at least 1")
     if options.peer and not options.peer_port:
         parser.error("--peer needs --peer-port")
-    if options.tls and options.in_guest:
+    if (options.tls or options.tls_only) and options.in_guest:
         parser.error("--tls does not go with --in-guest")
     if options.client_cpus is not None:
         cpus = len(os.sched_getaffinity(0))
@@ -94,6 +95,8 @@ def takes_part(
     if (subject.name == "tcp") != (workload.group == "tcp"):
         return False
     if subject.added_microseconds and not workload.feels_delay:
+        return False
+    if workload.name == "many_clients" and subject.name not in ("ours", "tls"):
         return False
     if subject.name == "peer" and options.peer_only:
         return bool({workload.name, workload.group} & set(options.peer_only))
@@ -164,8 +167,9 @@ def host_subjects(
     held = set_aside_cpus(options.client_cpus) if options.client_cpus else []
     subjects = servers.tcp() if "tcp" in groups else []
     if groups != {"tcp"}:
-        subjects += [Subject("native"), *servers.ours()]
-        subjects += [servers.tls()] if options.tls else []
+        subjects.append(Subject("native"))
+        subjects += [] if options.tls_only else servers.ours()
+        subjects += servers.tls() if options.tls or options.tls_only else []
     if options.peer:
         subjects += servers.peer(options.peer, options.peer_port, options.peer_pid)
     return [replace(subject, prefix=held + subject.prefix) for subject in subjects]

@@ -76,22 +76,23 @@ class Servers:
             for delay, port in ports.items()
         ]
 
-    def ours(self) -> list[Subject]:
-        gpud = self.gpud()
+    def _clients_of(self, name: str, gpud: Server, *options: str) -> list[Subject]:
+        pid = gpud.process.pid
         return [
-            Subject(
-                "ours", preload_prefix(f"127.0.0.1:{port}"), delay, gpud.process.pid
-            )
+            Subject(name, preload_prefix(f"127.0.0.1:{port}", *options), delay, pid)
             for delay, port in self._ports_by_delay(gpud.port).items()
         ]
 
-    def tls(self) -> Subject:
+    def ours(self) -> list[Subject]:
+        return self._clients_of("ours", self.gpud())
+
+    def tls(self) -> list[Subject]:
         """Ours again, through a gpud of its own that asks for a key."""
         keys = make_keys(Path(self.stack.enter_context(tempfile.TemporaryDirectory())))
         gpud = self.gpud("gpud-tls", keys.config)
-        key_file = keys.environment["TNR_KEY_FILE"]
-        prefix = preload_prefix(f"127.0.0.1:{gpud.port}", "--key-file", key_file)
-        return Subject("tls", prefix, server_pid=gpud.process.pid)
+        return self._clients_of(
+            "tls", gpud, "--key-file", keys.environment["TNR_KEY_FILE"]
+        )
 
     def peer(self, prefix: str, server_port: int, pid: int | None) -> list[Subject]:
         return [

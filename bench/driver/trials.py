@@ -162,6 +162,31 @@ class BlockedCpu(IdleCpu):
         return readings
 
 
+class ManyClients(Trial):
+    """The GPU host's CPU time, while each of them syncs every 20 ms."""
+
+    processes = 64
+
+    def __init__(
+        self, subject: Subject, command: list[str], patience: float, shifts: int = 1
+    ) -> None:
+        super().__init__(subject, command, patience, shifts)
+        assert subject.server_pid
+        self.server = subject.server_pid
+
+    def measure(self) -> Readings:
+        for client in self.clients:
+            client.ask()
+        time.sleep(0.25)
+        pids = usage.members([self.server])
+        start, before = time.monotonic(), usage.cpu_seconds(pids)
+        time.sleep(1)
+        cores = (usage.cpu_seconds(pids) - before) / (time.monotonic() - start)
+        for client in self.clients:
+            client.collect()
+        return {VALUE: cores}
+
+
 class Memory(Trial):
     """The growth beyond one copy of the pinned buffer on each host."""
 
