@@ -16,6 +16,7 @@
 #ifndef TNR_PORT_H
 #define TNR_PORT_H
 
+#include "lib/base/buffer.h"
 #include "lib/io/loop.h"
 #include "lib/abi/machine.h"
 
@@ -165,6 +166,32 @@ struct tnr_call {
 	/* The core's. */
 	void *owner;
 };
+
+/*
+ * Some bytes of a large copy, which go to gpud's copy of pinned memory, or come
+ * from it, and pass ours by. The GPU must not be using them.
+ */
+struct tnr_slice {
+	enum {
+		/* Takes @buffer, which has @size bytes after the headroom. */
+		TNR_SLICE_SEND,
+		/* Asks for @size bytes, and remembers @target for them. */
+		TNR_SLICE_ASK,
+		/* Sets @target and @bytes, in @buffer, to the oldest answer. */
+		TNR_SLICE_TAKE,
+	} op;
+	/* A multiple of 8. */
+	uint64_t offset;
+	size_t size;
+	void *target;
+	/* The core may swap it for another, which is then empty. */
+	struct tnr_buffer buffer;
+	struct tnr_reader bytes;
+	/* -EAGAIN: use the memory itself, for now. -EIO: it has ended. */
+	void (*done)(struct tnr_slice *slice, int error);
+};
+
+#define TNR_SLICE_HEADROOM 24
 
 struct tnr_port;
 
@@ -321,6 +348,9 @@ void tnr_session_mapped(struct tnr_session *session,
 /* No mapping and no armed file is left of @memory. It cannot be armed again. */
 void tnr_session_unmapped(struct tnr_session *session,
 			  struct tnr_memory *memory);
+/* One at a time for each @memory. It may be done before this returns. */
+void tnr_session_slice(struct tnr_session *session, struct tnr_memory *memory,
+		       struct tnr_slice *slice);
 /* A thread waits for access. The report may be out of date, or repeated. */
 void tnr_session_fault(struct tnr_session *session, struct tnr_memory *memory,
 		       uint64_t page, bool write);

@@ -103,6 +103,15 @@ void tnr_count_memory(const struct tnr_cost *cost, int sign)
 	ours->pinned_bytes += sign * cost->pinned_bytes;
 }
 
+void tnr_count_flows(uint64_t sent, uint64_t received)
+{
+	if (!ours)
+		return;
+	atomic_store_explicit(&ours->flows_sent, sent, memory_order_relaxed);
+	atomic_store_explicit(&ours->flows_received, received,
+			      memory_order_relaxed);
+}
+
 static uint64_t command(enum tnr_command_kind kind, uint32_t number)
 {
 	return (uint64_t)kind << 32 | number;

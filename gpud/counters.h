@@ -33,6 +33,8 @@ struct tnr_counters {
 	_Atomic uint64_t calls;
 	/* What it has now. */
 	_Atomic uint64_t gpu_bytes, pinned_bytes;
+	/* The bytes of its flows, whose sockets the listener does not keep. */
+	_Atomic uint64_t flows_sent, flows_received;
 	/* The first is for TNR_COMMAND_OTHER. */
 	struct tnr_refusal refusals[TNR_MAX_REFUSALS];
 };
@@ -41,6 +43,7 @@ struct tnr_counters {
 void tnr_count_call(void);
 /* @sign is 1 for memory that it gets, and -1 for memory that it frees. */
 void tnr_count_memory(const struct tnr_cost *cost, int sign);
+void tnr_count_flows(uint64_t sent, uint64_t received);
 void tnr_count_refusal(const struct tnr_plan *plan);
 
 /* In the listener. The first returns a descriptor or -1, and the second may fail. */

@@ -71,6 +71,8 @@ enum tnr_order_kind {
 	TNR_ORDER_DISMISS,
 	/* Send TNR_FRAME_NEWS. */
 	TNR_ORDER_NEWS,
+	/* The descriptor is a flow for the client's connection. */
+	TNR_ORDER_FLOW,
 };
 
 struct tnr_order {

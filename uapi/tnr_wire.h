@@ -2,8 +2,8 @@
 /*
  * The protocol between a forwarder (the client) and gpud.
  *
- * One TCP connection at a time serves one application process. Numbers are
- * little endian, and reserved fields are zero. Any change raises TNR_WIRE_VERSION.
+ * One TCP connection at a time, and its flows, serve one application process.
+ * Numbers are little endian, and reserved fields are zero. Any change raises TNR_WIRE_VERSION.
  *
  * The client sends a struct tnr_hello. From then on both ends send frames: a
  * struct tnr_frame, @size bytes, and zeros up to a multiple of 8. A frame that
@@ -29,9 +29,13 @@
 #define TNR_DEFAULT_PORT 7468
 
 #define TNR_WIRE_MAGIC 0x757067765f726e74ULL /* "tnr_vgpu" */
-#define TNR_WIRE_VERSION 3
+#define TNR_WIRE_VERSION 4
 
 #define TNR_MAX_FRAME_SIZE (4U << 20)
+#define TNR_MAX_PARCEL_SIZE (5U << 20)
+#define TNR_MAX_FLOWS 8
+#define TNR_MAX_NOTES_SIZE (256U << 10)
+#define TNR_MAX_READ_SIZE (1U << 20)
 #define TNR_MAX_FRAME_PAGES 64
 #define TNR_MAX_FETCH_PAGES 512
 #define TNR_MAX_REGION_PAGES (1U << 28)
@@ -69,6 +73,8 @@ enum tnr_visit {
 	TNR_VISIT_HOLD,
 	/* It has ended. Answered likewise. */
 	TNR_VISIT_END,
+	/* Adds a flow to the connection; see struct tnr_wire_parcel. */
+	TNR_VISIT_FLOW,
 };
 
 /* The client has a key, and accepts no WELCOME outside TLS. */
@@ -132,6 +138,10 @@ enum tnr_frame_type {
 	TNR_FRAME_PING = 1, /* tnr_wire_position; anywhere, and not answered */
 	TNR_FRAME_PATCH, /* tnr_wire_pages, and a patch for each */
 	TNR_FRAME_COMMIT, /* tnr_wire_commit */
+	TNR_FRAME_NOTES, /* the client's own bytes, kept for its later processes */
+	TNR_FRAME_SKIP, /* tnr_wire_skip */
+	TNR_FRAME_JOINED, /* tnr_wire_parcel, with no frames; starts a flow */
+	TNR_FRAME_PARCEL, /* tnr_wire_parcel, and frames; all else on a flow */
 
 	/* To gpud. */
 	TNR_FRAME_OPEN = 0x100, /* tnr_wire_open */
@@ -154,6 +164,7 @@ enum tnr_frame_type {
 	TNR_FRAME_TURN_END, /* empty */
 	TNR_FRAME_LANDED, /* empty; see tnr_wire_commit */
 	TNR_FRAME_GOODBYE, /* empty; ends the session, and gets an empty FAREWELL */
+	TNR_FRAME_READ, /* tnr_wire_write; answered by BYTES */
 
 	/* To the client. */
 	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
@@ -167,6 +178,7 @@ enum tnr_frame_type {
 	TNR_FRAME_TURN_GRANT, /* tnr_wire_turn */
 	TNR_FRAME_IDLE, /* tnr_wire_idle */
 	TNR_FRAME_CLOCK, /* tnr_wire_clock */
+	TNR_FRAME_BYTES, /* tnr_wire_write, and its bytes */
 
 	/* To the client, ahead of WELCOME and outside TLS. */
 	TNR_FRAME_CHALLENGE = 0x300, /* TNR_NONCE_SIZE random bytes */
@@ -183,6 +195,23 @@ enum tnr_frame_type {
  * session's connections. The other may forget those that a PING has counted.
  */
 struct tnr_wire_position {
+	uint64_t bytes;
+};
+
+/*
+ * A flow is a further connection. TLS starts as ever, gpud sends JOINED, and the
+ * client answers with the same. From then on either may send any run of whole
+ * frames as a parcel, whose @position puts it in order. A flow lasts as long as
+ * the session's connection, and its failure is that one's.
+ */
+struct tnr_wire_parcel {
+	struct tnr_frame frame;
+	uint64_t position;
+};
+
+/* So many bytes of parcels precede the next frame. It has no position itself. */
+struct tnr_wire_skip {
+	struct tnr_frame frame;
 	uint64_t bytes;
 };
 
@@ -311,7 +340,8 @@ struct tnr_wire_content {
 };
 
 /*
- * Bytes that only the CPU ever writes: commands, and ring entries.
+ * Words that the GPU is not using, and that no page's twin need know of: commands,
+ * ring entries, and the stages of a copy.
  *
  * For REWRITE both ends keep TNR_MAX_REWRITE_SIZE bytes, at first zeros, whose
  * first @size are what is written. The frame changes them beforehand: for each

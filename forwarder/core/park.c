@@ -62,7 +62,7 @@ static void answer(struct tnr_parking *parking, int error, const char *why)
 			parking->has_left &&
 			!tnr_calls_inventory(parking->parts.calls)->gpu_count,
 		.lacks_memory = tnr_calls_lack_memory(parking->parts.calls),
-		.bytes = link->bytes_sent + link->bytes_received,
+		.bytes = tnr_link_sent(link) + tnr_link_received(link),
 		.inventory = parking->inventory,
 	};
 

@@ -64,8 +64,8 @@ struct tnr_stats tnr_session_stats(const struct tnr_session *session)
 {
 	struct tnr_stats stats = session->connection.stats;
 
-	stats.bytes_sent = session->connection.link.bytes_sent;
-	stats.bytes_received = session->connection.link.bytes_received;
+	stats.bytes_sent = tnr_link_sent(&session->connection.link);
+	stats.bytes_received = tnr_link_received(&session->connection.link);
 	return stats;
 }
 
@@ -112,6 +112,12 @@ void tnr_session_fault(struct tnr_session *session tnr_unused,
 		       struct tnr_memory *memory, uint64_t page, bool write)
 {
 	tnr_region_fault(memory->owner, page, write);
+}
+
+void tnr_session_slice(struct tnr_session *session tnr_unused,
+		       struct tnr_memory *memory, struct tnr_slice *slice)
+{
+	tnr_region_slice(memory->owner, slice);
 }
 
 static int handle_frame(struct tnr_session *session, uint32_t type,
@@ -260,8 +266,8 @@ static void log_stats(const struct tnr_session *session)
 
 	tnr_log("stats: round_trips=%lu calls=%lu fetch_waits=%lu bytes_sent=%lu bytes_received=%lu faults=%lu wakeups=%lu batches_out=%lu batches_in=%lu submits=%lu hides=%lu rests=%lu",
 		stats->calls + stats->fetch_waits, stats->calls,
-		stats->fetch_waits, session->connection.link.bytes_sent,
-		session->connection.link.bytes_received, stats->faults,
+		stats->fetch_waits, tnr_link_sent(&session->connection.link),
+		tnr_link_received(&session->connection.link), stats->faults,
 		stats->wakeups, stats->batches_out, stats->batches_in,
 		stats->submits, stats->hides, stats->rests);
 }

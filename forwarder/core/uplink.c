@@ -12,11 +12,11 @@
 static void begin_stream(struct tnr_uplink *uplink)
 {
 	struct tnr_link *link = &uplink->connection->link;
-	const uint64_t sent = link->bytes_sent, received = link->bytes_received;
+	const uint64_t sent = tnr_link_sent(link);
+	const uint64_t received = tnr_link_received(link);
 
 	tnr_link_init(link, uplink->loop, -1);
 	tnr_link_number(link);
-	tnr_link_allow_pump(link);
 	link->bytes_sent = sent;
 	link->bytes_received = received;
 }
@@ -195,6 +195,7 @@ int tnr_uplink_tend(struct tnr_uplink *uplink)
 	tnr_link_beat(link, connection->now,
 		      TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND);
 	beat(uplink, connection->now);
+	tnr_dial_flows_if_due(link, &uplink->pass);
 	return 0;
 }
 

@@ -178,7 +178,7 @@ static void admit(struct tnr_peer *peer, struct tnr_account *account,
 static bool is_visit(const struct tnr_hello *hello)
 {
 	return hello->service >= TNR_VISIT_RESUME &&
-	       hello->service <= TNR_VISIT_END && hello->session;
+	       hello->service <= TNR_VISIT_FLOW && hello->session;
 }
 
 static void judge_visit(struct tnr_peer *peer,

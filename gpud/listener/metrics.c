@@ -51,8 +51,11 @@ void tnr_usage_add_traffic(struct tnr_usage *usage, int socket)
 void tnr_usage_add(struct tnr_usage *usage, const struct tnr_peer *peer)
 {
 	tnr_usage_add_traffic(usage, peer->socket);
-	if (peer->counters)
-		tnr_counters_add(&usage->counters, peer->counters);
+	if (!peer->counters)
+		return;
+	tnr_counters_add(&usage->counters, peer->counters);
+	usage->bytes_sent += peer->counters->flows_sent;
+	usage->bytes_received += peer->counters->flows_received;
 }
 
 static void print_services(FILE *out, const char *name, const char *client,

@@ -59,6 +59,18 @@ static bool hand_over(struct tnr_peer *peer, struct tnr_peer *visitor,
 	return true;
 }
 
+static bool add_flow(struct tnr_peer *peer, struct tnr_peer *visitor,
+		     struct tnr_order *order)
+{
+	order->kind = TNR_ORDER_FLOW;
+	tnr_net_tune(visitor->socket);
+	if (tnr_worker_order(peer, order, visitor->socket))
+		return false;
+	close(visitor->socket);
+	visitor->socket = -1;
+	return true;
+}
+
 static bool carry_out(struct tnr_peer *peer, struct tnr_peer *visitor,
 		      const struct tnr_transcript *transcript,
 		      const struct tnr_key *key)
@@ -76,7 +88,9 @@ static bool carry_out(struct tnr_peer *peer, struct tnr_peer *visitor,
 	order.protection.keyed = key != NULL;
 	if (key)
 		tnr_key_derive_psk(key, transcript, &order.protection.psk);
-	done = hand_over(peer, visitor, &order);
+	done = transcript->hello.service == TNR_VISIT_FLOW ?
+		       add_flow(peer, visitor, &order) :
+		       hand_over(peer, visitor, &order);
 	tnr_key_wipe(&order.protection.psk);
 	return done;
 }
@@ -103,6 +117,9 @@ const char *tnr_visit_serve(struct tnr_peer *visitor,
 		return "the process's worker has ended";
 
 	*rebuff = TNR_REBUFF_WRONG_KEY;
+	/* Only a RESUME replaces the key that protects the connection. */
+	if (hello->service == TNR_VISIT_FLOW && peer->revoked)
+		return TNR_REVOKED;
 	if (hello->flags & TNR_HELLO_KEYED &&
 	    !(key = check_key(peer, transcript, &visitor->proofs[0]))) {
 		if (!peer->revoked)

@@ -146,6 +146,9 @@ static bool follow(struct tnr_worker *worker, struct tnr_order *order, int fd)
 	case TNR_ORDER_RESUME:
 		tnr_hold_offer(&worker->hold, order, fd);
 		return true;
+	case TNR_ORDER_FLOW:
+		tnr_hold_add_flow(&worker->link, order, fd);
+		return true;
 	case TNR_ORDER_HOLD:
 		tnr_hold_extend(worker);
 		return false;

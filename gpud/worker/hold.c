@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/worker/worker.h"
 #include "lib/base/log.h"
+#include "lib/io/local.h"
 #include "lib/link/tls.h"
 
 #include <unistd.h>
@@ -27,6 +28,21 @@ void tnr_hold_offer(struct tnr_hold *hold, const struct tnr_order *order,
 	hold->socket = socket;
 	hold->position = order->position;
 	hold->protection = order->protection;
+}
+
+void tnr_hold_add_flow(struct tnr_link *link, const struct tnr_order *order,
+		       int socket)
+{
+	const struct tnr_protection *protection = &order->protection;
+	struct tnr_flows *flows = socket < 0 ? NULL : tnr_link_flows(link);
+	struct tnr_tls *tls = NULL;
+
+	if (flows && protection->keyed)
+		tls = tnr_tls_create(TNR_TLS_SERVER, &protection->psk);
+	if (flows && (tls || !protection->keyed))
+		tnr_flows_accept(flows, socket, tls);
+	else
+		tnr_local_close(&socket, 1);
 }
 
 void tnr_hold_extend(struct tnr_worker *worker)

@@ -23,6 +23,9 @@ struct tnr_hold {
 /* Takes @socket over. */
 void tnr_hold_offer(struct tnr_hold *hold, const struct tnr_order *order,
 		    int socket);
+/* The same, for a flow. */
+void tnr_hold_add_flow(struct tnr_link *link, const struct tnr_order *order,
+		       int socket);
 /* The client lives, though it is silent. */
 void tnr_hold_extend(struct tnr_worker *worker);
 /* Between two turns of the loop. Returns whether the session goes on. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "gpud/counters.h"
 #include "gpud/worker/worker.h"
 
 #include <errno.h>
@@ -45,6 +46,7 @@ static int prepare_for(struct tnr_worker *worker, uint32_t type)
 		break;
 	case TNR_FRAME_LANDED:
 	case TNR_FRAME_PEEK:
+	case TNR_FRAME_READ:
 	case TNR_FRAME_FETCH:
 	case TNR_FRAME_FORGET:
 		run_channels(worker);
@@ -104,6 +106,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 		return tnr_receive_write(worker, type, frame);
 	case TNR_FRAME_SUBMIT:
 		return tnr_channels_submit(worker, frame);
+	case TNR_FRAME_READ:
+		return tnr_receive_read(worker, frame);
 	case TNR_FRAME_PEEK:
 		return tnr_receive_peek(worker, frame);
 	case TNR_FRAME_TURN:
@@ -196,13 +200,22 @@ static void run_one_turn(struct tnr_worker *worker)
 	tnr_link_beat(&worker->link, worker->now,
 		      TNR_SERVER_PATIENCE_SECONDS * TNR_SECOND);
 	tnr_link_push(&worker->link);
+	tnr_count_flows(worker->link.flow_traffic.sent,
+			worker->link.flow_traffic.received);
 
-	if (active)
+	if (active) {
+		tnr_pace_earn_spin(&worker->pace, worker->now);
 		worker->pace.active_at = worker->now = tnr_now();
+	}
 	timeout = tnr_pace_timeout(
 		&worker->pace, worker->now,
 		polling || tnr_watch_set_count(&worker->watched) ||
 			worker->repoll_at);
+	/* Only another process, or the driver, could write something now. */
+	if (timeout && timeout < TNR_LONGEST_NAP && !polling &&
+	    !tnr_channels_are_running(worker))
+		timeout =
+			tnr_min(TNR_IDLE_NAP_FACTOR * timeout, TNR_LONGEST_NAP);
 	if (timeout)
 		sleep_for(worker, timeout);
 	else if (!tnr_loop_run(worker->loop, 0) &&
@@ -217,7 +230,6 @@ void tnr_worker_serve(struct tnr_worker *worker)
 	pthread_mutex_init(&worker->clients_lock, NULL);
 	tnr_watch_set_init(&worker->watched);
 	tnr_pace_init(&worker->pace);
-	tnr_link_allow_pump(&worker->link);
 	tnr_link_number(&worker->link);
 	tnr_control_start(worker);
 

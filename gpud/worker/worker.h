@@ -245,6 +245,7 @@ int tnr_receive_patch(struct tnr_worker *worker, uint32_t type,
 int tnr_receive_commit(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_receive_write(struct tnr_worker *worker, uint32_t type,
 		      struct tnr_reader *frame);
+int tnr_receive_read(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_receive_peek(struct tnr_worker *worker, struct tnr_reader *frame);
 /* Lands the batches that are held: now, or once that is cheap or overdue. */
 void tnr_receive_held(struct tnr_worker *worker);

@@ -9,6 +9,8 @@
 
 /* After activity, a thread spins for about the gaps of a training step. */
 #define TNR_SPIN_TIME (3 * TNR_MS)
+/* What each piece of work adds to a worker's: two outlast a short round trip. */
+#define TNR_EARNED_SPIN_TIME (200 * TNR_US)
 /* With few CPUs, spinning takes time from the threads that we wait for. */
 #define TNR_CROWDED_CPUS 4
 #define TNR_CROWDED_SPIN_TIME (200 * TNR_US)
@@ -17,6 +19,8 @@
 /* A shorter nap costs as much as spinning; a longer one would be noticed. */
 #define TNR_SHORTEST_NAP (20 * TNR_US)
 #define TNR_LONGEST_NAP (20 * TNR_MS)
+/* While its GPU is idle, a worker's naps are so many times as long. */
+#define TNR_IDLE_NAP_FACTOR 8
 /* Less than any time slice, and more than most threads run after a wake-up. */
 #define TNR_LONG_YIELD (500 * TNR_US)
 /* One long yield may be chance, while each new try costs a time slice. */
@@ -54,13 +58,21 @@
 #define TNR_BULK_SIZE (128UL << 10)
 /* Small enough to stay in the cache from the cipher to the socket. */
 #define TNR_STREAM_STEP (256UL << 10)
-/* Each of the pump's stages waits for a whole slice from the one before. */
-#define TNR_PUMPED_SLICE (64UL << 10)
-/* The pump stays on while it moves this much at a time. */
-#define TNR_PUMP_BUSY_SIZE (16UL << 10)
-/* The pump and the helpers outwait the gap between two windows. */
+/* The helpers outwait the gap between two windows. */
 #define TNR_LINGER_TIME TNR_MS
-/* How far the frames may be ahead of the pump. */
+/* A connection that has carried this much gets flows. No start-up does. */
+#define TNR_FLOWS_FROM (6UL << 20)
+/* Less is there sooner by the connection itself. */
+#define TNR_DIVERTED_SIZE (64UL << 10)
+/* A parcel ends with the frame that reaches this, so a window uses every flow. */
+#define TNR_PARCEL_SIZE (192UL << 10)
+/* The other end can open one slice while the next is sealed. */
+#define TNR_FLOW_SLICE (128UL << 10)
+/* So many parcels of a flow may wait for those of a slower one. */
+#define TNR_FLOW_SLOTS 4
+/* A few wake-ups long. */
+#define TNR_FLOW_LINGER_TIME (200 * TNR_US)
+/* How far the frames may be ahead of the flows. */
 #define TNR_QUEUED_SIZE (8UL << 20)
 /* Up to so many bytes are copied behind the last; more keep their own buffer. */
 #define TNR_COPIED_SIZE (16UL << 10)
@@ -70,6 +82,19 @@
 #define TNR_UNACKED_SIZE (1UL << 20)
 /* What 25 Gbit/s carry in 20 ms. With more unacknowledged, senders pause. */
 #define TNR_KEPT_SIZE (64UL << 20)
+
+/* ---- Large copies of ordinary memory ---- */
+
+/* Up to this size, libcuda's own buffers hold all of a copy. */
+#define TNR_STAGED_FROM (2UL << 20)
+/* Each stage costs a launch and an event, which take as long as 50 KiB. */
+#define TNR_STAGE_SIZE (2UL << 20)
+/* Together, what 100 Gbit/s carry in 2 ms, and a few that are being worked on. */
+#define TNR_STAGES 16
+/* One frame: it stays in the cache from the copy to the cipher. */
+#define TNR_SLICE_SIZE (512UL << 10)
+/* So many threads of a context may copy at once. Others use libcuda's buffers. */
+#define TNR_RINGS 4
 
 /* ---- Comparing pages ---- */
 

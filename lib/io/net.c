@@ -231,6 +231,14 @@ void tnr_net_tune(int fd)
 	fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
 }
 
+void tnr_net_keep_alive(int fd)
+{
+	int on = 1, seconds = 30;
+
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+}
+
 void tnr_net_format(const struct sockaddr_storage *address,
 		    char text[TNR_ENDPOINT_SIZE])
 {

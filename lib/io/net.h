@@ -36,6 +36,8 @@ int tnr_net_listen_on(const struct sockaddr_storage *address, const char *text);
 int tnr_net_accept(int listener);
 
 void tnr_net_tune(int fd);
+/* For a connection without pings, which a NAT would forget. */
+void tnr_net_keep_alive(int fd);
 /* @address is a struct sockaddr, for IPv4 or IPv6. */
 bool tnr_net_is_loopback(const void *address);
 void tnr_net_format(const struct sockaddr_storage *address,

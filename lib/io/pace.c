@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "lib/io/pace.h"
+#include "uapi/tnr_wire.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -24,6 +25,16 @@ unsigned int tnr_pace_helpers(void)
 	return cpus >= 16 ? 3 : cpus >= 8 ? 2 : 0;
 }
 
+unsigned int tnr_pace_flows(void)
+{
+	const char *setting = getenv("TNR_FLOWS");
+	unsigned int cpus = count_cpus();
+
+	if (setting)
+		return tnr_min(strtoul(setting, NULL, 10), TNR_MAX_FLOWS);
+	return cpus >= 16 ? 4 : cpus >= 4 ? 2 : 0;
+}
+
 bool tnr_pace_crowded(void)
 {
 	return count_cpus() <= TNR_CROWDED_CPUS;
@@ -32,12 +43,20 @@ bool tnr_pace_crowded(void)
 void tnr_pace_init(struct tnr_pace *pace)
 {
 	*pace = (struct tnr_pace){ .active_at = tnr_now(),
+				   .spin_time = TNR_SPIN_TIME,
 				   .crowded = tnr_pace_crowded() };
 }
 
 static uint64_t idle_time(const struct tnr_pace *pace, uint64_t now)
 {
 	return now - tnr_min(now, pace->active_at);
+}
+
+void tnr_pace_earn_spin(struct tnr_pace *pace, uint64_t now)
+{
+	pace->spin_time -= tnr_min(idle_time(pace, now), pace->spin_time);
+	pace->spin_time =
+		tnr_min(pace->spin_time + TNR_EARNED_SPIN_TIME, TNR_SPIN_TIME);
 }
 
 uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
@@ -47,7 +66,7 @@ uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,
 
 	if (now < pace->shared_until && idle < TNR_SPIN_TIME)
 		return tnr_max(idle / TNR_SHARED_NAP_SHARE, TNR_SHORTEST_NAP);
-	if (idle < (pace->crowded ? TNR_CROWDED_SPIN_TIME : TNR_SPIN_TIME))
+	if (idle < (pace->crowded ? TNR_CROWDED_SPIN_TIME : pace->spin_time))
 		return 0;
 	if (!polling)
 		return TNR_SECOND;

@@ -14,7 +14,8 @@
 #include "lib/base/tuning.h"
 
 struct tnr_pace {
-	uint64_t active_at;
+	/* It may spin for @spin_time from then on. */
+	uint64_t active_at, spin_time;
 	/* Spinning here takes time from the threads that we wait for. */
 	bool crowded;
 	/* Until then the CPU counts as shared, as it has for @shared_term. */
@@ -27,8 +28,16 @@ struct tnr_pace {
 
 /* How many threads may share bulk work: by the CPUs, or by TNR_HELPERS. */
 unsigned int tnr_pace_helpers(void);
+/* How many flows a client adds to its link: by the same, or by TNR_FLOWS. */
+unsigned int tnr_pace_flows(void);
 bool tnr_pace_crowded(void);
 void tnr_pace_init(struct tnr_pace *pace);
+
+/*
+ * For a thread of which a host has many, before it sets @active_at. It then spins
+ * only for as long as its activity has earned, so that rare work costs little.
+ */
+void tnr_pace_earn_spin(struct tnr_pace *pace, uint64_t now);
 
 /* Returns 0 to spin. @polling: a change to memory could go unannounced. */
 uint64_t tnr_pace_timeout(const struct tnr_pace *pace, uint64_t now,

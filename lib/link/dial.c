@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "lib/link/dial.h"
 #include "lib/base/log.h"
+#include "lib/io/pace.h"
 #include "lib/link/tls.h"
 
 #include <errno.h>
@@ -271,4 +272,47 @@ int tnr_dial_visit(struct tnr_link *link, struct tnr_loop *loop,
 		error = visit_with(&dial, *pass->key_file ? &pass->key : NULL,
 				   link);
 	return error;
+}
+
+static int dial_flow(void *context, struct tnr_tls **tls)
+{
+	const struct tnr_pass *pass = context;
+	char why[TNR_REASON_SIZE];
+	struct tnr_link greeter;
+	struct dial dial = { &greeter,
+			     tnr_loop_create(),
+			     pass,
+			     .key = *pass->key_file ? &pass->key : NULL,
+			     .deadline = tnr_now() + VISIT_TIME,
+			     .transcript.hello = make_hello(pass),
+			     .why = why };
+	struct tnr_reader frame;
+	int fd;
+
+	dial.transcript.hello.service = TNR_VISIT_FLOW;
+	dial.transcript.hello.session = pass->welcome.session;
+	fd = greet(&dial, TNR_FRAME_JOINED, &frame);
+	if (fd) {
+		tnr_debug("no flow: %s", why);
+	} else {
+		fd = tnr_link_give_up(&greeter, tls);
+		tnr_net_keep_alive(fd);
+	}
+	tnr_loop_destroy(dial.loop);
+	return fd;
+}
+
+void tnr_dial_flows_if_due(struct tnr_link *link, const struct tnr_pass *pass)
+{
+	struct tnr_flows *flows;
+	unsigned int count;
+
+	if (link->fd < 0 ||
+	    link->bytes_sent + link->bytes_received < link->flows_at)
+		return;
+	link->flows_at = UINT64_MAX;
+	count = tnr_pace_flows();
+	flows = count ? tnr_link_flows(link) : NULL;
+	while (flows && count--)
+		tnr_flows_dial(flows, dial_flow, (void *)pass);
 }

@@ -46,6 +46,12 @@ int tnr_dial_visit(struct tnr_link *link, struct tnr_loop *loop,
 		   struct tnr_pass *pass, enum tnr_visit visit,
 		   char why[TNR_REASON_SIZE]);
 
+/*
+ * Starts to add flows, once a connection has carried bulk data, if CPUs are many.
+ * @pass must not change until @link is unplugged.
+ */
+void tnr_dial_flows_if_due(struct tnr_link *link, const struct tnr_pass *pass);
+
 /* How long to pause after so many tries have failed. */
 uint64_t tnr_dial_pause(unsigned int failures);
 void tnr_dial_log_farewell(const struct tnr_reader *frame);

@@ -12,7 +12,7 @@ void tnr_link_fail(struct tnr_link *link, int error)
 
 const char *tnr_link_failure(const struct tnr_link *link)
 {
-	switch (atomic_load(&link->error)) {
+	switch (link->error) {
 	case -ESHUTDOWN:
 		return "the other end closed the connection";
 	case -ETIMEDOUT:
@@ -37,12 +37,12 @@ void tnr_link_number(struct tnr_link *link)
 {
 	link->numbered = true;
 	link->origin = link->outbox.end + link->out.size;
-	link->in_position = -link->taken;
+	link->position = 0;
 }
 
 uint64_t tnr_link_position(const struct tnr_link *link)
 {
-	return link->in_position + link->filled;
+	return link->position + link->filled - link->taken;
 }
 
 void tnr_link_begin(struct tnr_link *link, enum tnr_frame_type type,
@@ -72,30 +72,82 @@ void tnr_link_send(struct tnr_link *link, enum tnr_frame_type type,
 	tnr_link_end(link);
 }
 
-size_t tnr_link_next_size(struct tnr_link *link)
+/* The size of the first frame of @bytes, or 0 unless all of it is there. */
+static size_t whole_frame_size(struct tnr_link *link, struct tnr_reader bytes)
 {
-	const struct tnr_frame *frame = (void *)(link->in + link->taken);
+	const struct tnr_frame *frame =
+		tnr_reader_get(&bytes, struct tnr_frame);
 
-	if (link->filled - link->taken < sizeof(*frame))
+	if (!frame)
 		return 0;
 	if (frame->size > TNR_MAX_FRAME_SIZE || !frame->type) {
 		tnr_link_fail(link, -EPROTO);
 		return 0;
 	}
-	return sizeof(*frame) + ROUND_UP(frame->size, 8);
+	return ROUND_UP(frame->size, 8) <= bytes.left ?
+		       tnr_frame_length(frame) :
+		       0;
 }
 
-/* The same, or 0 until all of the frame is here. */
-static size_t whole_frame_size(struct tnr_link *link)
+/* The same for the connection's next frame, once it has passed over SKIPs. */
+static size_t held_frame_size(struct tnr_link *link)
 {
-	size_t size = tnr_link_next_size(link);
+	for (;; link->taken += sizeof(struct tnr_wire_skip)) {
+		const struct tnr_wire_skip *skip =
+			(void *)(link->in + link->taken);
+		const size_t size = whole_frame_size(
+			link,
+			(struct tnr_reader){ (const void *)skip,
+					     link->filled - link->taken });
 
-	return size <= link->filled - link->taken ? size : 0;
+		if (!size)
+			return 0;
+		if (skip->frame.type != TNR_FRAME_SKIP && link->skipped >= 0)
+			return size;
+		if (skip->frame.type != TNR_FRAME_SKIP ||
+		    size != sizeof(*skip) || !link->flows ||
+		    skip->bytes > INT64_MAX ||
+		    __builtin_add_overflow(link->skipped, skip->bytes,
+					   &link->skipped)) {
+			tnr_link_fail(link, -EPROTO);
+			return 0;
+		}
+	}
+}
+
+bool tnr_link_holds_frame(struct tnr_link *link)
+{
+	return held_frame_size(link);
 }
 
 bool tnr_link_has_frame(struct tnr_link *link)
 {
-	return whole_frame_size(link);
+	return link->parcel.left || (held_frame_size(link) && !link->skipped) ||
+	       (link->flows && tnr_flows_have(link->flows, link->position));
+}
+
+static const struct tnr_frame *take_frame(struct tnr_link *link)
+{
+	const void *frame;
+	size_t size;
+
+	if (link->flows && !link->parcel.left) {
+		link->parcel = tnr_flows_take(link->flows, link->position);
+		link->skipped -= (int64_t)link->parcel.left;
+	}
+	if (link->parcel.left) {
+		size = whole_frame_size(link, link->parcel);
+		frame = tnr_reader_take(&link->parcel, size);
+		if (!size)
+			tnr_link_fail(link, -EPROTO);
+	} else {
+		size = held_frame_size(link);
+		size = link->skipped ? 0 : size;
+		frame = link->in + link->taken;
+		link->taken += size;
+	}
+	link->position += size;
+	return size ? frame : NULL;
 }
 
 void tnr_link_ping(struct tnr_link *link)
@@ -103,8 +155,7 @@ void tnr_link_ping(struct tnr_link *link)
 	struct tnr_wire_position ping = { 0 };
 
 	if (link->numbered)
-		ping.bytes = link->acknowledged =
-			link->in_position + link->taken;
+		ping.bytes = link->acknowledged = link->position;
 	tnr_link_send(link, TNR_FRAME_PING, &ping, sizeof(ping));
 }
 
@@ -112,22 +163,22 @@ static void take_ping(struct tnr_link *link, struct tnr_reader *frame)
 {
 	const struct tnr_wire_position *ping =
 		tnr_reader_get(frame, struct tnr_wire_position);
+	/* A peer could claim bytes that a flow is still reading. */
+	const uint64_t needed = link->flows ? tnr_flows_needed(link->flows) :
+					      UINT64_MAX;
 
 	if (!link->numbered)
 		return;
 	if (ping && tnr_fits(link->origin, ping->bytes, link->outbox.taken))
-		tnr_outbox_release(&link->outbox, link->origin + ping->bytes);
+		tnr_outbox_release(&link->outbox,
+				   link->origin + tnr_min(ping->bytes, needed));
 	else
 		tnr_link_fail(link, -EPROTO);
 }
 
 uint32_t tnr_link_next(struct tnr_link *link, struct tnr_reader *frame)
 {
-	for (size_t size; (size = whole_frame_size(link));) {
-		const struct tnr_frame *header =
-			(void *)(link->in + link->taken);
-
-		link->taken += size;
+	for (const struct tnr_frame *header; (header = take_frame(link));) {
 		*frame = (struct tnr_reader){ (void *)(header + 1),
 					      header->size };
 		if (header->type != TNR_FRAME_PING)
@@ -137,16 +188,29 @@ uint32_t tnr_link_next(struct tnr_link *link, struct tnr_reader *frame)
 	return 0;
 }
 
+void tnr_link_keep(struct tnr_link *link, struct tnr_reader *frame,
+		   struct tnr_buffer *buffer)
+{
+	if (!link->parcel.left &&
+	    link->parcel.next == frame->next + ROUND_UP(frame->left, 8)) {
+		tnr_flows_keep(link->flows, buffer);
+		link->parcel.next = NULL;
+	} else {
+		tnr_buffer_put(buffer, frame->next, frame->left);
+		frame->next = buffer->data;
+	}
+}
+
 void tnr_link_acknowledge(struct tnr_link *link)
 {
-	if (link->numbered && link->in_position + link->taken >=
-				      link->acknowledged + TNR_UNACKED_SIZE)
+	if (link->numbered &&
+	    link->position >= link->acknowledged + TNR_UNACKED_SIZE)
 		tnr_link_ping(link);
 }
 
 void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
 {
-	uint64_t sent = link->bytes_sent, received;
+	uint64_t sent = tnr_link_sent(link), received;
 	bool spoke = link->seen_sent != sent;
 
 	if (link->fd < 0)
@@ -154,7 +218,7 @@ void tnr_link_beat(struct tnr_link *link, uint64_t now, uint64_t patience)
 	/* It may be this thread that has not run, and not the peer. */
 	if (now > link->heard_at + patience)
 		tnr_link_poll(link);
-	received = link->bytes_received;
+	received = tnr_link_received(link);
 
 	/* While we do not read, a peer that does shows that it is there. */
 	if (link->seen_received != received ||

@@ -5,32 +5,23 @@
  *
  * A numbered link outlives its connection. Each end keeps what the other has not
  * acknowledged, and a new connection goes on at the first byte that is missing.
+ * It may also have flows, which take its bulk data around that connection.
  */
 #ifndef TNR_LINK_H
 #define TNR_LINK_H
 
 #include "lib/base/buffer.h"
 #include "lib/io/loop.h"
+#include "lib/link/flow.h"
 #include "lib/link/outbox.h"
 #include "uapi/tnr_wire.h"
-
-#include <stdatomic.h>
-
-struct tnr_pump;
-struct tnr_tls;
-
-/* Between the socket and the cipher: the taker's while @full, else the giver's. */
-struct tnr_handover {
-	struct tnr_buffer bytes;
-	atomic_bool full;
-};
 
 struct tnr_link {
 	struct tnr_loop *loop;
 	/* -1 while it is unplugged. */
 	int fd;
 	/* The first failure, as a negative errno. -ESHUTDOWN: the peer closed. */
-	atomic_int error;
+	int error;
 
 	/* Frames grow in @out, and then wait in @outbox. */
 	struct tnr_buffer out;
@@ -38,43 +29,60 @@ struct tnr_link {
 	struct tnr_outbox outbox;
 	/* Bytes from @taken to @filled are received and not yet handed out. */
 	uint8_t *in;
-	size_t taken;
-	atomic_size_t filled;
+	size_t taken, filled;
 	struct tnr_op send, recv;
 
-	/* Where the wire's position 0 is in @outbox, and the position of @in. */
+	/* Where the wire's position 0 is in @outbox; the next frame's position. */
 	bool numbered;
-	uint64_t origin, in_position;
+	uint64_t origin, position;
 	/* The position that the peer was last told. */
 	uint64_t acknowledged;
 
-	/*
-	 * While @pumping, the pump has the socket, all from @flying to @opening,
-	 * and @in from @filled on. It is then the one that takes from @outbox.
-	 */
-	struct tnr_pump *pump;
-	bool may_pump, pumping, bulk_arrives;
-
-	/* What the socket has yet to take, of @outbox or of @sealed. */
+	/* What the socket has yet to take, of @outbox, @skip or @sealed. */
 	struct tnr_reader flying;
-	/*
-	 * NULL on a plain link. Otherwise frames pass through @outbound to
-	 * @sealed, and bytes from @inbound through @opening to @in.
-	 */
+	/* NULL on a plain link. Otherwise its bytes pass through these two. */
 	struct tnr_tls *tls;
-	struct tnr_buffer sealed;
-	struct tnr_handover outbound, inbound;
-	struct tnr_buffer opening;
+	struct tnr_buffer sealed, inbound;
 
-	_Atomic uint64_t bytes_sent, bytes_received;
+	/* NULL until they are wanted, which they are after so many bytes. */
+	struct tnr_flows *flows;
+	uint64_t flows_at;
+	/* Bytes that they were given since the last SKIP; and the next SKIP. */
+	uint64_t diverted;
+	struct tnr_buffer skip;
+	/* The rest of a parcel; what SKIPs have counted, less the parcels taken. */
+	struct tnr_reader parcel;
+	int64_t skipped;
+
+	uint64_t bytes_sent, bytes_received;
+	struct tnr_traffic flow_traffic;
 	/* The heartbeat: the counts when last seen to move, and when that was. */
 	uint64_t seen_sent, seen_received;
 	uint64_t spoke_at, heard_at;
 };
 
+/* With its header and padding. */
+static inline size_t tnr_frame_length(const struct tnr_frame *frame)
+{
+	return sizeof(*frame) + ROUND_UP((size_t)frame->size, 8);
+}
+
+/* Over all its connections and flows. */
+static inline uint64_t tnr_link_sent(const struct tnr_link *link)
+{
+	return link->bytes_sent + link->flow_traffic.sent;
+}
+
+static inline uint64_t tnr_link_received(const struct tnr_link *link)
+{
+	return link->bytes_received + link->flow_traffic.received;
+}
+
 /* Takes @fd over. */
 void tnr_link_init(struct tnr_link *link, struct tnr_loop *loop, int fd);
 void tnr_link_destroy(struct tnr_link *link);
+/* The same, but its socket, which it returns, and its TLS are the caller's. */
+int tnr_link_give_up(struct tnr_link *link, struct tnr_tls **tls);
 /*
  * Takes @tls over, and runs the loop until its handshake is done, the link
  * fails, or @deadline comes. Frames queued before the call go in the clear.
@@ -82,14 +90,14 @@ void tnr_link_destroy(struct tnr_link *link);
  */
 void tnr_link_secure(struct tnr_link *link, struct tnr_tls *tls,
 		     uint64_t deadline);
-/* After any tnr_link_secure(): bulk data may have a thread, if CPUs are many. */
-void tnr_link_allow_pump(struct tnr_link *link);
 void tnr_link_fail(struct tnr_link *link, int error);
 /* Its failure, in words. */
 const char *tnr_link_failure(const struct tnr_link *link);
 
 /* Numbers the bytes that follow the frames sent and taken so far. */
 void tnr_link_number(struct tnr_link *link);
+/* Its flows, which end with the connection; or NULL if it cannot have any. */
+struct tnr_flows *tnr_link_flows(struct tnr_link *link);
 /* Whether the failure is the connection's, so that another would do. */
 bool tnr_link_is_cut(const struct tnr_link *link);
 /* Closes the connection, and forgets its failure. The link is then congested. */
@@ -124,13 +132,17 @@ void tnr_link_drain(struct tnr_link *link, uint64_t deadline);
 
 /*
  * Returns the type of the next frame, or 0 if none has arrived whole. @frame
- * stays valid until the next poll, flush or beat. PINGs are the link's own.
+ * stays valid until the next call, poll, flush or beat. PINGs are the link's own.
  */
 uint32_t tnr_link_next(struct tnr_link *link, struct tnr_reader *frame);
 
+/* Puts the rest of @frame in the empty @buffer: if it can, by a swap of memory. */
+void tnr_link_keep(struct tnr_link *link, struct tnr_reader *frame,
+		   struct tnr_buffer *buffer);
+
 bool tnr_link_has_frame(struct tnr_link *link);
-/* The next frame's size with header and padding, or 0 until its header is here. */
-size_t tnr_link_next_size(struct tnr_link *link);
+/* Whether the connection itself has brought one, which flows may yet precede. */
+bool tnr_link_holds_frame(struct tnr_link *link);
 
 bool tnr_link_is_drained(const struct tnr_link *link);
 bool tnr_link_congested(const struct tnr_link *link);

@@ -3,9 +3,9 @@
 #include "lib/base/tuning.h"
 
 struct tnr_chunk {
-	struct tnr_chunk *_Atomic next;
+	struct tnr_chunk *next;
 	uint64_t start;
-	/* It never moves. Only the adding thread looks at its size. */
+	/* It never moves, since a flow may be reading it. */
 	struct tnr_buffer bytes;
 };
 
@@ -66,7 +66,7 @@ struct tnr_reader tnr_outbox_take(struct tnr_outbox *outbox, size_t limit)
 		return (struct tnr_reader){ 0 };
 	while ((next = chunk->next) && next->start <= taken)
 		chunk = next;
-	end = tnr_min(next ? tnr_min(next->start, end) : end, taken + limit);
+	end = taken + tnr_min((next ? next->start : end) - taken, limit);
 	outbox->current = chunk;
 	outbox->taken = end;
 	return (struct tnr_reader){ chunk->bytes.data + (taken - chunk->start),

@@ -243,12 +243,15 @@ static int shake_hands(struct tnr_tls *tls)
 	return error;
 }
 
-ssize_t tnr_tls_open(struct tnr_tls *tls, struct tnr_reader ciphertext,
-		     uint8_t *plaintext, size_t room)
+void tnr_tls_feed(struct tnr_tls *tls, struct tnr_reader ciphertext)
+{
+	tls->input = ciphertext;
+}
+
+ssize_t tnr_tls_read(struct tnr_tls *tls, uint8_t *plaintext, size_t room)
 {
 	size_t filled = 0, size;
 
-	tls->input = ciphertext;
 	if (!tls->established) {
 		int error = shake_hands(tls);
 
@@ -256,8 +259,8 @@ ssize_t tnr_tls_open(struct tnr_tls *tls, struct tnr_reader ciphertext,
 			return error;
 	}
 
-	/* OpenSSL does not read ahead, so it keeps no whole record back. */
-	while (tls->input.left) {
+	/* OpenSSL does not read ahead, so it keeps back only a record's rest. */
+	while (filled < room && (tls->input.left || SSL_pending(tls->ssl))) {
 		if (SSL_read_ex(tls->ssl, plaintext + filled, room - filled,
 				&size))
 			filled += size;

@@ -32,12 +32,22 @@ struct tnr_buffer *tnr_tls_output(struct tnr_tls *tls);
 /* Once established: encrypts to the output. Returns 0 or -EIO. */
 int tnr_tls_seal(struct tnr_tls *tls, const void *data, size_t size);
 
+/* @ciphertext must stay, and no more be fed, until a read has left room. */
+void tnr_tls_feed(struct tnr_tls *tls, struct tnr_reader ciphertext);
 /*
- * Consumes all of @ciphertext, for the handshake or as data. @room must exceed
- * its size by a record, 16 KiB. Returns the bytes put in @plaintext, or
- * -EKEYREJECTED if the handshake fails, or -EBADMSG for a forged record.
+ * Consumes that, for the handshake or as data. Returns the bytes put in
+ * @plaintext, or -EKEYREJECTED if the handshake fails, or -EBADMSG for a forged
+ * record.
  */
-ssize_t tnr_tls_open(struct tnr_tls *tls, struct tnr_reader ciphertext,
-		     uint8_t *plaintext, size_t room);
+ssize_t tnr_tls_read(struct tnr_tls *tls, uint8_t *plaintext, size_t room);
+
+/* Both at once. @room must exceed the size by a record, 16 KiB. */
+static inline ssize_t tnr_tls_open(struct tnr_tls *tls,
+				   struct tnr_reader ciphertext,
+				   uint8_t *plaintext, size_t room)
+{
+	tnr_tls_feed(tls, ciphertext);
+	return tnr_tls_read(tls, plaintext, room);
+}
 
 #endif

@@ -1,9 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# Bulk work with helper threads and the pump on both ends, which small machines do not start.
+# Bulk work with helper threads and flows on both ends, which small machines do not start.
 . "$(dirname "$0")/../lib.sh"
 
-export TNR_HELPERS=2
+export TNR_HELPERS=2 TNR_FLOWS=3
 
 attached() {
 	if [[ $TNR_PORT == preload ]]; then

@@ -15,8 +15,8 @@ attached() {
 
 "$TNR_BIN/tnr-vgpu" keygen "$KEY" || exit
 gpud_expect_key test "$KEY" "$TEST_TMP/gpud.conf"
-# So that bulk data goes through the pump.
-export TNR_HELPERS=1
+# So that bulk data goes through flows.
+export TNR_HELPERS=1 TNR_FLOWS=2
 sim_start || exit
 [[ $TNR_PORT == preload ]] || forwarder-ctl restart --key-file "$KEY" || exit
 

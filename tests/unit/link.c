@@ -9,6 +9,8 @@
 
 #define PATIENCE (10 * TNR_SECOND)
 
+#define FIRST_TYPE 0x1000
+
 static struct tnr_link near, far;
 static struct tnr_loop *loop;
 static uint8_t bytes[TNR_MAX_FRAME_SIZE];
@@ -46,11 +48,12 @@ START_TEST(frames_of_any_size_arrive_whole_aligned_and_in_order)
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		sizes[i] = i % 50 == 7 ? TNR_MAX_FRAME_SIZE :
 					 random64() % (1 << random64() % 21);
-		tnr_link_send(&near, 2 + i, bytes, sizes[i]);
+		tnr_link_send(&near, FIRST_TYPE + i, bytes, sizes[i]);
 	}
 	ck_assert(tnr_link_congested(&near));
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		ASSERT(receive(&frame) == 2 + i && frame.left == sizes[i]);
+		ASSERT(receive(&frame) == FIRST_TYPE + i &&
+		       frame.left == sizes[i]);
 		ASSERT((uintptr_t)frame.next % 8 == 0);
 		ASSERT(!memcmp(frame.next, bytes, sizes[i]));
 	}

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: MIT
 /* A numbered link loses and repeats nothing, wherever its connections end. */
-#include "lib/link/link.h"
-#include "lib/link/tls.h"
+#include "tests/unit/flows.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
 #include <sys/socket.h>
 
 #define WITH_TLS 1
-#define WITH_PUMP 2
+#define WITH_FLOWS 2
 #define VARIANTS 4
 #define FRAMES 600
+#define FIRST_TYPE 0x1000
 
 struct end {
 	struct tnr_link link;
@@ -21,11 +21,10 @@ static struct end ends[2];
 static struct tnr_loop *loop;
 static uint8_t bytes[TNR_MAX_FRAME_SIZE + FRAMES], scratch[1 << 16];
 static size_t sizes[FRAMES];
+static int flow_socket;
 
 static void shake_hands(struct tnr_link greeters[2])
 {
-	static const struct tnr_key psk = { { 1 } };
-
 	for (int i = 0; i < 2; i++)
 		greeters[i].tls = tnr_tls_create(i, &psk);
 	for (int i = 0; i < 4; i++) {
@@ -55,11 +54,19 @@ static void plug(int variant)
 	for (int i = 0; i < 2; i++)
 		ASSERT(tnr_link_plug(&ends[i].link, &greeters[i],
 				     positions[!i]));
+	for (int left = variant & WITH_FLOWS ? FLOWS : 0; left--;) {
+		ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+		for (int i = 0; i < 2; i++)
+			add_flow(&ends[i].link, i, pair[i]);
+	}
+	flow_socket = pair[0];
+	for (int i = 0; variant & WITH_FLOWS && i < 2; i++)
+		while (!tnr_flows_are_open(ends[i].link.flows))
+			tnr_loop_run(loop, TNR_FOREVER);
 }
 
 static void start(int variant)
 {
-	setenv("TNR_HELPERS", variant & WITH_PUMP ? "1" : "0", true);
 	loop = tnr_loop_create();
 	random_fill(bytes, sizeof(bytes));
 	for (size_t i = 0; i < FRAMES; i++)
@@ -68,7 +75,6 @@ static void start(int variant)
 	for (int i = 0; i < 2; i++) {
 		tnr_link_init(&ends[i].link, loop, -1);
 		tnr_link_number(&ends[i].link);
-		tnr_link_allow_pump(&ends[i].link);
 	}
 	plug(variant);
 }
@@ -80,13 +86,13 @@ static void take_turn(struct end *end)
 
 	for (int left = random64() % 4; left-- && end->sent < FRAMES;
 	     end->sent++)
-		tnr_link_send(&end->link, 2 + end->sent, bytes + end->sent,
-			      sizes[end->sent]);
+		tnr_link_send(&end->link, FIRST_TYPE + end->sent,
+			      bytes + end->sent, sizes[end->sent]);
 	tnr_link_push(&end->link);
 	tnr_loop_run(loop, 0);
 	tnr_link_poll(&end->link);
 	while (random64() % 8 && (type = tnr_link_next(&end->link, &frame))) {
-		ASSERT(type == 2 + end->received);
+		ASSERT(type == FIRST_TYPE + end->received);
 		ASSERT(frame.left == sizes[end->received]);
 		ASSERT(!memcmp(frame.next, bytes + end->received++,
 			       frame.left));
@@ -116,6 +122,43 @@ START_TEST(every_frame_arrives_once_and_in_order)
 	ck_assert_uint_gt(cuts, 30);
 	for (int i = 0; i < 2; i++)
 		ck_assert_uint_gt(ends[i].link.outbox.released, 0);
+	if (_i & WITH_FLOWS)
+		ck_assert_uint_gt(ends[0].link.flow_traffic.received, 1 << 20);
+}
+END_TEST
+
+START_TEST(one_flow_that_fails_cuts_the_link)
+{
+	struct tnr_link *near = &ends[0].link;
+
+	start(WITH_FLOWS);
+	while (near->flow_traffic.sent < FLOWS * sizeof(struct tnr_wire_parcel))
+		tnr_loop_run(loop, TNR_MS);
+	while (!near->error) {
+		shutdown(flow_socket, SHUT_RD);
+		tnr_link_wait(near, TNR_FOREVER);
+		tnr_link_flush(near);
+	}
+	ck_assert(tnr_link_is_cut(near));
+}
+END_TEST
+
+/* The far end takes nothing, so the flows are left with most of the frames. */
+START_TEST(a_false_acknowledgement_frees_nothing_that_a_flow_reads)
+{
+	struct tnr_link *near = &ends[0].link, *far = &ends[1].link;
+	struct tnr_reader frame;
+
+	start(WITH_FLOWS);
+	while (!tnr_link_congested(near)) {
+		tnr_link_send(near, FIRST_TYPE, bytes, 1 << 20);
+		tnr_link_push(near);
+	}
+	tnr_link_send(far, TNR_FRAME_PING, &near->outbox.taken,
+		      sizeof(uint64_t));
+	tnr_link_push(far);
+	ck_assert(tnr_link_poll(near) && !tnr_link_next(near, &frame));
+	ck_assert_uint_le(near->outbox.released, tnr_flows_needed(near->flows));
 }
 END_TEST
 
@@ -170,6 +213,9 @@ int main(void)
 	tcase_set_timeout(tests, 120);
 	tcase_add_loop_test(tests, every_frame_arrives_once_and_in_order, 0,
 			    VARIANTS);
+	tcase_add_test(tests, one_flow_that_fails_cuts_the_link);
+	tcase_add_test(tests,
+		       a_false_acknowledgement_frees_nothing_that_a_flow_reads);
 	tcase_add_test(tests,
 		       unacknowledged_bytes_pause_the_sender_until_they_are);
 	tcase_add_loop_test(

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
  * Whoever moves a link's bytes, and however often that changes, the same frames
- * arrive. Each test runs plain and with TLS, with and without the pump.
+ * arrive. Each test runs plain and with TLS, with and without flows.
  */
-#include "lib/link/link.h"
-#include "lib/link/tls.h"
+#include "tests/unit/flows.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
@@ -13,28 +12,33 @@
 #include <unistd.h>
 
 #define WITH_TLS 1
-#define WITH_PUMP 2
+#define WITH_FLOWS 2
 #define VARIANTS 4
 
 /* Longer than any test may take, so that a lost wake-up fails it. */
 #define PATIENCE (600 * TNR_SECOND)
-/* Longer than the pump lingers. */
+/* Longer than a flow lingers. */
 #define PAUSE_US 3000
 #define FRAMES 120
+#define FIRST_TYPE 0x1000
 
 static uint8_t bytes[TNR_MAX_FRAME_SIZE + FRAMES];
 static size_t sizes[FRAMES];
-static int variant, pair[2];
+static int variant, pairs[1 + FLOWS][2];
 
 static void open_link(struct tnr_link *link, enum tnr_tls_role role)
 {
-	static const struct tnr_key psk = { { 1 } };
-
-	tnr_link_init(link, tnr_loop_create(), pair[role]);
+	tnr_link_init(link, tnr_loop_create(), pairs[0][role]);
 	if (variant & WITH_TLS)
 		tnr_link_secure(link, tnr_tls_create(role, &psk),
 				tnr_now() + PATIENCE);
-	tnr_link_allow_pump(link);
+	if (!(variant & WITH_FLOWS))
+		return;
+	tnr_link_number(link);
+	for (int i = 1; i <= FLOWS; i++)
+		add_flow(link, role, pairs[i][role]);
+	while (!tnr_flows_are_open(link->flows))
+		tnr_link_wait(link, TNR_FOREVER);
 }
 
 static void close_link(struct tnr_link *link)
@@ -49,12 +53,12 @@ static pthread_t start(int chosen, void *(*peer)(void *argument),
 	pthread_t thread;
 
 	variant = chosen;
-	setenv("TNR_HELPERS", variant & WITH_PUMP ? "1" : "0", true);
 	random_fill(bytes, sizeof(bytes));
 	for (size_t i = 0; i < FRAMES; i++)
 		sizes[i] = i % 20 == 7 ? TNR_MAX_FRAME_SIZE :
 					 random64() % (1 << random64() % 21);
-	ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	for (int i = 0; i <= FLOWS; i++)
+		ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, pairs[i]));
 	ck_assert(!pthread_create(&thread, NULL, peer, NULL));
 	open_link(link, TNR_TLS_CLIENT);
 	return thread;
@@ -82,7 +86,7 @@ static uint32_t await_frame(struct tnr_link *link, struct tnr_reader *frame,
 
 static void send_frame(struct tnr_link *link, size_t index)
 {
-	tnr_link_send(link, 2 + index, bytes + index, sizes[index]);
+	tnr_link_send(link, FIRST_TYPE + index, bytes + index, sizes[index]);
 	tnr_link_push(link);
 }
 
@@ -90,7 +94,7 @@ static void expect_frame(struct tnr_link *link, size_t index)
 {
 	struct tnr_reader frame;
 
-	ASSERT(await_frame(link, &frame, index % 3 * 50) == 2 + index);
+	ASSERT(await_frame(link, &frame, index % 3 * 50) == FIRST_TYPE + index);
 	ASSERT(frame.left == sizes[index]);
 	ASSERT(!memcmp(frame.next, bytes + index, frame.left));
 }
@@ -121,7 +125,8 @@ START_TEST(bursts_and_pauses_lose_and_change_nothing)
 		while (echoed < sent)
 			expect_frame(&link, echoed++);
 	}
-	ck_assert(!link.pump == !(_i & WITH_PUMP));
+	if (_i & WITH_FLOWS)
+		ck_assert_uint_gt(link.flow_traffic.sent, 10 * link.bytes_sent);
 	close_link(&link);
 	pthread_join(peer, NULL);
 }
@@ -134,12 +139,15 @@ static void *send_all_and_close(void *argument tnr_unused)
 	open_link(&link, TNR_TLS_SERVER);
 	for (size_t i = 0; i < FRAMES; i++)
 		send_frame(&link, i);
+	/* A connection that fails takes with it what the others still carry. */
+	if (variant & WITH_FLOWS)
+		await_type(&link, TNR_FRAME_GOODBYE);
 	tnr_link_drain(&link, tnr_now() + PATIENCE);
 	close_link(&link);
 	return NULL;
 }
 
-/* Its pauses let the pump fill all the room that there is, and stop. */
+/* Its pauses let the flows fill all the room that there is, and sleep. */
 START_TEST(a_slow_reader_gets_every_frame_before_the_end)
 {
 	struct tnr_reader frame;
@@ -151,6 +159,8 @@ START_TEST(a_slow_reader_gets_every_frame_before_the_end)
 			usleep(20 * PAUSE_US);
 		expect_frame(&link, i);
 	}
+	if (_i & WITH_FLOWS)
+		tnr_link_send(&link, TNR_FRAME_GOODBYE, NULL, 0);
 	ck_assert(!await_frame(&link, &frame, 0));
 	ck_assert_int_eq(link.error, -ESHUTDOWN);
 	close_link(&link);
@@ -176,7 +186,7 @@ START_TEST(a_peer_that_does_not_read_lets_every_thread_sleep)
 	pthread_join(peer, NULL);
 	do
 		tnr_link_flush(&link);
-	while (tnr_loop_run(link.loop, 50 * TNR_MS) || link.pumping);
+	while (tnr_loop_run(link.loop, 50 * TNR_MS));
 	ck_assert(tnr_link_congested(&link) && !link.error);
 	close_link(&link);
 }

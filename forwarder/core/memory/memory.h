@@ -120,6 +120,9 @@ void tnr_region_keep_on_loss(struct tnr_region *region);
 /* A thread waits for access. The next poll serves it. */
 void tnr_region_fault(struct tnr_region *region, uint64_t page, bool write);
 
+/* As tnr_session_slice(). */
+void tnr_region_slice(struct tnr_region *region, struct tnr_slice *slice);
+
 /* Direct pages are always writable and never compared. The calls nest. */
 void tnr_region_make_direct(struct tnr_region *region, uint32_t first,
 			    uint32_t count);

@@ -109,6 +109,8 @@ struct tnr_regions {
 	bool audit;
 	/* All by id; those of two kinds; and those that move as a whole. */
 	struct tnr_map all, doorbells, uploads, moving;
+	/* Those with a slice that waits to be sent. */
+	struct tnr_map slicing;
 	bool doorbells_trapped;
 	/* While trapped: until when a clock may be read, and how long that was. */
 	uint64_t clock_until, clock_term;
@@ -177,6 +179,8 @@ struct tnr_region {
 	bool hashes_pay;
 	/* When a writer was last given a window of many pages. */
 	uint64_t granted_at;
+	/* NULL until its first slice. */
+	struct tnr_slices *slices;
 	/* In an audit, the bytes of a pushbuffer that were sent. */
 	uint8_t *sent_copy;
 };
@@ -276,6 +280,11 @@ bool tnr_turn_expire(struct tnr_regions *regions);
 void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count);
 /* The same, for a region whose copy on gpud is new, and holds zeros. */
 void tnr_io_adopt(struct tnr_region *region);
+
+/* slice.c */
+void tnr_slice_poll(struct tnr_regions *regions);
+int tnr_slice_receive(struct tnr_regions *regions, struct tnr_reader *frame);
+void tnr_slice_end_all(struct tnr_region *region);
 
 /* move.c */
 void tnr_move_poll(struct tnr_regions *regions);

@@ -296,6 +296,8 @@ int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
 		return commit(regions, frame);
 	if (type == TNR_FRAME_WORD)
 		return store_word(regions, frame);
+	if (type == TNR_FRAME_BYTES)
+		return tnr_slice_receive(regions, frame);
 	if (type == TNR_FRAME_CLOCK)
 		return set_clock(regions, frame);
 	if (type == TNR_FRAME_IDLE)

@@ -25,6 +25,7 @@ void tnr_regions_destroy(struct tnr_regions *regions)
 	tnr_map_free(&regions->doorbells);
 	tnr_map_free(&regions->uploads);
 	tnr_map_free(&regions->moving);
+	tnr_map_free(&regions->slicing);
 	tnr_buffer_free(&regions->pinned_stores);
 	tnr_buffer_free(&regions->deferred);
 	tnr_buffer_free(&regions->unacked);
@@ -53,6 +54,7 @@ uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling)
 
 	tnr_fault_serve(regions);
 	tnr_move_poll(regions);
+	tnr_slice_poll(regions);
 	tnr_send_poll(regions);
 	if (connection->active) {
 		tnr_regions_trap_doorbells(regions, false);
@@ -209,6 +211,7 @@ void tnr_region_destroy(struct tnr_region *region)
 		tnr_link_send(regions->link, TNR_FRAME_REGION_END, &end,
 			      sizeof(end));
 	tnr_pushbuffer_end(region);
+	tnr_slice_end_all(region);
 	for (uint32_t page = 0; region->watch_count; page++)
 		if (region->states[page].watch)
 			tnr_dirty_remove(regions, region->states[page].watch);

@@ -3,6 +3,7 @@
  * Hooks on the dynamic loader. It takes its caller from the return address, for
  * RTLD_NEXT, RUNPATH and $ORIGIN, so these only choose a function and jump to it.
  */
+#include "forwarder/preload/cuda/entry.h"
 #include "forwarder/preload/hooks/deepbind.h"
 #include "forwarder/preload/hook.h"
 #include "lib/base/log.h"
@@ -64,7 +65,7 @@ static void *dlsym_in_handle(void *handle, const char *name)
 	tnr_for_each_hook(hook)
 		if (hook->next == found && !strcmp(hook->name, name))
 			return hook->ours;
-	return found;
+	return tnr_cuda_entry(handle, name, found);
 }
 
 static void *return_first(void *result)

@@ -212,6 +212,26 @@ int tnr_receive_write(struct tnr_worker *worker, uint32_t type,
 	return 0;
 }
 
+int tnr_receive_read(struct tnr_worker *worker, struct tnr_reader *frame)
+{
+	const struct tnr_wire_write *read =
+		tnr_reader_get(frame, struct tnr_wire_write);
+	struct tnr_link *link = &worker->link;
+	volatile uint32_t *source;
+
+	if (!read || read->size > TNR_MAX_READ_SIZE)
+		return -EPROTO;
+	source = tnr_real_region_words(worker, read->region, read->offset,
+				       read->size, false);
+	if (!source)
+		return -EPROTO;
+	tnr_link_begin(link, TNR_FRAME_BYTES, read, sizeof(*read));
+	tnr_buffer_put(&link->out, (const void *)source, read->size);
+	tnr_link_end(link);
+	tnr_link_push(link);
+	return 0;
+}
+
 int tnr_receive_peek(struct tnr_worker *worker, struct tnr_reader *frame)
 {
 	const struct tnr_wire_word *peek =

@@ -243,6 +243,13 @@ void tnr_session_unmapped(struct tnr_session *session,
 	PORT(session, memory_destroy, memory);
 }
 
+void tnr_session_slice(struct tnr_session *session tnr_unused,
+		       struct tnr_memory *memory tnr_unused,
+		       struct tnr_slice *slice)
+{
+	slice->done(slice, -EAGAIN);
+}
+
 void tnr_session_fault(struct tnr_session *session, struct tnr_memory *memory,
 		       uint64_t page, bool write)
 {
