@@ -28,7 +28,7 @@ static const struct {
 	[TNR_OPTION_USER] = { "user", NULL,
 			      "use the user's cache, even as root" },
 	[TNR_OPTION_WITH] = { "with", "GROUP,...",
-			      "also these libraries: graphics, optix, all or none" },
+			      "also these libraries: graphics, opencl, optix, all or none" },
 	[TNR_OPTION_INSECURE] = { "insecure", NULL,
 				  "trust another host without a key" },
 	[TNR_OPTION_NO_START] = { "no-start", NULL,

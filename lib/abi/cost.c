@@ -37,12 +37,13 @@ struct tnr_cost tnr_plan_cost(const struct tnr_plan *plan)
 		params ? whole_pages(tnr_get64(params, NV_MEMORY_SIZE_AT)) : 0;
 	struct tnr_cost cost = { 0 };
 
-	if (memory)
+	if (memory && !nv_asks_size(memory))
 		cost.pinned_bytes =
 			whole_pages(tnr_min(memory->limit, LARGEST_SIZE) + 1);
 	else if (heap)
 		cost = cost_of_heap(heap);
-	else if (alloc && alloc->class_id == NV01_MEMORY_SYSTEM)
+	else if (alloc && (alloc->class_id == NV01_MEMORY_SYSTEM ||
+			   alloc->class_id == NV01_MEMORY_DEVICELESS))
 		cost.pinned_bytes = size;
 	else if (alloc && alloc->class_id == NV01_MEMORY_LOCAL_USER)
 		cost.gpu_bytes = size;
