@@ -40,6 +40,8 @@ enum {
 	TNR_SETUP_RECORD,
 	/* A listening socket. Each connection to it is a new control socket. */
 	TNR_SETUP_DOOR,
+	/* As in notes.h. It may be missing. */
+	TNR_SETUP_NOTES,
 	TNR_SETUP_FDS,
 };
 

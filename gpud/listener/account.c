@@ -3,6 +3,7 @@
 #include "gpud/broker.h"
 #include "gpud/listener/gpus.h"
 #include "lib/base/log.h"
+#include "lib/io/local.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -88,6 +89,7 @@ struct tnr_account *tnr_account_named(struct tnr_accounts *accounts,
 	account = tnr_zalloc(sizeof(*account));
 	snprintf(account->policy.name, sizeof(account->policy.name), "%s",
 		 name);
+	account->notes = -1;
 	TAILQ_INSERT_TAIL(&accounts->list, account, entry);
 	return account;
 }
@@ -198,6 +200,7 @@ void tnr_accounts_sweep(struct tnr_accounts *accounts)
 			continue;
 		TAILQ_REMOVE(&accounts->list, account, entry);
 		tnr_buffer_free(&account->machine);
+		tnr_local_close(&account->notes, 1);
 		free(account);
 	}
 }

@@ -53,6 +53,8 @@ struct tnr_account {
 	struct tnr_policy policy;
 	/* Encoded, and without the GPUs that the policy denies. */
 	struct tnr_buffer machine;
+	/* As in notes.h; -1 until a worker needs them. */
+	int notes;
 
 	uint64_t workers[TNR_SERVICES], started[TNR_SERVICES];
 	uint64_t rebuffs[TNR_REBUFFS], refusals[TNR_REFUSED_KINDS];

@@ -2,6 +2,7 @@
 /* A worker is exec'd, so that it holds nothing of any other client's. */
 #include "gpud/listener/layout.h"
 #include "gpud/listener/listener.h"
+#include "gpud/notes.h"
 #include "lib/base/process.h"
 #include "lib/io/local.h"
 
@@ -36,6 +37,18 @@ static void __attribute__((noreturn)) exec_worker(int socket, int control)
 	_exit(127);
 }
 
+/* A standing lease's key is in other hands than its client's. */
+static int share_notes(const struct tnr_peer *peer)
+{
+	struct tnr_gpu_lease *lease = tnr_leases_of_peer(peer);
+	int *notes = lease && lease->standing ? &lease->notes :
+						&peer->account->notes;
+
+	if (*notes < 0)
+		*notes = tnr_notes_create();
+	return fcntl(*notes, F_DUPFD_CLOEXEC, 0);
+}
+
 /* Returns 0 or a negative errno, and leaves @fds for the caller to close. */
 static int open_files(struct tnr_peer *peer, int fds[TNR_SETUP_FDS])
 {
@@ -47,6 +60,7 @@ static int open_files(struct tnr_peer *peer, int fds[TNR_SETUP_FDS])
 	fds[TNR_SETUP_RECORD] = tnr_record_write(&peer->record);
 	if (fds[TNR_SETUP_RECORD] < 0)
 		return -errno;
+	fds[TNR_SETUP_NOTES] = share_notes(peer);
 	fds[TNR_SETUP_DOOR] = tnr_adoption_open_door(peer);
 	return fds[TNR_SETUP_DOOR] < 0 ? fds[TNR_SETUP_DOOR] : 0;
 }
@@ -80,7 +94,7 @@ static int send_setup(struct tnr_peer *peer,
 					  .policy = record->policy,
 					  .service = record->hello.service,
 					  .protection = *protection };
-	int fds[TNR_SETUP_FDS] = { -1, -1, -1 };
+	int fds[TNR_SETUP_FDS] = { -1, -1, -1, -1 };
 	int error = open_files(peer, fds);
 
 	snprintf(setup.name, sizeof(setup.name),

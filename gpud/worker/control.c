@@ -243,7 +243,7 @@ void tnr_control_init(struct tnr_control *control, int socket)
 {
 	*control = (struct tnr_control){ .socket = socket,
 					 .user = geteuid(),
-					 .fds = { -1, -1, -1 },
+					 .fds = { -1, -1, -1, -1 },
 					 .poll.done = read_order,
 					 .door_poll.done = answer_door };
 	pthread_mutex_init(&control->lock, NULL);

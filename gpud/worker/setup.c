@@ -3,6 +3,7 @@
 #include "gpud/setup.h"
 #include "gpud/counters.h"
 #include "gpud/driver/driver.h"
+#include "gpud/notes.h"
 #include "gpud/worker/sandbox.h"
 #include "gpud/worker/service.h"
 #include "gpud/worker/worker.h"
@@ -63,6 +64,11 @@ static bool read_setup(struct tnr_worker *worker,
 		return false;
 	tnr_log_init(setup->name);
 	tnr_counters_attach(control->fds[TNR_SETUP_COUNTERS]);
+	if (control->fds[TNR_SETUP_NOTES] >= 0) {
+		tnr_notes_attach(control->fds[TNR_SETUP_NOTES]);
+		close(control->fds[TNR_SETUP_NOTES]);
+		control->fds[TNR_SETUP_NOTES] = -1;
+	}
 	worker->hold.time = setup->welcome.hold_seconds * TNR_SECOND;
 	control->patience = tnr_max(worker->hold.time, LEAST_PATIENCE);
 	worker->policy = setup->policy;

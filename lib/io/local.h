@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 
 #define TNR_LOCAL_NAME_SIZE 107
-#define TNR_LOCAL_MAX_FDS 3
+#define TNR_LOCAL_MAX_FDS 4
 
 /* These return a socket, or a negative errno. None of them waits. */
 int tnr_local_listen(const char *name);

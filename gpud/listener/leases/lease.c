@@ -2,6 +2,7 @@
 /* The life of a lease. */
 #include "gpud/listener/listener.h"
 #include "lib/base/log.h"
+#include "lib/io/local.h"
 
 /* Even with no hold-time, a holder needs a moment to come back after a restart. */
 #define LEAST_PATIENCE (10 * TNR_SECOND)
@@ -18,6 +19,7 @@ struct tnr_gpu_lease *tnr_leases_add(struct tnr_leases *leases,
 	tnr_random(&lease->key, sizeof(lease->key));
 	tnr_random(&lease->watch_key, sizeof(lease->watch_key));
 	lease->account = account;
+	lease->notes = -1;
 	lease->state = TNR_FLEET_IDLE;
 	lease->deadline = TNR_FOREVER;
 	TAILQ_INSERT_TAIL(&leases->list, lease, entry);
@@ -32,6 +34,7 @@ static void forget(struct tnr_leases *leases, struct tnr_gpu_lease *lease)
 	leases->count--;
 	leases->stale = true;
 	lease->account->leases--;
+	tnr_local_close(&lease->notes, 1);
 	explicit_bzero(lease, sizeof(*lease));
 	free(lease);
 }

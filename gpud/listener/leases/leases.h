@@ -36,6 +36,8 @@ struct tnr_gpu_lease {
 	struct tnr_key key, watch_key;
 	/* Tells the key that last held it, and does not give that away. */
 	struct tnr_key key_mark;
+	/* A standing one's, in place of its account's. */
+	int notes;
 
 	/* A worker of the host service; or NULL, and then it lasts until @deadline. */
 	struct tnr_peer *holder;
