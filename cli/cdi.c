@@ -6,10 +6,12 @@
  * programs that read the loader's cache themselves, and runs inside.
  */
 #include "cli/forwarder.h"
+#include "cli/icd.h"
 #include "cli/options.h"
 #include "cli/store.h"
 #include "cli/system.h"
 #include "lib/abi/gpus.h"
+#include "lib/abi/mig.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
@@ -63,6 +65,19 @@ static void add_library(json_t *mounts, enum tnr_driver_file_id id,
 	}
 }
 
+/* Ours, or else that of a driver which was installed in the usual way. */
+static void add_icd(json_t *mounts, enum tnr_driver_file_id id)
+{
+	for (const struct tnr_icd *icd = tnr_icds; icd->name; icd++) {
+		tnr_scoped char *ours = tnr_icd_path(icd, TNR_SYSTEM_COPY);
+		const char *path = tnr_exists(ours) ? ours :
+						      tnr_icd_of_nvidia(icd);
+
+		if (icd->library == id && path)
+			add_mount(mounts, path, icd->system_folder, icd->name);
+	}
+}
+
 /* Returns NULL if a container would get neither NVML nor CUDA. */
 static json_t *describe_mounts(const char *version)
 {
@@ -75,11 +90,16 @@ static json_t *describe_mounts(const char *version)
 
 		if (path && file->program)
 			add_mount(mounts, path, "/usr/bin", file->name);
+		else if (path && file->data)
+			add_mount(mounts, path, TNR_DRIVER_DATA_FOLDER,
+				  file->name);
 		else if (path)
 			add_library(mounts, id, path);
 		else if (id <= TNR_DRIVER_FILE_CUDA)
 			tnr_log("this machine has no %s of driver %s: run 'sudo tnr-vgpu libs install'",
 				file->name, version);
+		if (path)
+			add_icd(mounts, id);
 		usable |= path && (id == TNR_DRIVER_FILE_NVML ||
 				   id == TNR_DRIVER_FILE_CUDA);
 	}
@@ -95,13 +115,31 @@ static json_t *describe_node(const char *path)
 	return json_pack("{s:s}", "path", path);
 }
 
+static void add_instances(json_t *nodes, const struct tnr_machine *machine,
+			  uint32_t gpu)
+{
+	for (unsigned int i = 0; i < machine->text_count; i++) {
+		const struct tnr_text *text = &machine->texts[i];
+		uint32_t minor = tnr_mig_parse_minor(text->data, text->size);
+		tnr_scoped char *path = tnr_format(TNR_MIG_NODE, minor);
+		struct tnr_mig_instance instance;
+
+		if (tnr_mig_parse_path(text->path, &instance) &&
+		    instance.gpu == gpu && minor != TNR_NO_MINOR)
+			json_array_append_new(nodes, describe_node(path));
+	}
+}
+
 static void add_device(json_t *devices, json_t *name,
+		       const struct tnr_machine *machine,
 		       const struct tnr_gpu *gpus, unsigned int count)
 {
 	json_t *nodes = json_array();
 
-	for (unsigned int i = 0; i < count; i++)
+	for (unsigned int i = 0; i < count; i++) {
 		json_array_append_new(nodes, describe_node(gpus[i].node));
+		add_instances(nodes, machine, gpus[i].minor);
+	}
 	json_array_append_new(devices, json_pack("{s:o, s:{s:o}}", "name", name,
 						 "containerEdits",
 						 "deviceNodes", nodes));
@@ -114,13 +152,15 @@ static json_t *describe_devices(const struct tnr_machine *machine)
 
 	tnr_gpus_describe(machine, gpus);
 	for (unsigned int i = 0; i < machine->gpu_count; i++) {
-		add_device(devices, json_sprintf("%u", i), &gpus[i], 1);
+		add_device(devices, json_sprintf("%u", i), machine, &gpus[i],
+			   1);
 		/* The driver shows question marks until a GPU is first used. */
 		if (*gpus[i].uuid && !strchr(gpus[i].uuid, '?'))
-			add_device(devices, json_string(gpus[i].uuid), &gpus[i],
-				   1);
+			add_device(devices, json_string(gpus[i].uuid), machine,
+				   &gpus[i], 1);
 	}
-	add_device(devices, json_string("all"), gpus, machine->gpu_count);
+	add_device(devices, json_string("all"), machine, gpus,
+		   machine->gpu_count);
 	return devices;
 }
 

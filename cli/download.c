@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "cli/download.h"
+#include "cli/icd.h"
 #include "cli/store.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
@@ -157,8 +158,10 @@ bool tnr_download(struct tnr_server *server,
 		download.total += sizes[id];
 	for (int id = 0; done && id < TNR_DRIVER_FILE_COUNT; id++)
 		done = !sizes[id] || fetch(&download, id, sizes[id]);
-	done = done && tnr_replace_file(sums, download.sums.data,
-					download.sums.size, 0644);
+	done = done &&
+	       tnr_replace_file(sums, download.sums.data, download.sums.size,
+				0644) &&
+	       tnr_icd_add_to_copy(copy);
 
 	signal(SIGXFSZ, on_size_limit);
 	EVP_MD_CTX_free(download.hash);

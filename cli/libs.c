@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
  * Installs the GPU host's own copy of NVIDIA's libraries. Outside the store it
- * touches two paths, which no package owns.
+ * touches two paths and those of icd.c, which no package owns.
  */
+#include "cli/groups.h"
+#include "cli/icd.h"
 #include "cli/options.h"
 #include "cli/store.h"
 #include "cli/supply.h"
@@ -61,7 +63,8 @@ static bool show_to_system(const char *version)
 {
 	if (!tnr_replace_file(LOADER_CONFIG, LOADER_LINE, strlen(LOADER_LINE),
 			      0644) ||
-	    !tnr_execute("ldconfig", "-X") || !link_smi())
+	    !tnr_execute("ldconfig", "-X") || !link_smi() ||
+	    !tnr_icd_update_system(TNR_SYSTEM_COPY))
 		return false;
 	warn_if_shadowed(TNR_DRIVER_FILE_SMI, version);
 	warn_if_shadowed(TNR_DRIVER_FILE_NVML, version);
@@ -71,6 +74,8 @@ static bool show_to_system(const char *version)
 
 static bool hide_from_system(void)
 {
+	if (!tnr_icd_update_system(NULL))
+		return false;
 	if (smi_link_is_ours() && unlink(SMI_LINK))
 		return tnr_cannot("remove", SMI_LINK);
 	if (unlink(LOADER_CONFIG))
@@ -79,22 +84,24 @@ static bool hide_from_system(void)
 }
 
 static bool install(const struct tnr_options *options, const char *store,
-		    bool system)
+		    bool system, const struct tnr_group_wish *wish)
 {
 	static struct tnr_client_config config;
 	tnr_scoped char *version = NULL;
 	tnr_scoped char *copy = NULL;
 	tnr_scoped char *link = NULL;
 	struct tnr_server server;
+	unsigned int groups;
 
 	/* The lock lasts until this process ends. */
 	if (tnr_options_resolve(options, &config) ||
 	    tnr_store_lock(store) < 0 || tnr_server_connect(&server, &config))
 		return false;
+	groups = wish->added | (wish->alone ? 0 : tnr_groups_load(store));
 	version = tnr_format("%s", server.machine.driver_version);
 	if (tnr_supply_is_trusted(&server, &config,
 				  options->given[TNR_OPTION_INSECURE]))
-		copy = tnr_supply_fetch(&server, store, stdout);
+		copy = tnr_supply_fetch(&server, store, groups, stdout);
 	else
 		tnr_log("without a key, anyone on the way to %s could send code to run here; give --key-file, or --insecure if you trust the network",
 			config.server);
@@ -104,6 +111,7 @@ static bool install(const struct tnr_options *options, const char *store,
 	link = system ? tnr_format(TNR_SYSTEM_COPY) :
 			tnr_format("%s/%s", store, version);
 	if (!copy || !tnr_supply_switch(store, link, copy) ||
+	    !tnr_groups_save(store, groups) ||
 	    (system && !show_to_system(version)))
 		return false;
 	printf("Installed the libraries of driver %s in %s%s.\n", version, link,
@@ -130,11 +138,15 @@ static int libs(int argc, char **argv)
 {
 	tnr_scoped char *store = NULL;
 	struct tnr_options options;
+	struct tnr_group_wish wish = { 0 };
 	const char *action;
 	bool system;
 
 	tnr_options_parse(&options, &tnr_libs_command, argc, argv, 1);
 	action = options.arguments[0] ?: "";
+	if (options.given[TNR_OPTION_WITH] &&
+	    !tnr_groups_parse(options.given[TNR_OPTION_WITH], &wish))
+		return tnr_command_misused(&tnr_libs_command);
 	system = !geteuid() && !options.given[TNR_OPTION_USER];
 	store = system ? tnr_format(TNR_SYSTEM_STORE) : tnr_user_store();
 	if (!store) {
@@ -149,10 +161,10 @@ static int libs(int argc, char **argv)
 
 	umask(022);
 	if (!strcmp(action, "install"))
-		return !install(&options, store, system);
-	if (!strcmp(action, "remove"))
+		return !install(&options, store, system, &wish);
+	if (!strcmp(action, "remove") && !options.given[TNR_OPTION_WITH])
 		return !uninstall(store, system);
-	tnr_log("say 'libs install' or 'libs remove'");
+	tnr_log("say 'libs install', which alone takes --with, or 'libs remove'");
 	return tnr_command_misused(&tnr_libs_command);
 }
 
@@ -160,12 +172,15 @@ const struct tnr_command tnr_libs_command = {
 	.name = "libs",
 	.arguments = "install|remove [OPTION...]",
 	.summary = "Copy NVIDIA's libraries and nvidia-smi from the GPU host",
-	.options = TNR_TAKES_SETTINGS | TNR_TAKES(USER) | TNR_TAKES(INSECURE),
+	.options = TNR_TAKES_SETTINGS | TNR_TAKES(USER) | TNR_TAKES(WITH) |
+		   TNR_TAKES(INSECURE),
 	.details =
 		"They must match the GPU host's driver; 'run' and 'follow' see to that.\n"
 		"Root's go to " TNR_SYSTEM_STORE
 		", and every program finds them\n"
 		"through " LOADER_CONFIG " and " SMI_LINK ".\n"
-		"A user's go to ~/.cache/tnr-vgpu/driver, where 'tnr-vgpu run' finds them.\n",
+		"A user's go to ~/.cache/tnr-vgpu/driver, where 'tnr-vgpu run' finds them.\n"
+		"CUDA, NVML and video always come. The groups of --with are added to those of\n"
+		"earlier installs, unless 'none' is among them.\n",
 	.run = libs,
 };

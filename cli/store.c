@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/store.h"
+#include "cli/groups.h"
+#include "cli/icd.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
 
@@ -42,11 +44,28 @@ static void put_first(const char *variable, const char *folder,
 		setenv(variable, list, true);
 }
 
+static void show_icds(const char *copy)
+{
+	for (const struct tnr_icd *icd = tnr_icds; icd->name; icd++) {
+		tnr_scoped char *path = tnr_icd_path(icd, copy);
+		tnr_scoped char *folder =
+			tnr_format("%s/%s", copy, icd->listed);
+
+		if (!tnr_exists(path) || tnr_icd_is_on_system(icd))
+			continue;
+		if (icd->usual_list)
+			put_first(icd->variable, folder, icd->usual_list);
+		else
+			setenv(icd->variable, folder, false);
+	}
+}
+
 void tnr_store_use_cached(const char *version)
 {
 	tnr_scoped char *store = tnr_user_store();
-	tnr_scoped char *lib = tnr_format("%s/%s/lib", store ?: "", version);
-	tnr_scoped char *bin = tnr_format("%s/%s/bin", store ?: "", version);
+	tnr_scoped char *copy = tnr_format("%s/%s", store ?: "", version);
+	tnr_scoped char *lib = tnr_format("%s/lib", copy);
+	tnr_scoped char *bin = tnr_format("%s/bin", copy);
 
 	if (!store || !tnr_exists(lib)) {
 		/* Not unset, or an outer "run" would put its own back. */
@@ -57,6 +76,7 @@ void tnr_store_use_cached(const char *version)
 	setenv("TNR_LIBRARY_PATH", lib, true);
 	put_first("LD_LIBRARY_PATH", lib, "");
 	put_first("PATH", bin, "/usr/bin:/bin");
+	show_icds(copy);
 }
 
 static bool wait_for_lock(int fd, const char *store)
@@ -97,7 +117,7 @@ bool tnr_store_remove(const char *store)
 {
 	tnr_scoped char *lock = tnr_format("%s/" LOCK_FILE, store);
 
-	return tnr_store_sweep(store, true) &&
+	return tnr_store_sweep(store, true) && tnr_groups_save(store, 0) &&
 	       ((!unlink(lock) && !rmdir(store)) ||
 		tnr_cannot("remove", store));
 }

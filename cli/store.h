@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Where copies of the driver's files are kept. Each copy is a folder with bin/,
- * lib/ and SHA256SUMS, which never changes, and counts only once a link in the
+ * lib/, any ICD files and SHA256SUMS, which never changes, and counts only once a link in the
  * store leads to it. The system's store has one link, "current". A user's has
  * one for each version, since a user may have several servers.
  */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/supply.h"
 #include "cli/download.h"
+#include "cli/groups.h"
 #include "cli/store.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
@@ -38,13 +39,14 @@ static bool list_files(struct tnr_server *server,
 }
 
 char *tnr_supply_fetch(struct tnr_server *server, const char *store,
-		       FILE *listing)
+		       unsigned int groups, FILE *listing)
 {
 	uint64_t sizes[TNR_DRIVER_FILE_COUNT];
 	char *copy;
 
 	if (!list_files(server, sizes) || !tnr_store_sweep(store, false))
 		return NULL;
+	tnr_groups_select(groups, sizes, listing);
 	copy = tnr_store_new_copy(store, server->machine.driver_version);
 	if (copy && tnr_download(server, sizes, copy, listing))
 		return copy;
@@ -107,7 +109,8 @@ static bool fetch_unless_done(const struct tnr_client_config *config,
 	if (need && tnr_supply_is_trusted(&server, config, insecure)) {
 		tnr_log("fetching the libraries of driver %s into %s", version,
 			store);
-		copy = tnr_supply_fetch(&server, store, NULL);
+		copy = tnr_supply_fetch(&server, store, tnr_groups_load(store),
+					NULL);
 	}
 	tnr_server_close(&server);
 	if (!need)

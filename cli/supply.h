@@ -19,7 +19,7 @@ bool tnr_supply_is_trusted(const struct tnr_server *server,
  * @listing, unless NULL, gets a line for each file.
  */
 char *tnr_supply_fetch(struct tnr_server *server, const char *store,
-		       FILE *listing);
+		       unsigned int groups, FILE *listing);
 /* Points @link at @copy, and removes what that replaces. */
 bool tnr_supply_switch(const char *store, const char *link, const char *copy);
 

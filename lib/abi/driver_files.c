@@ -19,6 +19,10 @@
 #define USUAL_PROGRAM_FOLDERS                                     \
 	"/usr/bin:/usr/local/nvidia/bin:/usr/lib/nvidia/current:" \
 	"/run/nvidia/driver/usr/bin:/opt/bin"
+#define USUAL_DATA_FOLDERS                  \
+	TNR_DRIVER_DATA_FOLDER              \
+		":/usr/local/nvidia/lib64:" \
+		"/usr/local/nvidia/share/nvidia:/run/nvidia/driver/usr/share/nvidia"
 
 /* From glibc's dl-cache.h. Before 2.32, a table in an older format came first. */
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
@@ -35,48 +39,59 @@ struct cache_entry {
 	uint32_t unused[3];
 };
 
+/* clang-format off */
+#define LIBRARY(id, stem, groups_, ...) \
+	[TNR_DRIVER_FILE_##id] = { .name = stem ".so", .versioned = true, \
+				   .groups = groups_, .links = { __VA_ARGS__ } }
+#define ALWAYS 0
+#define GRAPHICS TNR_GROUP_GRAPHICS
+#define OPENCL TNR_GROUP_OPENCL
+#define OPTIX TNR_GROUP_OPTIX
+
 const struct tnr_driver_file tnr_driver_files[TNR_DRIVER_FILE_COUNT] = {
-	[TNR_DRIVER_FILE_SMI] = {
-		.name = "nvidia-smi",
-		.program = true,
-	},
-	[TNR_DRIVER_FILE_NVML] = {
-		.name = "libnvidia-ml.so",
-		.versioned = true,
-		.links = { "libnvidia-ml.so.1", "libnvidia-ml.so" },
-	},
-	[TNR_DRIVER_FILE_CUDA] = {
-		.name = "libcuda.so",
-		.versioned = true,
-		.links = { "libcuda.so.1", "libcuda.so" },
-	},
-	[TNR_DRIVER_FILE_PTXJITCOMPILER] = {
-		.name = "libnvidia-ptxjitcompiler.so",
-		.versioned = true,
-		.links = { "libnvidia-ptxjitcompiler.so.1" },
-	},
-	[TNR_DRIVER_FILE_NVVM] = {
-		.name = "libnvidia-nvvm.so",
-		.versioned = true,
-		.links = { "libnvidia-nvvm.so.4" },
-	},
-	[TNR_DRIVER_FILE_NVVM70] = {
-		.name = "libnvidia-nvvm70.so.4",
-	},
-	[TNR_DRIVER_FILE_GPUCOMP] = {
-		.name = "libnvidia-gpucomp.so",
-		.versioned = true,
-	},
-	[TNR_DRIVER_FILE_TILEIRAS] = {
-		.name = "libnvidia-tileiras.so",
-		.versioned = true,
-	},
-	[TNR_DRIVER_FILE_CUDADEBUGGER] = {
-		.name = "libcudadebugger.so",
-		.versioned = true,
-		.links = { "libcudadebugger.so.1" },
-	},
+	[TNR_DRIVER_FILE_SMI] = { .name = "nvidia-smi", .program = true },
+	[TNR_DRIVER_FILE_NVVM70] = { .name = "libnvidia-nvvm70.so.4" },
+	LIBRARY(NVML, "libnvidia-ml", ALWAYS,
+		"libnvidia-ml.so.1", "libnvidia-ml.so"),
+	LIBRARY(CUDA, "libcuda", ALWAYS, "libcuda.so.1", "libcuda.so"),
+	LIBRARY(PTXJITCOMPILER, "libnvidia-ptxjitcompiler", ALWAYS,
+		"libnvidia-ptxjitcompiler.so.1"),
+	LIBRARY(NVVM, "libnvidia-nvvm", ALWAYS, "libnvidia-nvvm.so.4"),
+	LIBRARY(GPUCOMP, "libnvidia-gpucomp", ALWAYS, NULL),
+	LIBRARY(TILEIRAS, "libnvidia-tileiras", ALWAYS, NULL),
+	LIBRARY(CUDADEBUGGER, "libcudadebugger", ALWAYS, "libcudadebugger.so.1"),
+	LIBRARY(ALLOCATOR, "libnvidia-allocator", ALWAYS,
+		"libnvidia-allocator.so.1"),
+	LIBRARY(CFG, "libnvidia-cfg", ALWAYS, "libnvidia-cfg.so.1"),
+	LIBRARY(PKCS11, "libnvidia-pkcs11", ALWAYS, NULL),
+	LIBRARY(PKCS11_OPENSSL3, "libnvidia-pkcs11-openssl3", ALWAYS, NULL),
+	LIBRARY(NVCUVID, "libnvcuvid", ALWAYS,
+		"libnvcuvid.so.1", "libnvcuvid.so"),
+	LIBRARY(ENCODE, "libnvidia-encode", ALWAYS,
+		"libnvidia-encode.so.1", "libnvidia-encode.so"),
+	LIBRARY(OPTICALFLOW, "libnvidia-opticalflow", ALWAYS,
+		"libnvidia-opticalflow.so.1", "libnvidia-opticalflow.so"),
+	LIBRARY(VDPAU, "libvdpau_nvidia", ALWAYS,
+		"libvdpau_nvidia.so.1", "libvdpau_nvidia.so"),
+	LIBRARY(OPENCL, "libnvidia-opencl", OPENCL, "libnvidia-opencl.so.1"),
+	LIBRARY(EGL, "libEGL_nvidia", GRAPHICS, "libEGL_nvidia.so.0"),
+	LIBRARY(GLX, "libGLX_nvidia", GRAPHICS, "libGLX_nvidia.so.0"),
+	LIBRARY(GLES1, "libGLESv1_CM_nvidia", GRAPHICS,
+		"libGLESv1_CM_nvidia.so.1"),
+	LIBRARY(GLES2, "libGLESv2_nvidia", GRAPHICS, "libGLESv2_nvidia.so.2"),
+	LIBRARY(EGLCORE, "libnvidia-eglcore", GRAPHICS, NULL),
+	LIBRARY(GLCORE, "libnvidia-glcore", GRAPHICS, NULL),
+	LIBRARY(GLSI, "libnvidia-glsi", GRAPHICS, NULL),
+	LIBRARY(GLVKSPIRV, "libnvidia-glvkspirv", GRAPHICS, NULL),
+	LIBRARY(TLS, "libnvidia-tls", GRAPHICS, NULL),
+	LIBRARY(FBC, "libnvidia-fbc", GRAPHICS, "libnvidia-fbc.so.1"),
+	LIBRARY(NGX, "libnvidia-ngx", GRAPHICS, "libnvidia-ngx.so.1"),
+	LIBRARY(RTCORE, "libnvidia-rtcore", GRAPHICS | OPTIX, NULL),
+	LIBRARY(OPTIX, "libnvoptix", OPTIX, "libnvoptix.so.1"),
+	[TNR_DRIVER_FILE_OPTIX_WEIGHTS] = { .name = "nvoptix.bin", .data = true,
+					    .groups = OPTIX },
 };
+/* clang-format on */
 
 char *tnr_driver_file_name(enum tnr_driver_file_id id, const char *version)
 {
@@ -128,6 +143,9 @@ bool tnr_driver_file_matches(enum tnr_driver_file_id id, const char *path,
 
 	if (file->program)
 		return is_native(path, version);
+	/* Nothing tells its version. */
+	if (file->data)
+		return !access(path, R_OK);
 
 	/* A library with no version in its name has that of libcuda beside it. */
 	name = tnr_driver_file_name(file->versioned ? id : TNR_DRIVER_FILE_CUDA,
@@ -230,6 +248,10 @@ static char *search(enum tnr_driver_file_id id, const char *name,
 		return search.found;
 	}
 	try_folders(&search, getenv("LD_LIBRARY_PATH"));
+	if (tnr_driver_files[id].data) {
+		try_folders(&search, USUAL_DATA_FOLDERS);
+		return search.found;
+	}
 	try_cached_folders(&search, name);
 	try_folders(&search, LOADER_FOLDERS);
 	if (version) {

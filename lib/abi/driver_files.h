@@ -6,11 +6,21 @@
 #include "lib/base/util.h"
 #include "uapi/tnr_host.h"
 
+#define TNR_DRIVER_DATA_FOLDER "/usr/share/nvidia"
+
+/* Files that are large, and that few need. */
+#define TNR_GROUP_GRAPHICS 0x1
+#define TNR_GROUP_OPENCL 0x2
+#define TNR_GROUP_OPTIX 0x4
+
 struct tnr_driver_file {
 	/* If @versioned, the file's name goes on with '.' and the version. */
 	const char *name;
 	bool versioned;
-	bool program;
+	/* Otherwise it is a library. */
+	bool program, data;
+	/* Any of these TNR_GROUP_* brings it. With none, it always comes. */
+	unsigned int groups;
 	/* Other names that the loader is asked for. The first is the soname. */
 	const char *links[3];
 };
