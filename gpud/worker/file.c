@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The driver's files that a worker has open, and their events. */
 #include "gpud/driver/driver.h"
+#include "gpud/worker/checks/sharing.h"
 #include "gpud/worker/worker.h"
 #include "lib/io/local.h"
 
@@ -11,6 +12,11 @@
 /* A file that stays readable for this many polls has events with data. */
 #define STUBBORN_POLLS 4
 #define REPOLL_PERIOD (10 * TNR_MS)
+
+/* What comes with a file that is lent. */
+struct loan {
+	uint32_t node, sharing;
+};
 
 static void run_open(struct tnr_job *job)
 {
@@ -28,14 +34,16 @@ static void run_borrow(struct tnr_job *job)
 		container_of(job, struct tnr_request, job);
 	struct tnr_broker_request borrow = { .kind = TNR_BROKER_BORROW,
 					     .ticket = request->open.ticket };
-	uint32_t node;
+	struct loan loan;
 
 	request->fd = -1;
 	/* The node decides which tables apply, so the lender must vouch. */
-	if (tnr_control_ask(&request->worker->control, &borrow, &node,
-			    sizeof(node), &request->fd) == sizeof(node) &&
-	    request->fd >= 0 && node == request->open.node)
+	if (tnr_control_ask(&request->worker->control, &borrow, &loan,
+			    sizeof(loan), &request->fd) == sizeof(loan) &&
+	    request->fd >= 0 && loan.node == request->open.node) {
+		request->sharing = loan.sharing;
 		return;
+	}
 	if (request->fd >= 0)
 		tnr_driver_close(request->fd);
 	request->error = -EIO;
@@ -108,6 +116,9 @@ void tnr_file_opened(struct tnr_request *request)
 					  .fd = request->fd,
 					  .references = 1,
 					  .poll.done = poll_fired };
+	file->mapped_elsewhere = request->sharing & TNR_SHARING_MAPPED;
+	if (request->type == TNR_FRAME_BORROW)
+		tnr_sharing_mark(&file->sharing, TNR_SHARING_LENT);
 	tnr_map_put(&worker->files, file->id, file);
 }
 
@@ -130,6 +141,7 @@ void tnr_file_put(struct tnr_device_file *file)
 		return;
 	tnr_client_forget_file(file);
 	tnr_driver_close(file->fd);
+	tnr_sharing_put(file->sharing);
 	free(file);
 }
 
@@ -150,12 +162,16 @@ int tnr_file_close(struct tnr_worker *worker, struct tnr_reader *frame)
 void tnr_file_lend(struct tnr_worker *worker, uint32_t id, int answer)
 {
 	struct tnr_device_file *file = tnr_map_get(&worker->files, id);
+	struct loan loan;
 
-	if (file)
-		tnr_local_send(answer, &file->node, sizeof(file->node),
-			       &file->fd, 1);
-	else
+	if (!file) {
 		tnr_local_send(answer, "", 1, NULL, 0);
+		return;
+	}
+	/* If it is mapped, the borrower imports nothing. */
+	tnr_sharing_mark(&file->sharing, TNR_SHARING_LENT);
+	loan = (struct loan){ file->node, tnr_sharing_state(&file->sharing) };
+	tnr_local_send(answer, &loan, sizeof(loan), &file->fd, 1);
 }
 
 void tnr_file_watch_events(struct tnr_device_file *file)

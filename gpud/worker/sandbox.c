@@ -32,7 +32,7 @@ struct nodes {
 void tnr_sandbox_prepare(void)
 {
 	/* A pagemap that was opened with it shows physical addresses. */
-	tnr_keep_capabilities(~CAP_TO_MASK(CAP_SYS_ADMIN));
+	tnr_keep_capabilities(~(1ULL << CAP_SYS_ADMIN));
 }
 
 static void find_nodes(struct nodes *nodes, const struct tnr_policy *policy)
@@ -105,6 +105,8 @@ static int change_user(const struct tnr_policy *policy,
 {
 	uint32_t id = policy->uid ?: NOBODY;
 
+	if (policy->profiling && prctl(PR_SET_KEEPCAPS, 1))
+		return -errno;
 	if (!join_groups(nodes) && !setresgid(id, id, id) &&
 	    !setresuid(id, id, id))
 		return 0;
@@ -143,12 +145,17 @@ static int confine_to(const struct nodes *nodes)
 	return error;
 }
 
-static int seal_process(void)
+/*
+ * By default the driver profiles only for a caller with CAP_PERFMON. The filter
+ * allows no system call that would gain anything else from it.
+ */
+static int seal_process(const struct tnr_policy *policy)
 {
 	/* In this order, since a change of user resets the dumpable flag. */
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0))
 		return -errno;
-	return tnr_keep_capabilities(0);
+	return tnr_keep_capabilities(policy->profiling ? 1ULL << CAP_PERFMON :
+							 0);
 }
 
 static int stage(const char *what, int error)
@@ -168,7 +175,7 @@ int tnr_sandbox_enter(const struct tnr_policy *policy)
 	if (!error)
 		error = stage("change user", change_user(policy, &nodes));
 	if (!error)
-		error = stage("drop privileges", seal_process());
+		error = stage("drop privileges", seal_process(policy));
 	if (!error)
 		error = stage("hide the file system", confine_to(&nodes));
 	while (nodes.count)

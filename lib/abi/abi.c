@@ -110,12 +110,3 @@ const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,
 		return &firmware_control;
 	return NULL;
 }
-
-const char *tnr_abi_profiling_name(const struct tnr_abi *abi,
-				   enum tnr_abi_table table, uint32_t id)
-{
-	const struct tnr_row *row = find_row(abi, table, id);
-
-	return row && row->capability == TNR_CAPABILITY_PROFILING ? row->name :
-								    NULL;
-}

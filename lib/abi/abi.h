@@ -47,7 +47,7 @@ struct tnr_field {
 	bool holds_clients;
 };
 
-/* The first of these that needs the call. Profiling is refused to all. */
+/* The first of these that needs the call. A key must be given profiling. */
 enum tnr_capability {
 	/* CUDA and NVML. */
 	TNR_CAPABILITY_COMPUTE,
@@ -56,6 +56,13 @@ enum tnr_capability {
 	/* Register access and counters, which show other users' work. */
 	TNR_CAPABILITY_PROFILING,
 };
+
+/*
+ * Refusals by gpud that the client explains, and then turns into a status of the
+ * driver's: the key lacks profiling; mapped memory would be in two processes.
+ */
+#define TNR_STATUS_NO_PROFILING 0x746e0001
+#define TNR_STATUS_MAPPED_AND_SHARED 0x746e0002
 
 /* Escapes: the nodes that take it. */
 #define TNR_ROW_ON_CTL 0x1
@@ -125,8 +132,5 @@ uint32_t tnr_abi_layout(const struct tnr_abi *abi, enum tnr_layout which);
  */
 const struct tnr_row *tnr_abi_row(const struct tnr_abi *abi,
 				  enum tnr_abi_table table, uint32_t id);
-/* The name of a call that is refused because it is for profiling, or NULL. */
-const char *tnr_abi_profiling_name(const struct tnr_abi *abi,
-				   enum tnr_abi_table table, uint32_t id);
 
 #endif

@@ -19,10 +19,10 @@
 #define USUAL_PROGRAM_FOLDERS                                     \
 	"/usr/bin:/usr/local/nvidia/bin:/usr/lib/nvidia/current:" \
 	"/run/nvidia/driver/usr/bin:/opt/bin"
-#define USUAL_DATA_FOLDERS                  \
-	TNR_DRIVER_DATA_FOLDER              \
-		":/usr/local/nvidia/lib64:" \
-		"/usr/local/nvidia/share/nvidia:/run/nvidia/driver/usr/share/nvidia"
+#define USUAL_DATA_FOLDERS          \
+	TNR_DRIVER_DATA_FOLDER      \
+	":/usr/local/nvidia/lib64:" \
+	"/usr/local/nvidia/share/nvidia:/run/nvidia/driver/usr/share/nvidia"
 
 /* From glibc's dl-cache.h. Before 2.32, a table in an older format came first. */
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"

@@ -277,10 +277,24 @@ struct nv_share_policy {
 #define NV_ATOMICS_OPS_SIZE 104
 #define NV2080_CTRL_CMD_BUS_PCIE_ATOMICS_CAPTYPE_SYSMEM 0
 
-/* ctrl0000unix.h: where the controls that export objects list them */
-#define NV_EXPORT_OBJECT_AT 12
-#define NV_EXPORT_OBJECTS_AT 76
-#define NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_MAX_OBJECTS 512
+/* ctrl0000unix.h: the controls that export and import one object, or several */
+struct nv_export_object {
+	uint32_t pad0[3], object, fd, pad1;
+};
+
+struct nv_import_object {
+	uint32_t fd, pad[2], parent, object;
+};
+
+struct nv_export_objects {
+	uint32_t fd, pad[18], objects[512];
+	uint16_t count, first;
+};
+
+struct nv_import_objects {
+	uint32_t fd, parent, objects[128], pad[32];
+	uint16_t count, first;
+};
 
 /* nv-ioctl.h: nv_ioctl_card_info_t */
 struct nv_card {

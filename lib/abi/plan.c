@@ -147,7 +147,8 @@ static uint32_t expand_escape(struct tnr_plan *plan)
 		return expand_alloc(plan, argument);
 	case NV_ESC_RM_ALLOC_MEMORY:
 		if (memory->class_id != NV01_MEMORY_SYSTEM &&
-		    memory->class_id != NV01_MEMORY_SYSTEM_OS_DESCRIPTOR)
+		    memory->class_id != NV01_MEMORY_SYSTEM_OS_DESCRIPTOR &&
+		    !nv_asks_size(memory))
 			return NV_ERR_NOT_SUPPORTED;
 		return NV_OK;
 	case NV_ESC_RM_ALLOC_CONTEXT_DMA2:
@@ -369,20 +370,7 @@ void tnr_plan_describe(const struct tnr_plan *plan, char *text, size_t size)
 	const struct nv_rm_alloc *alloc =
 		tnr_plan_escape(plan, NV_ESC_RM_ALLOC);
 	const struct tnr_row *row = control || alloc ? plan->inner : plan->row;
-	const char *withheld = NULL;
-	char name[128];
-
-	if (control)
-		withheld = tnr_abi_profiling_name(plan->abi, TNR_ABI_CONTROL,
-						  control->command);
-	else if (alloc)
-		withheld = tnr_abi_profiling_name(plan->abi, TNR_ABI_CLASS,
-						  alloc->class_id);
-	snprintf(name, sizeof(name), "%s%s",
-		 row	  ? row->name :
-		 withheld ?:
-			    "unknown",
-		 withheld ? ", for profilers and debuggers" : "");
+	const char *name = row ? row->name : "unknown";
 
 	if (control)
 		snprintf(text, size, "control 0x%08x size %u (%s)",

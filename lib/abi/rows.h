@@ -9,7 +9,7 @@
  *  - what reaches the memory of the calling process, which is the worker;
  *  - what makes a descriptor, or needs one that is not of a device file;
  *  - display.
- * Register access and performance counters get PROFILING(), which refuses them.
+ * Register access and performance counters get PROFILING, which few keys have.
  */
 #ifndef TNR_ABI_ROWS_H
 #define TNR_ABI_ROWS_H
@@ -23,9 +23,10 @@
 #define FIELDS(...) .fields = \
 	(const struct tnr_field[]){ __VA_ARGS__, { .kind = TNR_FIELD_END } }
 
-/* A row's optional last arguments are its FIELDS(), and one of these two. */
+/* A row's optional last arguments are its FIELDS(), and one of these three. */
 #define VIDEO .capability = TNR_CAPABILITY_VIDEO
 #define GRAPHICS .capability = TNR_CAPABILITY_GRAPHICS
+#define PROFILING .capability = TNR_CAPABILITY_PROFILING
 
 #define ROW(id_, name_, size_, status, flags_, ...) \
 	{ .id = id_, .name = name_, .size = size_, .status_at = status, \
@@ -58,8 +59,6 @@
 	ROW(id, #name, size, NO_STATUS, 0, __VA_ARGS__)
 
 #define REMOVED(id, name) ROW(id, #name, 0, NO_STATUS, TNR_ROW_REMOVED)
-#define PROFILING(id, name) ROW(id, #name, 0, NO_STATUS, TNR_ROW_REMOVED, \
-	.capability = TNR_CAPABILITY_PROFILING)
 
 #define CLIENT(at_) { .kind = TNR_FIELD_CLIENT, .at = at_ }
 #define CLIENTS(at_, length, ...) \

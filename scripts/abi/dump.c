@@ -57,8 +57,6 @@ static void print_row(enum tnr_abi_table table, const struct tnr_row *row)
 	printf("{\"table\": \"%s\", \"id\": %u, \"name\": \"%s\", ",
 	       table_names[table], row->id, row->name);
 	printf("\"size\": %u, \"status_at\": %u, ", row->size, row->status_at);
-	printf("\"profiling\": %s, ",
-	       boolean(row->capability == TNR_CAPABILITY_PROFILING));
 	printf("\"has_get\": %s, ",
 	       boolean((row->flags & (TNR_ROW_CHANNEL | TNR_ROW_NO_GET)) ==
 		       TNR_ROW_CHANNEL));

@@ -100,7 +100,6 @@ class Row:
     has_get: bool
     any_size: bool
     removed: bool
-    profiling: bool
     fields: list[Field]
 
 
@@ -143,8 +142,6 @@ class Checker:
         for row in self.rows:
             if not row.removed and (call := self.find_call(row)):
                 self.check_row(row, call)
-            elif row.profiling and row.name in self.values:
-                self.report.compare(row.name, "id", row.id, self.values[row.name])
         self.check_firmware_controls()
 
     def find_call(self, row: Row) -> Call | None:

@@ -29,6 +29,8 @@ const uint32_t sim_classes[] = {
 	AMPERE_SMC_PARTITION_REF,
 	AMPERE_SMC_EXEC_PARTITION_REF,
 	CLASS_DEBUGGER,
+	CLASS_PROFILER,
+	NV01_MEMORY_DEVICELESS,
 	CLASS_COMPUTE,
 };
 
@@ -163,6 +165,7 @@ static uint32_t init_object(struct sim_object *object, void *params)
 			       NV_OK :
 			       NV_ERR_INVALID_ARGUMENT;
 	case NV01_MEMORY_SYSTEM:
+	case NV01_MEMORY_DEVICELESS:
 	case NV01_MEMORY_LOCAL_USER:
 		return init_memory(object, params);
 	case RM_USER_SHARED_DATA:
@@ -223,6 +226,21 @@ uint32_t sim_alloc(struct sim_file *file, struct nv_rm_alloc *call)
 	return status;
 }
 
+/* It makes an object with no memory. */
+static uint32_t tell_size(const struct sim_file *file,
+			  struct nv_rm_alloc_memory *call)
+{
+	struct sim_object model;
+	uint32_t status =
+		sim_object_prepare(&model, sim_client_find(file, call->client),
+				   call->parent, call->object, call->class_id);
+
+	if (!status)
+		sim_object_add(&model);
+	call->limit = SIM_VIDEO_MEMORY - 1;
+	return status;
+}
+
 uint32_t sim_alloc_descriptor(struct sim_file *file,
 			      struct nv_rm_alloc_memory *call)
 {
@@ -230,6 +248,10 @@ uint32_t sim_alloc_descriptor(struct sim_file *file,
 	struct sim_object model;
 	uint32_t status;
 
+	if (call->class_id == NV01_MEMORY_LOCAL_PRIVILEGED)
+		sim_die("a client has got an object for all registers");
+	if (call->class_id == NV01_MEMORY_LOCAL_USER)
+		return tell_size(file, call);
 	if (call->class_id != NV01_MEMORY_SYSTEM_OS_DESCRIPTOR ||
 	    call->memory % TNR_PAGE_SIZE)
 		return NV_ERR_NOT_SUPPORTED;

@@ -198,7 +198,20 @@ static uint32_t share_client(struct sim_control *control)
 	return NV_OK;
 }
 
+/* Each register holds the complement of its offset. */
+static uint32_t read_registers(struct sim_control *control)
+{
+	const struct register_ops *params = control->params;
+	struct register_op *ops =
+		sim_pointer(params->ops, params->count * sizeof(*ops));
+
+	for (uint32_t i = 0; i < params->count; i++)
+		ops[i].low = ~ops[i].offset;
+	return NV_OK;
+}
+
 static const struct sim_handler actions[] = {
+	{ CONTROL_REGISTER_OPS, sizeof(struct register_ops), read_registers },
 	{ NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY,
 	  sizeof(struct nv_share_policy), share_client },
 	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_submit_token },

@@ -240,6 +240,28 @@ static uint32_t idle_channels(const struct idle_channels *call)
 	return NV_OK;
 }
 
+/* As graphics gets its GPU addresses, but only at one that the caller gives. */
+static uint32_t map_for_gpu(const struct sim_file *file, const void *call,
+			    uint32_t status_at)
+{
+	const uint64_t address = tnr_get64(call, status_at - sizeof(address));
+	const struct map_dma *map = call;
+	struct sim_object *object;
+	struct sim_range *range;
+	uint32_t status = find_own(file, map->client, map->memory, &object);
+
+	if (status)
+		return status;
+	if (sim_range_find(address, map->length))
+		return STATUS_ADDRESS_IN_USE;
+	range = sim_range_add(SIM_RANGE_EXTERNAL, file->serial, address,
+			      map->length);
+	return sim_view_open(&range->view, &object->memory, map->offset,
+			     map->length, NULL) ?
+		       NV_ERR_INVALID_ARGUMENT :
+		       NV_OK;
+}
+
 /* For the escapes that have a status field. */
 static uint32_t call_manager(struct sim_file *file, uint32_t escape, void *call)
 {
@@ -260,6 +282,10 @@ static uint32_t call_manager(struct sim_file *file, uint32_t escape, void *call)
 		return idle_channels(call);
 	case NV_ESC_RM_MAP_MEMORY:
 		return map_memory(file, call);
+	case ESCAPE_MAP_DMA:
+		return map_for_gpu(
+			file, call,
+			tnr_abi_row(sim_abi, TNR_ABI_ESCAPE, escape)->status_at);
 	case NV_ESC_RM_UPDATE_DEVICE_MAPPING_INFO:
 		return rename_mapping(call);
 	case NV_ESC_RM_UNMAP_MEMORY:

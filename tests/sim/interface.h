@@ -24,6 +24,7 @@ enum {
 };
 
 enum {
+	ESCAPE_MAP_DMA = 0x57,
 	ESCAPE_ATTACH_GPUS = 0xd4,
 	ESCAPE_NUMA_INFO = 0xd7,
 	ESCAPE_WAIT_OPEN = 0xda,
@@ -39,6 +40,7 @@ enum {
 	CLASS_CHANNEL = 0xc86f,
 	CLASS_COPY = 0xc8b5,
 	CLASS_COMPUTE = 0xcbc0,
+	CLASS_PROFILER = 0xb2cc,
 	CLASS_DEBUGGER = 0x83de,
 };
 
@@ -80,6 +82,7 @@ struct wide_channel_params {
 #define CONTROL_IMPORT_FROM_FD 0x00003d0c
 #define CONTROL_CLASS_LIST 0x00800201
 #define CONTROL_MEMORY_INFO 0x20801301
+#define CONTROL_REGISTER_OPS 0x20800122
 #define CONTROL_SCHEDULE 0xa06c0101
 #define CONTROL_MIG_UUID 0xc6380101
 
@@ -199,6 +202,22 @@ struct import_objects {
 	uint32_t parent, objects[128];
 	uint8_t types[128];
 	uint16_t count, first;
+};
+
+/* nvos.h: the start of NVOS46_PARAMETERS. The address comes just before the status. */
+struct map_dma {
+	uint32_t client, device, space, memory;
+	uint64_t offset, length;
+};
+
+/* ctrl2080gpu.h: NV2080_CTRL_GPU_REG_OP, and NV2080_CTRL_GPU_EXEC_REG_OPS_PARAMS */
+struct register_op {
+	uint32_t kind, group, subgroup, offset, high, low, masks[2];
+};
+
+struct register_ops {
+	uint32_t client, channel, flags[3], count;
+	uint64_t ops, route[2];
 };
 
 /* ctrl2080gpu.h: NV2080_CTRL_GPU_GET_PIDS_PARAMS */

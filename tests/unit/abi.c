@@ -34,13 +34,11 @@ static const struct call forbidden[] = {
 	{ TNR_ABI_CLASS, 0x81 }, /* MEMORY_LIST_SYSTEM */
 	{ TNR_ABI_CLASS, 0x2082 }, /* BINAPI_PRIVILEGED */
 	{ TNR_ABI_CLASS, 0x402c }, /* I2C */
-	{ TNR_ABI_CLASS, 0xb2cc }, /* PROFILER_DEVICE */
 	{ TNR_ABI_CONTROL, 0 },
 	{ TNR_ABI_CONTROL, 0x00000278 }, /* MODIFY_DRAIN_STATE */
 	{ TNR_ABI_CONTROL, 0x00000b01 }, /* SET_ACCOUNTING_STATE */
 	{ TNR_ABI_CONTROL, 0x00000d06 }, /* CLIENT_SHARE_OBJECT */
 	{ TNR_ABI_CONTROL, 0x00800287 }, /* MODIFY_SW_STATE_PERSISTENCE */
-	{ TNR_ABI_CONTROL, 0x20800122 }, /* EXEC_REG_OPS */
 	{ TNR_ABI_CONTROL, 0x20800130 }, /* SET_COMPUTE_MODE_RULES */
 	{ TNR_ABI_CONTROL, 0x20800134 }, /* SET_ECC_CONFIGURATION */
 	{ TNR_ABI_CONTROL, 0x20800174 }, /* SET_PARTITIONS */
@@ -48,8 +46,6 @@ static const struct call forbidden[] = {
 	  0x2080a083 }, /* in the legacy range, with a pointer */
 	{ TNR_ABI_CONTROL, 0x2080e61e }, /* legacy and privileged */
 	{ TNR_ABI_CONTROL, 0x2081c000 },
-	{ TNR_ABI_CONTROL, 0x83de031d }, /* DEBUG_EXEC_REG_OPS */
-	{ TNR_ABI_CONTROL, 0xb0cc010a }, /* the profiler's EXEC_REG_OPS */
 	{ TNR_ABI_CONTROL, 0xc6370101 }, /* EXEC_PARTITIONS_CREATE */
 	{ TNR_ABI_CONTROL, 0xc6370102 }, /* EXEC_PARTITIONS_DELETE */
 	{ TNR_ABI_UVM, 56 }, /* TOOLS_INIT_EVENT_TRACKER */
@@ -183,6 +179,24 @@ START_TEST(forbidden_calls_have_no_row)
 }
 END_TEST
 
+START_TEST(register_access_needs_profiling)
+{
+	static const struct call calls[] = {
+		{ TNR_ABI_CLASS, 0xb2cc }, /* PROFILER_DEVICE */
+		{ TNR_ABI_CONTROL, 0x20800122 }, /* EXEC_REG_OPS */
+		{ TNR_ABI_CONTROL, 0x83de031d }, /* DEBUG_EXEC_REG_OPS */
+		{ TNR_ABI_CONTROL,
+		  0xb0cc010a }, /* the profiler's EXEC_REG_OPS */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		ck_assert_int_eq(row_of(versions[_i], calls[i].table,
+					calls[i].id)
+					 ->capability,
+				 TNR_CAPABILITY_PROFILING);
+}
+END_TEST
+
 /* We read these replies, so they must never be shorter than we think. */
 START_TEST(controls_that_we_read_have_a_fixed_size)
 {
@@ -262,16 +276,15 @@ static void check_table(const struct tnr_abi *abi, enum tnr_abi_table table)
 
 		expect(row, i == 0 || row->id > row[-1].id);
 		if (row->flags & TNR_ROW_REMOVED) {
-			expect(row,
-			       row->capability == TNR_CAPABILITY_PROFILING ||
-				       tnr_abi_row(abi->base, table, row->id));
+			expect(row, tnr_abi_row(abi->base, table, row->id));
 			expect(row, !tnr_abi_row(abi, table, row->id));
 			continue;
 		}
 
 		expect(row, tnr_abi_row(abi, table, row->id) == row);
-		expect(row, !tnr_abi_profiling_name(abi->base, table, row->id));
-		expect(row, row->capability != TNR_CAPABILITY_PROFILING);
+		if (table == TNR_ABI_CONTROL && row->id >> 16 == 0xb0cc)
+			expect(row,
+			       row->capability == TNR_CAPABILITY_PROFILING);
 		before = tnr_abi_row(abi->base, table, row->id);
 		expect(row, !before || before->capability == row->capability);
 		expect(row, row->status_at == TNR_NO_STATUS ||
@@ -304,6 +317,7 @@ int main(void)
 	tcase_add_loop_test(tests, layouts_fit_their_rows, 0, count);
 	tcase_add_loop_test(tests, firmware_controls_share_a_flat_row, 0,
 			    count);
+	tcase_add_loop_test(tests, register_access_needs_profiling, 0, count);
 	tcase_add_loop_test(tests, forbidden_calls_have_no_row, 0, count);
 	tcase_add_loop_test(tests, controls_that_we_read_have_a_fixed_size, 0,
 			    count);

@@ -156,17 +156,6 @@ START_TEST(a_context_dma_has_its_own_class_and_ends_with_its_memory)
 }
 END_TEST
 
-START_TEST(a_call_for_profiling_is_refused_by_name)
-{
-	char text[160];
-
-	ck_assert_uint_eq(expand_control(0x20800122, 48, 0),
-			  NV_ERR_NOT_SUPPORTED);
-	tnr_plan_describe(&plan, text, sizeof(text));
-	ck_assert(strstr(text, "_EXEC_REG_OPS, for profilers and debuggers)"));
-}
-END_TEST
-
 int main(void)
 {
 	TCase *tests = tcase_create("plan");
@@ -181,6 +170,5 @@ int main(void)
 	tcase_add_test(
 		tests,
 		a_context_dma_has_its_own_class_and_ends_with_its_memory);
-	tcase_add_test(tests, a_call_for_profiling_is_refused_by_name);
 	return unit_run("plan", tests);
 }

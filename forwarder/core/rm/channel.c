@@ -153,7 +153,8 @@ static void bind_ring(struct tnr_rm *rm, struct tnr_channel *channel)
 {
 	uint64_t size = (uint64_t)channel->params.ring_entries * NV_ENTRY_SIZE;
 	struct tnr_rm_mapping *ring = tnr_uvm_resolve(
-		rm, channel->params.ring_address, size, &channel->ring_at);
+		rm, channel->object->node.client, channel->params.ring_address,
+		size, &channel->ring_at);
 
 	channel->ring = ring;
 	channel->direct_ring = ring == channel->userd && !channel->started &&
@@ -245,8 +246,9 @@ static bool track_grid(struct tnr_rm *rm, struct tnr_channel *channel,
 		       const struct tnr_fence *store)
 {
 	uint64_t offset;
-	const struct tnr_rm_mapping *mapping = tnr_uvm_resolve(
-		rm, store->address, sizeof(store->value), &offset);
+	const struct tnr_rm_mapping *mapping =
+		tnr_uvm_resolve(rm, channel->object->node.client,
+				store->address, sizeof(store->value), &offset);
 	struct tnr_wire_word end;
 
 	if (!mapping)
@@ -291,9 +293,10 @@ static void send_entry_commands(struct tnr_rm *rm, struct tnr_channel *channel,
 			channel->extended_base = NV_ENTRY_EXTENDED_BASE(entry);
 		return;
 	}
-	mapping = tnr_uvm_resolve(
-		rm, channel->extended_base | NV_ENTRY_ADDRESS(entry), size,
-		&offset);
+	mapping = tnr_uvm_resolve(rm, channel->object->node.client,
+				  channel->extended_base |
+					  NV_ENTRY_ADDRESS(entry),
+				  size, &offset);
 
 	follow_commands(rm, channel,
 			mapping ? (void *)(mapping->memory->view + offset) :
@@ -380,8 +383,9 @@ static struct tnr_wire_word find_fence(struct tnr_rm *rm,
 	if (channel->finder.is_last &&
 	    (!last->address || (found->address == last->address &&
 				(int32_t)(found->value - last->value) > 0)))
-		mapping = tnr_uvm_resolve(rm, found->address,
-					  sizeof(found->value), &offset);
+		mapping = tnr_uvm_resolve(rm, channel->object->node.client,
+					  found->address, sizeof(found->value),
+					  &offset);
 	if (!mapping || mapping->spec.device)
 		return (struct tnr_wire_word){ 0 };
 

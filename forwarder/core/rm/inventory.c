@@ -88,7 +88,7 @@ static void note_object(struct tnr_inventory *inventory,
 	entry = get_entry(inventory, place->client, place->handle);
 	entry->bytes = bytes;
 	entry->shared = foreign;
-	/* The tree has no duplicates. */
+	/* The tree has no duplicates of those. */
 	if (foreign)
 		entry->parent = place->parent;
 }

@@ -97,8 +97,9 @@ void tnr_rm_mapping_end_devices(struct tnr_rm *rm, struct tnr_rm_object *object)
 	}
 }
 
-static struct tnr_rm_mapping *overlapping(struct tnr_rm_object *object,
-					  const struct tnr_plan_mapping *wanted)
+static struct tnr_rm_mapping *
+overlapping_own(struct tnr_rm_object *object,
+		const struct tnr_plan_mapping *wanted)
 {
 	struct tnr_rm_mapping *mapping;
 
@@ -108,6 +109,19 @@ static struct tnr_rm_mapping *overlapping(struct tnr_rm_object *object,
 		    mapping->first_page < wanted->first_page + wanted->pages)
 			break;
 	return mapping;
+}
+
+static struct tnr_rm_mapping *overlapping(struct tnr_rm_object *object,
+					  const struct tnr_plan_mapping *wanted)
+{
+	struct tnr_rm_object *alias = object;
+	struct tnr_rm_mapping *found;
+
+	do {
+		found = overlapping_own(alias, wanted);
+		alias = tnr_alias_next(alias);
+	} while (!found && alias && alias != object);
+	return found;
 }
 
 static uint32_t create(struct tnr_rm *rm, struct tnr_exchange *exchange,
@@ -159,6 +173,12 @@ static uint32_t prepare(struct tnr_rm *rm, struct tnr_exchange *exchange)
 	if (!old)
 		return create(rm, exchange, object);
 
+	/* A window in a BAR ends with the object that it was made for. */
+	if (old->spec.device && old->object != object) {
+		tnr_log("cannot map video memory for the CPU as both %#x and %#x",
+			old->object->node.handle, wanted->memory);
+		return NV_ERR_NOT_SUPPORTED;
+	}
 	if (!tnr_fits(wanted->first_page - old->first_page, wanted->pages,
 		      old->memory->pages) ||
 	    (wanted->writable && old->spec.read_only)) {

@@ -20,8 +20,11 @@ struct tnr_rm {
 	/* By address: the GPU's for objects, and UVM's pools. */
 	struct tnr_map gpu_ranges, semaphore_pools;
 	struct tnr_map channels;
+	/* The memory that files hold, by file and slot. */
+	struct tnr_map slots;
 	struct tnr_map copy_buffer_searches;
 	struct tnr_staging_search staging_search;
+	bool told_of_profiling;
 };
 
 struct tnr_rm_object {
@@ -39,6 +42,9 @@ struct tnr_rm_object {
 	/* An OS descriptor: the application's memory that it pins. */
 	struct tnr_rm_mapping *registered;
 	struct tnr_channel *channel;
+	/* NULL while no other object or file stands for its memory. */
+	struct tnr_aliases *aliases;
+	LIST_ENTRY(tnr_rm_object) alias_entry;
 };
 
 /* The owner of a region. */
@@ -75,6 +81,19 @@ tnr_rm_find(const struct tnr_rm *rm, uint32_t client, uint32_t handle)
 			NULL;
 }
 
+/* rm.c. It replaces any object in @place. */
+struct tnr_rm_object *tnr_rm_add(struct tnr_rm *rm,
+				 const struct tnr_object_place *place);
+
+/* alias.c. The first returns NULL, or why the call could not be served. */
+const char *tnr_alias_check(struct tnr_rm *rm, const struct tnr_plan *plan);
+void tnr_alias_after(struct tnr_rm *rm, const struct tnr_exchange *exchange);
+/* Goes round the objects for one memory. NULL if there has been only one. */
+struct tnr_rm_object *tnr_alias_next(const struct tnr_rm_object *object);
+/* Returns an object that goes on standing for the memory, or NULL. */
+struct tnr_rm_object *tnr_alias_forget(struct tnr_rm *rm,
+				       struct tnr_rm_object *object);
+
 /* mapping.c. The first takes @memory over, and may return NULL. */
 struct tnr_rm_mapping *tnr_rm_mapping_new(struct tnr_rm *rm,
 					  struct tnr_memory *memory,
@@ -103,9 +122,13 @@ void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_exchange *exchange);
  * If that is wrong, the application gets a CUDA error.
  */
 void tnr_uvm_protect(struct tnr_rm_mapping *mapping, enum tnr_region_kind kind);
-/* The mapping that has these bytes of GPU address space, and where; or NULL. */
-struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint64_t address,
-				       uint64_t size, uint64_t *offset);
+/*
+ * The mapping that has these bytes of GPU address space, and where; or NULL. That
+ * is UVM's space. Graphics has others, under root clients of its own.
+ */
+struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint32_t client,
+				       uint64_t address, uint64_t size,
+				       uint64_t *offset);
 
 /* channel.c. The first returns NULL, or why it could not be served. */
 const char *tnr_channel_check(struct tnr_rm *rm, uint32_t client,

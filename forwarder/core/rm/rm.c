@@ -3,12 +3,11 @@
 #include "forwarder/core/rm/private.h"
 #include "lib/base/log.h"
 
-#define MAX_EXPORTED NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_MAX_OBJECTS
-
 static void forgotten(struct tnr_object_tree *tree, struct tnr_object *node)
 {
 	struct tnr_rm *rm = container_of(tree, struct tnr_rm, objects);
 	struct tnr_rm_object *object = tnr_rm_object(node);
+	struct tnr_rm_object *heir = tnr_alias_forget(rm, object);
 	struct tnr_rm_mapping *mapping;
 
 	if (object->channel)
@@ -16,7 +15,10 @@ static void forgotten(struct tnr_object_tree *tree, struct tnr_object *node)
 	/* System memory stays for as long as it is mapped. */
 	while ((mapping = LIST_FIRST(&object->mappings))) {
 		LIST_REMOVE(mapping, object_entry);
-		mapping->object = NULL;
+		mapping->object = heir;
+		if (heir)
+			LIST_INSERT_HEAD(&heir->mappings, mapping,
+					 object_entry);
 	}
 	if (object->registered)
 		tnr_registration_put(object->registered);
@@ -73,6 +75,7 @@ void tnr_rm_destroy(struct tnr_rm *rm)
 	tnr_map_free(&rm->usermodes);
 	tnr_map_free_with_values(&rm->copy_buffer_searches);
 	tnr_map_free(&rm->channels);
+	tnr_map_free(&rm->slots);
 	tnr_map_free_with_values(&rm->gpu_ranges);
 	tnr_map_free_with_values(&rm->semaphore_pools);
 	free(rm);
@@ -107,8 +110,8 @@ static void describe(struct tnr_rm *rm, struct tnr_rm_object *object,
 	}
 }
 
-static void add(struct tnr_rm *rm, struct tnr_exchange *exchange,
-		const struct tnr_object_place *place)
+struct tnr_rm_object *tnr_rm_add(struct tnr_rm *rm,
+				 const struct tnr_object_place *place)
 {
 	struct tnr_rm_object *object = tnr_zalloc(sizeof(*object));
 	struct tnr_object_tree *tree = &rm->objects;
@@ -119,6 +122,14 @@ static void add(struct tnr_rm *rm, struct tnr_exchange *exchange,
 	tnr_object_add(tree, &object->node, place,
 		       tnr_object_find(tree, place->client, place->parent) ?:
 			       tnr_object_find(tree, place->client, 0));
+	return object;
+}
+
+static void add(struct tnr_rm *rm, struct tnr_exchange *exchange,
+		const struct tnr_object_place *place)
+{
+	struct tnr_rm_object *object = tnr_rm_add(rm, place);
+
 	object->file = exchange->wire.file;
 	object->registered = exchange->registered;
 	exchange->registered = NULL;
@@ -177,6 +188,24 @@ static struct tnr_rm_object *find_freed(struct tnr_rm *rm,
 	return call ? tnr_rm_find(rm, call->client, call->object) : NULL;
 }
 
+static void explain_refusal(struct tnr_rm *rm, struct tnr_plan *plan)
+{
+	switch (tnr_plan_status(plan)) {
+	case TNR_STATUS_NO_PROFILING:
+		if (!rm->told_of_profiling)
+			tnr_log("this client may not profile or debug the GPU: ask the GPU host's operator for 'profiling = yes' in its key's section of gpud.conf");
+		rm->told_of_profiling = true;
+		tnr_plan_set_status(plan, NV_ERR_INSUFFICIENT_PERMISSIONS);
+		break;
+	case TNR_STATUS_MAPPED_AND_SHARED:
+		tnr_log("memory that a CPU maps cannot be shared with another process; for NCCL, set NCCL_SHM_DISABLE=1");
+		tnr_plan_set_status(plan, NV_ERR_NOT_SUPPORTED);
+		break;
+	default:
+		break;
+	}
+}
+
 void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		  bool succeeded)
 {
@@ -184,14 +213,16 @@ void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
 	const unsigned int returning = rm->returning;
 	struct tnr_object_place place;
 
+	explain_refusal(rm, &exchange->plan);
 	if (freed && succeeded)
 		tnr_object_forget(&rm->objects, &freed->node);
-	/* A duplicate may not be mapped: its memory has a copy somewhere. */
 	else if (succeeded && tnr_object_place_of(&exchange->plan, &place) &&
 		 !place.duplicate)
 		add(rm, exchange, &place);
 	else if (succeeded && exchange->plan.uvm)
 		tnr_uvm_after(rm, exchange);
+	else if (succeeded)
+		tnr_alias_after(rm, exchange);
 	if (rm->returning != returning)
 		exchange->returning = rm;
 	tnr_rm_mapping_after(rm, exchange, succeeded);
@@ -202,35 +233,6 @@ void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
 	tnr_channel_bind_all(rm);
 }
 
-static bool is_host_memory(struct tnr_rm *rm, uint32_t client, uint32_t handle)
-{
-	const struct tnr_rm_object *object = tnr_rm_find(rm, client, handle);
-
-	return object && (object->node.class_id == NV01_MEMORY_SYSTEM ||
-			  object->registered);
-}
-
-/* Another process's launches would not wait for this one's stores. */
-static bool exports_host_memory(struct tnr_rm *rm, const struct tnr_plan *plan)
-{
-	const struct nv_rm_control *control =
-		tnr_plan_escape(plan, NV_ESC_RM_CONTROL);
-	const void *one = tnr_plan_control(
-		plan, NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECT_TO_FD,
-		NV_EXPORT_OBJECT_AT + 4);
-	const void *many = tnr_plan_control(
-		plan, NV0000_CTRL_CMD_OS_UNIX_EXPORT_OBJECTS_TO_FD,
-		NV_EXPORT_OBJECTS_AT + 4 * MAX_EXPORTED);
-
-	for (size_t i = 0; many && i < MAX_EXPORTED; i++)
-		if (is_host_memory(rm, control->client,
-				   tnr_get32(many,
-					     NV_EXPORT_OBJECTS_AT + 4 * i)))
-			return true;
-	return one && is_host_memory(rm, control->client,
-				     tnr_get32(one, NV_EXPORT_OBJECT_AT));
-}
-
 static const char *find_refusal(struct tnr_rm *rm, const struct tnr_plan *plan)
 {
 	const struct nv_rm_alloc *alloc =
@@ -239,9 +241,7 @@ static const char *find_refusal(struct tnr_rm *rm, const struct tnr_plan *plan)
 
 	if (alloc && tnr_plan_channel(plan, &channel))
 		return tnr_channel_check(rm, alloc->client, &channel);
-	if (exports_host_memory(rm, plan))
-		return "host memory cannot be exported to another process; device memory can";
-	return NULL;
+	return tnr_alias_check(rm, plan);
 }
 
 uint32_t tnr_rm_before(struct tnr_rm *rm, struct tnr_exchange *exchange)

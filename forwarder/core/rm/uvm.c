@@ -154,12 +154,13 @@ void tnr_uvm_after(struct tnr_rm *rm, const struct tnr_exchange *exchange)
 	}
 }
 
-struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint64_t address,
-				       uint64_t size, uint64_t *offset)
+struct tnr_rm_mapping *tnr_uvm_resolve(struct tnr_rm *rm, uint32_t client,
+				       uint64_t address, uint64_t size,
+				       uint64_t *offset)
 {
 	const struct gpu_range *found = tnr_map_floor(&rm->gpu_ranges, address);
 
-	if (!found ||
+	if (!found || found->client != client ||
 	    !tnr_fits(address - found->range.base, size, found->range.length))
 		return NULL;
 	*offset = address - found->range.base + found->range.offset;

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The tree of objects: who frees whom, and what each costs the key. */
+#include "gpud/worker/checks/profiling.h"
+#include "gpud/worker/checks/sharing.h"
 #include "gpud/worker/worker.h"
+#include "lib/abi/export.h"
 #include "lib/abi/nvidia.h"
 #include "lib/base/log.h"
 
@@ -17,6 +20,7 @@ struct object {
 	/* A root client ends with the file that it was made on. */
 	struct tnr_device_file *file;
 	struct charge *charge;
+	struct tnr_sharing *sharing;
 	/* Of a device: which. Of any other: whether it takes up its GPU. */
 	uint32_t instance;
 	bool uses_gpu;
@@ -68,6 +72,7 @@ static void forgotten(struct tnr_object_tree *tree, struct tnr_object *node)
 	}
 	tnr_channels_forget(&worker->channels, node);
 	objects->root_count -= !node->parent;
+	tnr_sharing_put(object_of(node)->sharing);
 	free(object_of(node));
 }
 
@@ -194,12 +199,62 @@ static bool admit_free(struct tnr_request *request,
 	return true;
 }
 
+static bool refuse_sharing(struct tnr_request *request)
+{
+	return tnr_ioctl_refuse(
+		request, TNR_STATUS_MAPPED_AND_SHARED,
+		"memory that a CPU maps would be in two processes");
+}
+
+static bool admit_export(struct tnr_request *request,
+			 const struct tnr_export *export)
+{
+	struct tnr_device_file *file =
+		tnr_map_get(&request->worker->files, export->file);
+	const struct tnr_objects *objects = &request->worker->objects;
+
+	if (export->imports &&
+	    objects->tree.map.count + export->count > TNR_MAX_OBJECTS)
+		return tnr_ioctl_refuse(request, NV_ERR_INSUFFICIENT_RESOURCES,
+					"the process has too many objects");
+	if (export->imports)
+		return !file || !file->mapped_elsewhere ||
+		       refuse_sharing(request);
+	for (uint32_t i = 0; file && i < export->count; i++) {
+		struct object *object = object_of(
+			find(objects, export->client, export->handles[i]));
+
+		if (object && export->handles[i] &&
+		    !tnr_sharing_join(&object->sharing, &file->sharing))
+			return refuse_sharing(request);
+	}
+	return true;
+}
+
+static bool admit_sharing(struct tnr_request *request)
+{
+	const struct nv_rm_map_memory *map =
+		tnr_plan_escape(&request->plan, NV_ESC_RM_MAP_MEMORY);
+	struct object *mapped =
+		map ? object_of(find(&request->worker->objects, map->client,
+				     map->memory)) :
+		      NULL;
+	struct tnr_export export;
+
+	if (mapped && !tnr_sharing_mark(&mapped->sharing, TNR_SHARING_MAPPED))
+		return refuse_sharing(request);
+	return !tnr_plan_export(&request->plan, &export) ||
+	       admit_export(request, &export);
+}
+
 bool tnr_objects_admit(struct tnr_request *request)
 {
 	const struct nv_rm_free *freed =
 		tnr_plan_escape(&request->plan, NV_ESC_RM_FREE);
 	struct tnr_object_place place;
 
+	if (!tnr_profiling_admit(request) || !admit_sharing(request))
+		return false;
 	if (freed)
 		return admit_free(request, freed);
 	if (tnr_object_place_of(&request->plan, &place) &&
@@ -261,6 +316,45 @@ static void attach_charge(struct tnr_request *request, struct object *object)
 		object->charge->references++;
 }
 
+static void note_sharing(struct tnr_request *request, struct object *object)
+{
+	const struct nv_rm_dup_object *copy =
+		tnr_plan_escape(&request->plan, NV_ESC_RM_DUP_OBJECT);
+	struct object *original =
+		copy ? object_of(find(&request->worker->objects,
+				      copy->source_client,
+				      copy->source_object)) :
+		       NULL;
+	struct tnr_plan_mapping mapping;
+
+	if (original)
+		tnr_sharing_join(&object->sharing, &original->sharing);
+	else if (copy)
+		tnr_sharing_mark(&object->sharing, TNR_SHARING_LENT);
+	else if (tnr_plan_maps(&request->plan, &mapping))
+		tnr_sharing_mark(&object->sharing, TNR_SHARING_MAPPED);
+}
+
+static void add_imports(struct tnr_request *request)
+{
+	struct tnr_export export;
+
+	if (!tnr_plan_export(&request->plan, &export) || !export.imports)
+		return;
+	for (uint32_t i = 0; i < export.count; i++) {
+		struct object *object =
+			add(request,
+			    &(struct tnr_object_place){
+				    export.client, export.parent,
+				    export.handles[i], .duplicate = true });
+
+		/* The one file that the control names. */
+		if (object && request->file_count > 1)
+			tnr_sharing_join(&object->sharing,
+					 &request->files[1]->sharing);
+	}
+}
+
 void tnr_objects_finish(struct tnr_request *request)
 {
 	const struct nv_rm_free *freed =
@@ -276,8 +370,12 @@ void tnr_objects_finish(struct tnr_request *request)
 		       find(&worker->objects, freed->client, freed->object));
 	if (request->succeeded && tnr_object_place_of(&request->plan, &place))
 		object = add(request, &place);
-	if (object)
+	if (object) {
 		attach_charge(request, object);
+		note_sharing(request, object);
+	}
+	if (request->succeeded)
+		add_imports(request);
 
 	tnr_quota_refund(worker, &request->paid);
 	tnr_mappings_finish(request);

@@ -28,6 +28,8 @@ def build_program(source: Path, folder: Path) -> Path:
     command += [f"-I{TESTS}", source.name, "-lcuda"]
     if b"-rdc=true" in text:
         command.append("-rdc=true")
+    if b"needs -G" in text:
+        command = [word for word in command if word != "-O2"] + ["-G", "-g"]
     if not shutil.which("nvcc"):
         sys.exit(f"{program} is out of date, and nvcc is not on PATH")
     if subprocess.run(command, cwd=source.parent, timeout=300).returncode:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The list of cases, and what the unusual ones need."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -8,9 +9,20 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from .build import build_programs
-from .layout import TESTS
+from .layout import API_PROGRAMS, TESTS
 
 PORTS = ("native", "preload", "signal", "module")
+
+INSPECTED = TESTS / "jobs/inspected.cu"
+# Each case of the script "tools", and the program that it needs.
+TOOLS = {
+    "ncu": "ncu",
+    "ncu_refused": "ncu",
+    "gdb": "cuda-gdb",
+    "gdb_refused": "cuda-gdb",
+    "core_dump": "cuda-gdb",
+    "nsys": "nsys",
+}
 
 # The first pattern that matches gives a case's ports.
 PORTS_BY_CASE = (
@@ -19,6 +31,7 @@ PORTS_BY_CASE = (
     ("isolation.*", ("preload", "signal")),
     # A guest has one forwarder, and so one key.
     ("keys.*", ("preload", "signal")),
+    ("tools.*_refused", ("preload", "signal")),
     ("loss.*", ("preload", "signal", "module")),
     # Without userfaultfd, the kernel cannot wait for a page: these get EFAULT.
     ("file_io.ring_*", ("native", "preload", "module")),
@@ -47,7 +60,11 @@ class Case:
 
     @property
     def needs_keys(self) -> bool:
-        return self.name.startswith("keys.")
+        return self.name.startswith(("keys.", "tools."))
+
+    @property
+    def expects_refusal(self) -> bool:
+        return self.name.startswith("keys.") or self.name.endswith("_refused")
 
     @property
     def loses_gpu(self) -> bool:
@@ -63,7 +80,7 @@ class Case:
 
     def seconds(self, port: str) -> int:
         if port == "module":
-            return 330 if self.is_framework else 45
+            return 330 if self.is_framework or self.name.startswith("tools.") else 45
         return 150 if self.is_framework else 25
 
 
@@ -78,7 +95,16 @@ def matches(name: str, patterns: list[str]) -> bool:
 
 
 def cuda_sources() -> list[Path]:
-    return sorted(TESTS.glob("*.cu"))
+    return sorted(TESTS.glob("*.cu")) + [INSPECTED]
+
+
+def tool_cases(inspected: Path) -> list[Case]:
+    """For those of NVIDIA's tools that this host has."""
+    return [
+        Case(f"tools.{name}", (str(TESTS / "tools"), name, str(inspected)))
+        for name, tool in TOOLS.items()
+        if shutil.which(tool)
+    ]
 
 
 def framework_cases() -> list[Case]:
@@ -90,7 +116,8 @@ def framework_cases() -> list[Case]:
 
 def find_cases(programs: Path) -> list[Case]:
     cases = []
-    for program in build_programs(cuda_sources(), programs):
+    *built, inspected = build_programs(cuda_sources(), programs)
+    for program in built + sorted(API_PROGRAMS.glob("*")):
         listing = subprocess.run([program, "--list"], stdout=subprocess.PIPE, text=True)
         if listing.returncode:
             sys.exit(f"{program} does not start")
@@ -99,4 +126,4 @@ def find_cases(programs: Path) -> list[Case]:
             for name in listing.stdout.split()
         ]
     # Last, by when their slow first imports have been warmed.
-    return cases + framework_cases()
+    return cases + tool_cases(inspected) + framework_cases()

@@ -9,6 +9,7 @@ from pathlib import Path
 CONFIG = """\
 [client first]
 key-file = first.key
+profiling = yes
 
 [client other]
 key-file = other.key

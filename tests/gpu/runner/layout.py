@@ -15,6 +15,9 @@ else:
     IN_GUEST = TESTS.parents[1] / "scripts/in-guest"
     PROGRAMS = BIN / "gpu-programs"
 
+# Those that the build has compiled, for want of their headers on a GPU host.
+API_PROGRAMS = BIN / "tests/gpu/apis"
+
 
 def find_nvidia_tools() -> None:
     """Adds NVIDIA's usual folders to this process's search paths."""

@@ -32,7 +32,7 @@ def refusals(outcome: Outcome) -> set[str]:
     messages = (line.split(": ", 1)[-1] for line in outcome.gpud_log)
     found = {message for message in messages if "refused" in message}
     # Such a case is meant to be refused, but never by the sandbox or the tables.
-    if outcome.case.needs_keys:
+    if outcome.case.expects_refusal:
         return {text for text in found if "sandbox" in text or "tables" in text}
     return found
 
