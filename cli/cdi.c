@@ -7,6 +7,7 @@
  */
 #include "cli/forwarder.h"
 #include "cli/icd.h"
+#include "cli/nccl.h"
 #include "cli/options.h"
 #include "cli/store.h"
 #include "cli/system.h"
@@ -103,6 +104,9 @@ static json_t *describe_mounts(const char *version)
 		usable |= path && (id == TNR_DRIVER_FILE_NVML ||
 				   id == TNR_DRIVER_FILE_CUDA);
 	}
+	if (tnr_exists(TNR_STORED_TOPOLOGY))
+		add_mount(mounts, TNR_STORED_TOPOLOGY, TNR_NCCL_FOLDER,
+			  TNR_NCCL_FILE);
 	if (usable)
 		return mounts;
 	json_decref(mounts);

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
  * Installs the GPU host's own copy of NVIDIA's libraries. Outside the store it
- * touches two paths and those of icd.c, which no package owns.
+ * touches two paths and those of icd.c and nccl.c, which no package owns.
  */
 #include "cli/groups.h"
 #include "cli/icd.h"
+#include "cli/nccl.h"
 #include "cli/options.h"
 #include "cli/store.h"
 #include "cli/supply.h"
@@ -74,7 +75,7 @@ static bool show_to_system(const char *version)
 
 static bool hide_from_system(void)
 {
-	if (!tnr_icd_update_system(NULL))
+	if (!tnr_icd_update_system(NULL) || !tnr_nccl_update_system(NULL))
 		return false;
 	if (smi_link_is_ours() && unlink(SMI_LINK))
 		return tnr_cannot("remove", SMI_LINK);
@@ -92,6 +93,7 @@ static bool install(const struct tnr_options *options, const char *store,
 	tnr_scoped char *link = NULL;
 	struct tnr_server server;
 	unsigned int groups;
+	bool described;
 
 	/* The lock lasts until this process ends. */
 	if (tnr_options_resolve(options, &config) ||
@@ -105,6 +107,7 @@ static bool install(const struct tnr_options *options, const char *store,
 	else
 		tnr_log("without a key, anyone on the way to %s could send code to run here; give --key-file, or --insecure if you trust the network",
 			config.server);
+	described = !copy || !system || tnr_nccl_update_system(&server.machine);
 	/* It would not wait for a slow disk, or for ldconfig. */
 	tnr_server_close(&server);
 
@@ -116,7 +119,7 @@ static bool install(const struct tnr_options *options, const char *store,
 		return false;
 	printf("Installed the libraries of driver %s in %s%s.\n", version, link,
 	       system ? "" : ", for 'tnr-vgpu run'");
-	return true;
+	return described;
 }
 
 static bool uninstall(char *store, bool system)

@@ -142,6 +142,11 @@ static int remove_entry(const char *path, const struct stat *status tnr_unused,
 	return remove(path) && !tnr_cannot("remove", path);
 }
 
+bool tnr_remove_tree(const char *path)
+{
+	return !nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
 static bool is_linked(const char *store, const char *name)
 {
 	DIR *folder = opendir(store);
@@ -177,8 +182,7 @@ bool tnr_store_sweep(const char *store, bool all)
 
 		if (*entry->d_name != '.' &&
 		    (all || !is_linked(store, entry->d_name)))
-			swept &= !nftw(path, remove_entry, OPEN_FOLDERS,
-				       FTW_DEPTH | FTW_PHYS);
+			swept &= tnr_remove_tree(path);
 	}
 	closedir(folder);
 	return swept;

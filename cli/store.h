@@ -29,6 +29,7 @@ void tnr_store_use_cached(const char *version);
 int tnr_store_lock(const char *store);
 bool tnr_store_remove(const char *store);
 char *tnr_store_new_copy(const char *store, const char *version);
+bool tnr_remove_tree(const char *path);
 /* Removes the copies that no link leads to, or else all. */
 bool tnr_store_sweep(const char *store, bool all);
 

@@ -3,6 +3,7 @@
 #include "cli/download.h"
 #include "cli/groups.h"
 #include "cli/store.h"
+#include "cli/sysfs.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
 
@@ -151,6 +152,7 @@ bool tnr_supply_for_run(const struct tnr_client_config *config, bool insecure)
 		return false;
 	need = find_need(&server);
 	trusted = tnr_supply_is_trusted(&server, config, insecure);
+	tnr_sysfs_use(&server.machine);
 	/* It would not wait for the lock, and might have many such guests. */
 	tnr_server_close(&server);
 

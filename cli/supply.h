@@ -25,7 +25,7 @@ bool tnr_supply_switch(const char *store, const char *link, const char *copy);
 
 /*
  * Greets the server, and has this process and its children find the libraries
- * of its driver. They are fetched for the user if this machine lacks them.
+ * of its driver, and its PCI tree. The first are fetched for the user if this machine lacks them.
  */
 bool tnr_supply_for_run(const struct tnr_client_config *config, bool insecure);
 

@@ -2,6 +2,7 @@
 /* driver.h on NVIDIA's real driver. */
 #include "gpud/driver/driver.h"
 #include "gpud/driver/instances.h"
+#include "gpud/driver/topology.h"
 #include "lib/abi/nvidia.h"
 #include "lib/base/log.h"
 
@@ -90,6 +91,7 @@ static void probe_gpu(struct tnr_machine *machine, const char *bus_id)
 		snprintf(path, sizeof(path), "gpus/%s/%s", bus_id, names[i]);
 		copy_text(machine, path);
 	}
+	tnr_topology_add(machine, "/sys", bus_id);
 	if (awake >= 0)
 		close(awake);
 }

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Host memory from cuMemCreate(), which NCCL shares between its ranks. */
+/* Host memory from cuMemCreate(), which NCCL would share between its ranks. */
 #include "child.h"
 #include "pattern.h"
 #include "vmm.h"
-
-#define ROUNDS 8
 
 static CUmemGenericAllocationHandle create_host_chunk(void)
 {
@@ -48,43 +46,54 @@ static void cpu_access(void)
 	CUDA(cuMemRelease(chunk));
 }
 
-static void answer(int socket)
+static void import_in_vain(int socket)
 {
 	CUmemGenericAllocationHandle chunk;
-	uint32_t *words;
-	int file;
+	CUresult result;
 
 	CUDA(cudaFree(NULL));
-	file = receive_file(socket);
-	CUDA(cuMemImportFromShareableHandle(
-		&chunk, (void *)(intptr_t)file,
-		CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
-	words = map_for_both(chunk);
-	for (uint32_t round = 1; round <= ROUNDS; round++) {
-		meet(socket);
-		EXPECT_PATTERN(words, WORDS, 10 * round + 1);
-		EXCHANGE(words, WORDS, 10 * round + 5);
-		meet(socket);
-	}
+	result = cuMemImportFromShareableHandle(
+		&chunk, (void *)(intptr_t)receive_file(socket),
+		CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+	EXPECT(result != CUDA_SUCCESS,
+	       "two processes have memory that a CPU maps");
+	printf("the import gave %d\n", result);
 }
 
-static void two_processes(void)
+static int export_chunk(CUmemGenericAllocationHandle chunk)
 {
-	struct child child = start_child(answer);
-	CUmemGenericAllocationHandle chunk = create_host_chunk();
-	uint32_t *words = map_for_both(chunk);
 	int file;
 
 	CUDA(cuMemExportToShareableHandle(
 		&file, chunk, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
-	send_file(child.socket, file);
-	for (uint32_t round = 1; round <= ROUNDS; round++) {
-		EXCHANGE(words, WORDS, 10 * round);
-		meet(child.socket);
-		meet(child.socket);
-		EXPECT_PATTERN(words, WORDS, 10 * round + 6);
-	}
-	finish_child(child);
+	return file;
 }
 
-MAIN(CASE(cpu_access), CASE(two_processes))
+static void imported_by_itself(void)
+{
+	CUmemGenericAllocationHandle chunk = create_host_chunk(), copy;
+	uint32_t *first = map_for_both(chunk), *second;
+
+	CUDA(cuMemImportFromShareableHandle(
+		&copy, (void *)(intptr_t)export_chunk(chunk),
+		CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+	second = map_for_both(copy);
+	for (uint32_t round = 1; round <= 4; round++) {
+		EXCHANGE(round % 2 ? first : second, WORDS, 10 * round);
+		EXPECT_PATTERN(round % 2 ? second : first, WORDS,
+			       10 * round + 1);
+	}
+}
+
+static void second_process_refused(void)
+{
+	struct child child = start_child(import_in_vain);
+	CUmemGenericAllocationHandle chunk = create_host_chunk();
+	uint32_t *words = map_for_both(chunk);
+
+	send_file(child.socket, export_chunk(chunk));
+	finish_child(child);
+	EXCHANGE(words, WORDS, 1);
+}
+
+MAIN(CASE(cpu_access), CASE(imported_by_itself), CASE(second_process_refused))

@@ -9,6 +9,7 @@
  * TNR_SIM_CHIP		"hopper", or "blackwell", whose channels have no GPGet
  * TNR_SIM_FIRMWARE	plays the closed driver, with GSP on so many of the first GPUs
  * TNR_SIM_MIG		how many MIG instances each GPU has, up to 7
+ * TNR_SIM_SYSFS	a folder that stands for /sys; the first GPU is 0000:40:00.0
  * TNR_SIM_SEED		decides the GPU's delays
  * TNR_SIM_PREEMPT	1 has the GPU's thread interrupt the worker at random
  */
@@ -18,6 +19,7 @@
 #include <stdlib.h>
 
 #include "gpud/driver/driver.h"
+#include "gpud/driver/topology.h"
 #include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
@@ -93,6 +95,9 @@ static int describe_gpu(struct tnr_machine *machine, unsigned int gpu)
 {
 	char path[TNR_MAX_TEXT_PATH], uuid[41];
 
+	snprintf(path, sizeof(path), "0000:%02x:00.0", sim_gpu_bus(gpu));
+	if (getenv("TNR_SIM_SYSFS"))
+		tnr_topology_add(machine, getenv("TNR_SIM_SYSFS"), path);
 	snprintf(path, sizeof(path), "gpus/0000:%02x:00.0/information",
 		 sim_gpu_bus(gpu));
 	sim_gpu_uuid_text(gpu, uuid);

@@ -5,6 +5,7 @@
  */
 #include "forwarder/preload/hooks/folder.h"
 #include "forwarder/preload/hook.h"
+#include "forwarder/preload/pci.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -72,13 +73,14 @@ TNR_HOOK(int, closedir, DIR *stream)
 
 TNR_HOOK(DIR *, opendir, const char *path)
 {
+	tnr_scoped char *other = TNR_PCI_REDIRECT(path);
 	struct listing listing;
 	DIR *stream;
 
 	listing.cursor = 0;
 	listing.is_real = !tnr_tree_find(AT_FDCWD, path, &listing.folder);
 	if (listing.is_real && !tnr_tree_extends(path, &listing.folder))
-		return TNR_NEXT(opendir)(path);
+		return TNR_NEXT(opendir)(other ?: path);
 
 	if (!listing.is_real && listing.folder.kind != TNR_ENTRY_FOLDER) {
 		errno = listing.folder.kind == TNR_ENTRY_MISSING ? ENOENT :
@@ -95,6 +97,15 @@ TNR_HOOK(DIR *, opendir, const char *path)
 	errno = EMFILE;
 	return NULL;
 }
+
+TNR_HOOK(int, scandir, const char *path, struct dirent ***list, void *filter,
+	 void *order)
+{
+	tnr_scoped char *other = TNR_PCI_REDIRECT(path);
+
+	return TNR_NEXT(scandir)(other ?: path, list, filter, order);
+}
+TNR_HOOK_ALIAS(scandir64, scandir);
 
 static bool is_shown(const struct listing *listing, const char *name)
 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Hooks that open a path. */
 #include "forwarder/preload/hook.h"
+#include "forwarder/preload/pci.h"
 #include "forwarder/preload/tree.h"
 
 #include <fcntl.h>
@@ -9,21 +10,23 @@
 /* On x86-64 a variadic argument arrives just as a named one does. */
 TNR_HOOK(int, open, const char *path, int flags, mode_t mode)
 {
+	tnr_scoped char *other = TNR_PCI_REDIRECT(path);
 	struct tnr_entry entry;
 
 	if (tnr_tree_find(AT_FDCWD, path, &entry))
 		return tnr_hook_return(tnr_tree_open(&entry, flags));
-	return TNR_NEXT(open)(path, flags, mode);
+	return TNR_NEXT(open)(other ?: path, flags, mode);
 }
 TNR_HOOK_ALIAS(open64, open);
 
 TNR_HOOK(int, openat, int at, const char *path, int flags, mode_t mode)
 {
+	tnr_scoped char *other = TNR_PCI_REDIRECT(path);
 	struct tnr_entry entry;
 
 	if (tnr_tree_find(at, path, &entry))
 		return tnr_hook_return(tnr_tree_open(&entry, flags));
-	return TNR_NEXT(openat)(at, path, flags, mode);
+	return TNR_NEXT(openat)(at, other ?: path, flags, mode);
 }
 TNR_HOOK_ALIAS(openat64, openat);
 
@@ -65,11 +68,12 @@ static int flags_of(const char *mode)
 
 TNR_HOOK(FILE *, fopen, const char *path, const char *mode)
 {
+	tnr_scoped char *other = TNR_PCI_REDIRECT(path);
 	FILE *stream;
 	int fd;
 
 	if (!tnr_tree_covers(AT_FDCWD, path))
-		return TNR_NEXT(fopen)(path, mode);
+		return TNR_NEXT(fopen)(other ?: path, mode);
 
 	fd = hook_open(path, flags_of(mode), 0);
 	if (fd < 0)

@@ -3,8 +3,10 @@
 #include "forwarder/preload/descriptor.h"
 #include "forwarder/preload/hooks/folder.h"
 #include "forwarder/preload/hook.h"
+#include "forwarder/preload/pci.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -76,7 +78,9 @@ TNR_HOOK_ALIAS(fstatat64, fstatat);
 TNR_HOOK(int, __xstat, int version tnr_unused, const char *path,
 	 struct stat *status)
 {
-	return hook_stat(path, status);
+	tnr_scoped char *other = TNR_PCI_REDIRECT(path);
+
+	return hook_stat(other ?: path, status);
 }
 TNR_HOOK_ALIAS(__xstat64, __xstat);
 
@@ -185,6 +189,16 @@ TNR_HOOK(ssize_t, readlink, const char *path, char *target, size_t room)
 		memcpy(target, entry.path, size);
 	}
 	return size;
+}
+
+char *__realpath_chk(const char *path, char *resolved, size_t room);
+
+/* dlsym() may give the oldest realpath(), which does not allocate. This is the newest. */
+TNR_HOOK(char *, realpath, const char *path, char *resolved)
+{
+	tnr_scoped char *other = TNR_PCI_REDIRECT(path);
+
+	return __realpath_chk(other ?: path, resolved, PATH_MAX);
 }
 
 /* ls -l complains unless these agree that the path exists. */

@@ -32,6 +32,7 @@ PORTS_BY_CASE = (
     # A guest has one forwarder, and so one key.
     ("keys.*", ("preload", "signal")),
     ("tools.*_refused", ("preload", "signal")),
+    ("*_refused", ("preload", "signal", "module")),
     ("loss.*", ("preload", "signal", "module")),
     # Without userfaultfd, the kernel cannot wait for a page: these get EFAULT.
     ("file_io.ring_*", ("native", "preload", "module")),
