@@ -2,6 +2,7 @@
 /* How an object of each class is made. */
 #include <unistd.h>
 
+#include "lib/abi/effect.h"
 #include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
@@ -31,6 +32,7 @@ const uint32_t sim_classes[] = {
 	CLASS_DEBUGGER,
 	CLASS_PROFILER,
 	NV01_MEMORY_DEVICELESS,
+	NV50_THIRD_PARTY_P2P,
 	CLASS_COMPUTE,
 };
 

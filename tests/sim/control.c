@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* RM_CONTROL, and the controls that act on objects. */
+#include "lib/abi/effect.h"
 #include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
@@ -210,8 +211,24 @@ static uint32_t read_registers(struct sim_control *control)
 	return NV_OK;
 }
 
+/* The memory's key says whether it is registered for other devices. */
+static uint32_t switch_video(struct sim_control *control)
+{
+	struct sim_object *memory = sim_object_find(
+		control->object->client, tnr_get32(control->params, 0));
+	const bool registers = control->size > sizeof(uint32_t);
+
+	if (!memory || memory->key == registers)
+		return STATUS_NOT_FOUND;
+	memory->key = registers;
+	return NV_OK;
+}
+
 static const struct sim_handler actions[] = {
 	{ CONTROL_REGISTER_OPS, sizeof(struct register_ops), read_registers },
+	{ NV503C_CTRL_CMD_REGISTER_VIDMEM, sizeof(struct nv_register_vidmem),
+	  switch_video },
+	{ NV503C_CTRL_CMD_UNREGISTER_VIDMEM, 4, switch_video },
 	{ NV0000_CTRL_CMD_CLIENT_SET_INHERITED_SHARE_POLICY,
 	  sizeof(struct nv_share_policy), share_client },
 	{ NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 4, get_submit_token },

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
@@ -255,21 +256,25 @@ def module(scene: Scene) -> None:
 PARTS = {f.__name__: f for f in (training, parking, refusals, crowded_move, broken_move, pauses, module)}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=" ".join(PARTS))
+def run_parts(parts: dict[str, Callable[[Scene], None]], description: str | None) -> int:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=" ".join(parts))
     parser.add_argument("--logs", type=Path, help="folder for the logs")
     options = parser.parse_args()
     logs = (options.logs or Path(tempfile.mkdtemp(prefix="tnr-outlive."))).resolve()
     find_nvidia_tools()
     print("card and driver:", hold_gpu(), flush=True)
     failures = 0
-    for name in options.parts or PARTS:
+    for name in options.parts or parts:
         try:
             with Scene(logs / name) as scene:
-                PARTS[name](scene)
+                parts[name](scene)
             print("ok", name, flush=True)
         except (AssertionError, subprocess.SubprocessError):
             print(f"not ok {name}\n{traceback.format_exc()}", flush=True)
             failures += 1
     return bool(failures)
+
+
+def main() -> int:
+    return run_parts(PARTS, __doc__)
