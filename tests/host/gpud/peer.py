@@ -41,7 +41,7 @@ def accept_all():
         yield server.accept()[0]
 
 
-def hello(version=3, pid=1, flags=KEYED, session=0, service=0):
+def hello(version=4, pid=1, flags=KEYED, session=0, service=0):
     return struct.pack(
         "<8sHHIQ16sQII", MAGIC, version, version, pid, session, b"", 0, service, flags
     )
