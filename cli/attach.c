@@ -134,7 +134,9 @@ static bool is_attached_to(const struct tnr_forwarder *forwarder,
 			   const struct tnr_client_config *config)
 {
 	return forwarder->report && !forwarder->report->error &&
-	       !strcmp(forwarder->config.server, config->server) &&
+	       forwarder->report->gpus == config->gpus &&
+	       (config->gpus ||
+		!strcmp(forwarder->config.server, config->server)) &&
 	       !strcmp(forwarder->config.key_file ?: "",
 		       config->key_file ?: "");
 }
@@ -177,7 +179,7 @@ static bool enable_service(void)
 static bool start_service(void)
 {
 	if (!has_systemd()) {
-		tnr_log("the settings are saved, but systemd is not running here: start tnr-forwarder as root, and have this machine run 'modprobe tnr_vgpu' and that at boot");
+		tnr_log("the settings are saved, but systemd is not running here: start tnr-forwarder as root, with 'tnr-vgpu hold' for a lease, and have this machine run 'modprobe tnr_vgpu' and that at boot");
 		return false;
 	}
 	if (!enable_service())
@@ -211,18 +213,35 @@ static bool may_leave_behind(unsigned int count,
 	return false;
 }
 
+/* With a lease, before or after, there is no one host to move them to. */
+static bool has_lease(const struct tnr_forwarder *forwarder,
+		      const struct tnr_client_config *config)
+{
+	return config->gpus || (forwarder->report && forwarder->report->gpus);
+}
+
+static unsigned int count_immovable(const struct tnr_forwarder *forwarder,
+				    const struct tnr_client_config *config)
+{
+	if (!has_lease(forwarder, config))
+		return tnr_count_immovable(forwarder, config);
+	return forwarder->report ? forwarder->report->process_count : 0;
+}
+
 static bool attach_now(struct tnr_client_config *config, const char *before,
 		       bool new_key, const struct tnr_options *options)
 {
 	static struct tnr_forwarder forwarder;
-	bool restart;
+	tnr_scoped char *after = print_config(config);
+	bool restart, moves;
 
 	tnr_forwarder_ask(&forwarder);
-	restart = new_key || !is_attached_to(&forwarder, config);
+	moves = !has_lease(&forwarder, config);
+	restart = new_key || !is_attached_to(&forwarder, config) ||
+		  (!moves && strcmp(before ?: "", after ?: ""));
 	if (!server_is_usable(config) ||
 	    (restart &&
-	     !may_leave_behind(tnr_count_immovable(&forwarder, config),
-			       options)) ||
+	     !may_leave_behind(count_immovable(&forwarder, config), options)) ||
 	    !load_module() || !save(config, before, new_key))
 		return false;
 
@@ -231,7 +250,8 @@ static bool attach_now(struct tnr_client_config *config, const char *before,
 	if (!restart && has_systemd() && !enable_service())
 		return false;
 	announce(&forwarder);
-	return may_leave_behind(tnr_move_all(&forwarder, config), options);
+	return !moves ||
+	       may_leave_behind(tnr_move_all(&forwarder, config), options);
 }
 
 static int attach(int argc, char **argv)
@@ -252,7 +272,9 @@ static int attach(int argc, char **argv)
 	     tnr_client_config_read(&config, TNR_CLIENT_CONFIG)))
 		return EXIT_FAILURE;
 	before = print_config(&config);
-	if (tnr_client_config_override(&config, &given, "attach"))
+	if (tnr_client_config_override(&config, &given, "attach") ||
+	    tnr_options_resolve_lease(&options, &config) ||
+	    !tnr_client_config_suits_machine(&config))
 		return TNR_EXIT_USAGE;
 	if (!config.server) {
 		tnr_log("name the host on which tnr-gpud runs");
@@ -308,14 +330,17 @@ const struct tnr_command tnr_attach_command = {
 	.name = "attach",
 	.arguments = "[HOST[:PORT]] [--key-file FILE] [OPTION...]",
 	.summary = "Give this machine the GPUs of a host, now and at each boot",
-	.options = TNR_TAKES(KEY_FILE) | TNR_TAKES(NO_START) | TNR_TAKES(FORCE),
+	.options = TNR_TAKES(KEY_FILE) | TNR_TAKES_LEASE | TNR_TAKES(NO_START) |
+		   TNR_TAKES(FORCE),
 	.details =
 		"Needs root. It checks the server, loads the module, writes\n" TNR_CLIENT_CONFIG
 		", copies the key to " KEY_COPY ",\n"
 		"enables and starts " TNR_FORWARDER_UNIT
 		", and waits for the GPUs.\n"
 		"A host or a key that is left out stays as it was. Running programs move to\n"
-		"a new host, as with 'tnr-vgpu move'.\n",
+		"a new host, as with 'tnr-vgpu move'.\n"
+		"With --gpus, HOST may be a list. The machine has so many nodes at all times, and\n"
+		"leases GPUs for them from its first program's start to its last one's end.\n",
 	.run = attach,
 };
 

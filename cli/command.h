@@ -25,6 +25,7 @@ extern const struct tnr_command tnr_check_config_command;
 extern const struct tnr_command tnr_detach_command;
 extern const struct tnr_command tnr_doctor_command;
 extern const struct tnr_command tnr_follow_command;
+extern const struct tnr_command tnr_hold_command;
 extern const struct tnr_command tnr_host_command;
 extern const struct tnr_command tnr_invite_command;
 extern const struct tnr_command tnr_kernel_command;

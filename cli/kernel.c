@@ -49,6 +49,16 @@ static json_t *describe_settings(const struct tnr_options *options,
 	return json_array();
 }
 
+static void add_lease(json_t *settings, const struct tnr_options *options)
+{
+	for (int i = TNR_OPTION_GPUS; i <= TNR_OPTION_IDLE_RELEASE; i++)
+		if (options->given[i])
+			json_array_append_new(settings,
+					      json_sprintf("--%s=%s",
+							   tnr_option_name(i),
+							   options->given[i]));
+}
+
 static char *print_spec(const struct tnr_options *options,
 			const struct tnr_client_config *config,
 			const char *python, const char *name)
@@ -66,6 +76,7 @@ static char *print_spec(const struct tnr_options *options,
 
 	if (options->given[TNR_OPTION_INSECURE])
 		json_array_append_new(settings, json_string("--insecure"));
+	add_lease(settings, options);
 	if (spec && !json_array_extend(words, settings) &&
 	    !json_array_extend(words, program))
 		text = json_dumps(spec, JSON_INDENT(2));

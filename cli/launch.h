@@ -12,7 +12,8 @@
 
 #define TNR_NAME_A_SERVER \
 	"run 'tnr-vgpu login', or name the GPU host with --server or TNR_SERVER"
-#define TNR_TAKES_LAUNCH (TNR_TAKES_SETTINGS | TNR_TAKES(INSECURE))
+#define TNR_TAKES_LAUNCH \
+	(TNR_TAKES_SETTINGS | TNR_TAKES_LEASE | TNR_TAKES(INSECURE))
 
 /*
  * Replaces this process by @program, or returns the exit status. It finds the

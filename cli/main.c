@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/move/agent.h"
 #include "cli/options.h"
+#include "cli/pool/idle.h"
 #include "lib/base/log.h"
 #include "lib/base/version.h"
 #include "lib/link/companion.h"
@@ -11,14 +12,14 @@
 static const struct tnr_command help_command, version_command;
 
 static const struct tnr_command *const commands[] = {
-	&tnr_status_command, &tnr_login_command,  &tnr_run_command,
-	&tnr_shell_command,  &tnr_kernel_command, &tnr_doctor_command,
-	&tnr_pool_command,   &tnr_lease_command,  &tnr_park_command,
-	&tnr_unpark_command, &tnr_move_command,	  &tnr_attach_command,
-	&tnr_detach_command, &tnr_libs_command,	  &tnr_follow_command,
-	&tnr_trace_command,  &tnr_cdi_command,	  &tnr_host_command,
-	&tnr_invite_command, &tnr_keygen_command, &tnr_check_config_command,
-	&version_command,    &help_command,
+	&tnr_status_command,	   &tnr_login_command,	&tnr_run_command,
+	&tnr_shell_command,	   &tnr_kernel_command, &tnr_doctor_command,
+	&tnr_pool_command,	   &tnr_lease_command,	&tnr_park_command,
+	&tnr_unpark_command,	   &tnr_move_command,	&tnr_attach_command,
+	&tnr_detach_command,	   &tnr_libs_command,	&tnr_follow_command,
+	&tnr_hold_command,	   &tnr_trace_command,	&tnr_cdi_command,
+	&tnr_host_command,	   &tnr_invite_command, &tnr_keygen_command,
+	&tnr_check_config_command, &version_command,	&help_command,
 };
 
 static void print_usage(FILE *out, const struct tnr_command *command)
@@ -124,5 +125,7 @@ int main(int argc, char **argv)
 	tnr_log_init("tnr-vgpu");
 	if (argc == 2 && !strcmp(argv[1], TNR_AGENT_ARGUMENT))
 		return tnr_agent_main();
+	if (argc == 5 && !strcmp(argv[1], TNR_IDLE_ARGUMENT))
+		return tnr_idle_main(argv + 2);
 	return tnr_finish_output(dispatch(argc, argv));
 }

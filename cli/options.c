@@ -19,6 +19,12 @@ static const struct {
 				  "this client's key; '' for none" },
 	[TNR_OPTION_CONFIG] = { "config", "FILE",
 				"in place of the usual configuration" },
+	[TNR_OPTION_GPUS] = { "gpus", "N",
+			      "lease so many, for it alone; 0 to share" },
+	[TNR_OPTION_TYPE] = { "type", "MODEL", "only such GPUs, as in H100" },
+	[TNR_OPTION_IDLE_RELEASE] = { "idle-release", "TIME",
+				      "give them back while it is idle for longer" },
+	[TNR_OPTION_NO_WAIT] = { "no-wait", NULL, "fail if none are free" },
 	[TNR_OPTION_GPU] = { "gpu", "GPU,...", "their UUIDs, or numbers" },
 	[TNR_OPTION_OUT] = { "out", "FILE", "where to write the lease's key" },
 	[TNR_OPTION_JSON] = { "json", NULL, "print JSON" },
@@ -36,6 +42,11 @@ static const struct {
 	[TNR_OPTION_FORCE] = { "force", NULL,
 			       "even if processes lose their GPU, or cannot move" },
 };
+
+const char *tnr_option_name(enum tnr_option option)
+{
+	return table[option].name;
+}
 
 void tnr_options_describe(const struct tnr_command *command)
 {
@@ -128,7 +139,26 @@ int tnr_options_resolve(const struct tnr_options *options,
 		    config, login ?: options->given[TNR_OPTION_CONFIG]) ||
 	    tnr_client_config_override(config, &inherited, "TNR_SERVER"))
 		return -EINVAL;
-	return tnr_client_config_override(config, &given, "--server");
+	return tnr_client_config_override(config, &given, "--server") ?:
+		       tnr_options_resolve_lease(options, config);
+}
+
+int tnr_options_resolve_lease(const struct tnr_options *options,
+			      struct tnr_client_config *config)
+{
+	for (int i = TNR_OPTION_GPUS; i <= TNR_OPTION_NO_WAIT; i++) {
+		tnr_scoped char *flag = tnr_format("--%s", table[i].name);
+		const char *text = options->given[i];
+
+		if (table[i].argument &&
+		    tnr_client_config_set(config, table[i].name, text, flag))
+			return -EINVAL;
+		if (text && i != TNR_OPTION_GPUS && !config->gpus) {
+			tnr_log("%s is about a lease: give --gpus too", flag);
+			return -EINVAL;
+		}
+	}
+	return 0;
 }
 
 bool tnr_options_name_server(const struct tnr_options *options)

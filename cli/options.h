@@ -11,6 +11,10 @@ enum tnr_option {
 	TNR_OPTION_TO,
 	TNR_OPTION_KEY_FILE,
 	TNR_OPTION_CONFIG,
+	TNR_OPTION_GPUS,
+	TNR_OPTION_TYPE,
+	TNR_OPTION_IDLE_RELEASE,
+	TNR_OPTION_NO_WAIT,
 	TNR_OPTION_GPU,
 	TNR_OPTION_OUT,
 	TNR_OPTION_JSON,
@@ -27,6 +31,8 @@ enum tnr_option {
 #define TNR_TAKES(option) (1U << TNR_OPTION_##option)
 #define TNR_TAKES_SETTINGS \
 	(TNR_TAKES(SERVER) | TNR_TAKES(KEY_FILE) | TNR_TAKES(CONFIG))
+#define TNR_TAKES_LEASE \
+	(TNR_TAKES(GPUS) | TNR_TAKES(TYPE) | TNR_TAKES(IDLE_RELEASE))
 /* For a command whose first argument ends its options. */
 #define TNR_ANY_ARGUMENTS (-1)
 
@@ -41,6 +47,7 @@ struct tnr_options {
 void tnr_options_parse(struct tnr_options *options,
 		       const struct tnr_command *command, int argc, char **argv,
 		       int max_arguments);
+const char *tnr_option_name(enum tnr_option option);
 void tnr_options_describe(const struct tnr_command *command);
 
 /* Where "login" saves its settings, to be freed. NULL for a user without a home. */
@@ -54,6 +61,9 @@ bool tnr_options_use_login(const struct tnr_options *options);
  */
 int tnr_options_resolve(const struct tnr_options *options,
 			struct tnr_client_config *config);
+/* The part of that for TNR_TAKES_LEASE. */
+int tnr_options_resolve_lease(const struct tnr_options *options,
+			      struct tnr_client_config *config);
 /* Whether they are about a server of their own, and not the forwarder's. */
 bool tnr_options_name_server(const struct tnr_options *options);
 

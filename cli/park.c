@@ -3,6 +3,7 @@
 #include "cli/move/move.h"
 #include "cli/options.h"
 #include "lib/base/log.h"
+#include "lib/link/holder.h"
 
 #include <limits.h>
 
@@ -48,7 +49,6 @@ static int move(int argc, char **argv)
 {
 	static struct tnr_client_config config;
 	struct tnr_client_config given;
-	struct tnr_park_place place;
 	struct tnr_options options;
 	struct tnr_target target;
 	int status;
@@ -69,15 +69,14 @@ static int move(int argc, char **argv)
 	if (status)
 		return status;
 
-	place = target.answer.place;
-	snprintf(place.server, sizeof(place.server), "%s", config.server);
-	if (given.key_file)
-		snprintf(place.key_file, sizeof(place.key_file), "%s",
-			 config.key_file ?: "");
-	if (!tnr_move(&target, &place))
-		return EXIT_FAILURE;
-	printf("Process %d is running on %s.\n", target.pid, place.server);
-	return EXIT_SUCCESS;
+	if (!given.key_file)
+		config.key_file =
+			tnr_place_config(&target.answer.place).key_file;
+	if (!tnr_holder_has(config.key_file))
+		return !tnr_move(&target, &config);
+	tnr_log("process %d has a lease, whose key opens no other host: give --key-file",
+		target.pid);
+	return EXIT_FAILURE;
 }
 
 const struct tnr_command tnr_park_command = {

@@ -1,8 +1,93 @@
 // SPDX-License-Identifier: MIT
 /* run and shell: a program with the preload port, which needs no module and no root. */
 #include "cli/launch.h"
+#include "cli/pool/fleet.h"
+#include "cli/pool/holder.h"
 #include "cli/supply.h"
 #include "lib/base/log.h"
+#include "lib/link/holder.h"
+
+static const char *find_obstacle(const struct tnr_listing *listing)
+{
+	const uint32_t flags = listing->head.flags;
+	uint32_t leased = 0;
+
+	if (flags & TNR_FLEET_IS_FOR_LEASE)
+		return NULL;
+	if (flags & TNR_FLEET_IS_DRAINING)
+		return TNR_FLEET_DRAINING;
+	if (flags & TNR_FLEET_IS_CORDONED)
+		return "the host is cordoned";
+	for (uint32_t i = 0; i < listing->head.gpu_count; i++)
+		leased += !!tnr_listing_holder(listing, listing->gpus[i].index);
+	return leased && leased == listing->head.gpu_count ?
+		       TNR_FLEET_ALL_LEASED :
+		       NULL;
+}
+
+/* Returns NULL, or why a process would get no GPU there. */
+static const char *try_sharing(struct tnr_server *server, const char *address,
+			       const char *key_file)
+{
+	struct tnr_listing listing = { 0 };
+	const char *obstacle = NULL;
+
+	if (tnr_server_dial(server, address, key_file))
+		return server->why;
+	/* A link that breaks just now is no reason to give the host up. */
+	if (tnr_fleet_list(server, &listing))
+		obstacle = find_obstacle(&listing);
+	tnr_listing_free(&listing);
+	tnr_server_close(server);
+	return obstacle;
+}
+
+/* Leaves in @config the first of its servers that has a GPU to share. */
+static bool choose_host(struct tnr_client_config *config)
+{
+	const char *obstacle = "";
+	struct tnr_servers servers;
+	struct tnr_server server;
+
+	tnr_servers_split(&servers, config->server);
+	for (size_t i = 0; obstacle && i < servers.count; i++) {
+		obstacle = try_sharing(&server, servers.names[i],
+				       config->key_file);
+		if (obstacle && servers.count > 1)
+			tnr_log(TNR_PASSED_OVER, servers.names[i], obstacle);
+		else if (obstacle)
+			tnr_log("%s", obstacle);
+		else
+			tnr_client_config_set(config, "server",
+					      servers.names[i], "");
+	}
+	tnr_servers_free(&servers);
+	return !obstacle;
+}
+
+static bool find_gpus(struct tnr_client_config *config,
+		      const struct tnr_options *options, char **program)
+{
+	const bool insecure = options->given[TNR_OPTION_INSECURE];
+	const bool keyed = config->key_file;
+	const bool inside = tnr_holder_has(config->key_file);
+	struct tnr_client_config source;
+
+	if (inside && options->given[TNR_OPTION_GPUS]) {
+		tnr_log("this is under a lease already: for another, give --server and --key-file");
+		return false;
+	}
+	if (!inside &&
+	    !(config->gpus ?
+		      tnr_holder_start(config, program,
+				       !options->given[TNR_OPTION_NO_WAIT]) :
+		      choose_host(config)))
+		return false;
+	/* A lease's key that has come over plain TCP proves nothing about the host. */
+	source = *config;
+	source.key_file = keyed ? config->key_file : NULL;
+	return tnr_supply_for_run(&source, insecure);
+}
 
 static int start(const struct tnr_command *command,
 		 const struct tnr_options *options, char **program)
@@ -17,7 +102,7 @@ static int start(const struct tnr_command *command,
 		return tnr_command_misused(command);
 	}
 	/* Otherwise the program would only say that there is no GPU, maybe much later. */
-	if (!tnr_supply_for_run(&config, options->given[TNR_OPTION_INSECURE]))
+	if (!find_gpus(&config, options, program))
 		return TNR_EXIT_NOT_STARTED;
 	if (command == &tnr_shell_command)
 		tnr_log("this shell has the GPUs of %s, until you exit it",
@@ -48,10 +133,11 @@ const struct tnr_command tnr_run_command = {
 	.name = "run",
 	.arguments = "[OPTION...] -- PROGRAM [ARGUMENT...]",
 	.summary = "Run a program on a remote GPU, without the kernel module",
-	.options = TNR_TAKES_LAUNCH,
+	.options = TNR_TAKES_LAUNCH | TNR_TAKES(NO_WAIT),
 	.details =
 		"Defaults are $TNR_SERVER and $TNR_KEY_FILE, then your login or the configuration.\n"
 		"The program and its children see that host's GPUs, and none of this one's.\n"
+		"With --gpus they have a lease, on the first of the servers that can give one.\n"
 		"They must be linked dynamically. Any other gets an error from a local GPU.\n"
 		"The host's libraries are fetched first, if this machine lacks that version.\n"
 		"The exit status is the program's, or 125 to 127 if it could not be started.\n",
@@ -62,7 +148,7 @@ const struct tnr_command tnr_shell_command = {
 	.name = "shell",
 	.arguments = "[OPTION...]",
 	.summary = "Open a shell whose programs use a remote GPU",
-	.options = TNR_TAKES_LAUNCH,
+	.options = TNR_TAKES_LAUNCH | TNR_TAKES(NO_WAIT),
 	.details = "This is 'tnr-vgpu run -- $SHELL'.\n",
 	.run = shell,
 };

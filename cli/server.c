@@ -2,6 +2,7 @@
 #include "cli/server.h"
 #include "lib/base/log.h"
 #include "lib/io/net.h"
+#include "lib/link/holder.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -25,8 +26,8 @@ int tnr_server_dial(struct tnr_server *server, const char *address,
 
 	*server = (struct tnr_server){ 0 };
 	tnr_pass_init(&pass, address, key_file);
-	error = tnr_dial(&server->link, loop, &pass, &server->machine,
-			 server->why);
+	error = tnr_holder_dial(&server->link, loop, &pass, &server->machine,
+				server->why);
 	memcpy(server->address, pass.server, sizeof(server->address));
 	tnr_pass_wipe(&pass);
 	if (error) {

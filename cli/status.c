@@ -58,10 +58,10 @@ static json_t *name_of(const struct tnr_report_process *process)
 
 static json_t *describe_process(const struct tnr_report_process *process)
 {
-	return json_pack("{s:i, s:I, s:o?, s:o}", "pid", process->pid,
+	return json_pack("{s:i, s:I, s:o?, s:b, s:o}", "pid", process->pid,
 			 "pid_namespace", (json_int_t)process->pid_namespace,
-			 "name", name_of(process), "traffic",
-			 describe_traffic(process->counters));
+			 "name", name_of(process), "waiting", process->waits,
+			 "traffic", describe_traffic(process->counters));
 }
 
 static void add_machine(json_t *status, const struct tnr_machine *machine)
@@ -257,7 +257,10 @@ static void print_text(const json_t *status)
 		printf("\nprocess %lld: %s\n", tnr_json_number(item, "pid"),
 		       tnr_json_text(item, "name") ?:
 						     "(not visible from here)");
-		print_traffic(item);
+		if (json_is_true(json_object_get(item, "waiting")))
+			puts("  waiting for a GPU; 'tnr-vgpu pool' shows who has them");
+		else
+			print_traffic(item);
 	}
 }
 

@@ -26,7 +26,7 @@ define client_files
 $(call cli_files,$(1))
 $(call $(1),755,$(BUILD)/tnr-forwarder,$(PREFIX)/sbin)
 $(call $(1),755,$(BUILD)/tnr-ldconfig,$(PREFIX)/lib/tnr-vgpu)
-$(call $(1),644,$(BUILD)/dist/tnr-forwarder.service $(BUILD)/dist/tnr-follow.service,$(SYSTEMDDIR))
+$(call $(1),644,$(patsubst %,$(BUILD)/dist/tnr-%.service,forwarder follow lease),$(SYSTEMDDIR))
 $(call $(1),644,dist/man/tnr-forwarder.8,$(MAN)/man8)
 $(call $(1),644,docs/examples/client.conf,$(DOC)/tnr-vgpu/examples)
 endef

@@ -27,6 +27,8 @@
 
 /* In a FAREWELL. */
 #define TNR_FLEET_DRAINING "gpud is stopping"
+#define TNR_FLEET_ALL_LEASED \
+	"every GPU of this client's is leased; --gpus waits for one"
 
 #define TNR_FLEET_NAME_SIZE 128
 #define TNR_FLEET_TEXT_SIZE 96

@@ -68,7 +68,9 @@ struct tnr_park_answer {
 	/* The session has no worker; and CUDA has had no GPU since it left one. */
 	uint32_t parked, awaits_restore;
 	/* The restore is waiting so. */
-	uint32_t lacks_memory, reserved;
+	uint32_t lacks_memory;
+	/* Since it last submitted work, or got its worker. */
+	uint32_t idle_ms;
 	/* In both directions, since the session began. */
 	uint64_t bytes;
 	struct tnr_park_place place;

@@ -38,7 +38,9 @@ struct tnr_report {
 	uint32_t version;
 	/* 0 while attached. Otherwise the errno that says why not. */
 	uint32_t error;
-	uint32_t process_count, reserved;
+	uint32_t process_count;
+	/* Of a lease. @server is then the host that it watches, once there is one. */
+	uint32_t gpus;
 	/* Since the forwarder started. */
 	uint64_t counters[TNR_COUNTER_COUNT];
 	uint64_t processes_served, processes_failed;
@@ -48,8 +50,10 @@ struct tnr_report {
 };
 
 struct tnr_report_process {
-	/* As the process sees it, in the pid namespace with this inode. */
-	uint32_t pid, reserved;
+	/* As the process sees it, in the pid namespace with the inode below. */
+	uint32_t pid;
+	/* It has no worker yet, and may be waiting for the machine's lease. */
+	uint32_t waits;
 	uint64_t pid_namespace;
 	uint64_t counters[TNR_COUNTER_COUNT];
 };

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/move/agent.h"
+#include "cli/launch.h"
+#include "cli/supply.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
 #include "lib/io/local.h"
@@ -13,19 +15,29 @@
 #define PROGRESS_MS 2000
 #define GIB (double)(1 << 30)
 
+/* As "run" does, but also on a host that gives out no more GPUs. */
 static void __attribute__((noreturn))
 execute(int socket, const struct tnr_park_place *place)
 {
+	const struct tnr_client_config config = tnr_place_config(place);
 	char *self = realpath("/proc/self/exe", NULL);
 
 	dup2(socket, STDIN_FILENO);
 	unsetenv("CUDA_VISIBLE_DEVICES");
-	if (self)
-		execl(self, self, "run", "--config", "/dev/null", "--server",
-		      place->server, "--key-file", place->key_file, "--", self,
-		      TNR_AGENT_ARGUMENT, NULL);
-	tnr_cannot("run", "/proc/self/exe");
+	if (!self)
+		tnr_cannot("run", "/proc/self/exe");
+	else if (tnr_supply_for_run(&config, false))
+		tnr_launch(&config,
+			   (char *[]){ self, TNR_AGENT_ARGUMENT, NULL });
 	_exit(EXIT_FAILURE);
+}
+
+struct tnr_client_config tnr_place_config(const struct tnr_park_place *place)
+{
+	return (struct tnr_client_config){
+		.server = (char *)place->server,
+		.key_file = *place->key_file ? (char *)place->key_file : NULL,
+	};
 }
 
 bool tnr_agent_start(struct tnr_agent *agent, struct tnr_target *target,
@@ -33,12 +45,14 @@ bool tnr_agent_start(struct tnr_agent *agent, struct tnr_target *target,
 {
 	int pair[2];
 
-	*agent = (struct tnr_agent){ .socket = -1,
-				     .target = target,
-				     .place = *place,
-				     .message = { .pid = target->pid,
-						  .user = target->user,
-						  .group = target->group } };
+	*agent =
+		(struct tnr_agent){ .socket = -1,
+				    .target = target,
+				    .place = *place,
+				    .message = { .pid = target->pid,
+						 .user = target->user,
+						 .group = target->group,
+						 .lock_ms = target->lock_ms } };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		return tnr_cannot("make", "a socket");
 	agent->pid = fork();

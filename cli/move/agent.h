@@ -7,6 +7,7 @@
 #define TNR_MOVE_AGENT_H
 
 #include "cli/move/target.h"
+#include "lib/config/client.h"
 
 /* The first argument with which tnr-vgpu is an agent, on standard input. */
 #define TNR_AGENT_ARGUMENT "--cuda-agent"
@@ -38,7 +39,7 @@ struct tnr_agent_message {
 	pid_t pid;
 	uid_t user;
 	gid_t group;
-	uint32_t gpu_count;
+	uint32_t lock_ms, gpu_count;
 	struct tnr_agent_gpu {
 		struct tnr_park_gpu old;
 		/* Empty if it is not known. */
@@ -60,6 +61,9 @@ struct tnr_agent {
 	struct tnr_park_place place;
 	struct tnr_agent_message message;
 };
+
+/* The result points into @place. */
+struct tnr_client_config tnr_place_config(const struct tnr_park_place *place);
 
 /* The first two log why they fail. */
 bool tnr_agent_start(struct tnr_agent *agent, struct tnr_target *target,

@@ -13,8 +13,6 @@
 #define OUT_OF_MEMORY 2
 #define NOT_READY 600
 #define NOT_SUPPORTED 801
-/* A lock waits for the work that is under way. */
-#define LOCK_MS 60000
 
 #define fail(message, ...) \
 	snprintf((message)->why, sizeof((message)->why), __VA_ARGS__)
@@ -248,7 +246,7 @@ static void control(struct tnr_agent_message *message)
 	int error = 0;
 
 	if (message->verb == TNR_AGENT_LOCK) {
-		arguments.timeout_ms = LOCK_MS;
+		arguments.timeout_ms = message->lock_ms;
 		error = cuda.cuCheckpointProcessLock(pid, &arguments);
 	} else if (message->verb == TNR_AGENT_CHECKPOINT) {
 		error = cuda.cuCheckpointProcessCheckpoint(pid, &arguments);
@@ -258,8 +256,8 @@ static void control(struct tnr_agent_message *message)
 		restore(message);
 	}
 	if (error == NOT_READY)
-		fail(message, "has GPU work that has not ended in %d s",
-		     LOCK_MS / 1000);
+		fail(message, "has GPU work that has not ended in %u s",
+		     message->lock_ms / 1000);
 	else if (error == NOT_SUPPORTED)
 		fail(message,
 		     "has something of which CUDA makes no checkpoint, such as managed memory");

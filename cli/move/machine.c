@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 typedef bool action(struct tnr_target *target,
-		    const struct tnr_park_place *place);
+		    const struct tnr_client_config *to);
 
 /* In a child, since opening a target may change the user, and moving the signals. */
-static bool try_one(pid_t pid, const struct tnr_park_place *place, action act)
+static bool try_one(pid_t pid, const struct tnr_client_config *to, action act)
 {
 	struct tnr_target target;
 	int status;
@@ -22,8 +22,8 @@ static bool try_one(pid_t pid, const struct tnr_park_place *place, action act)
 		return child > 0 && waitpid(child, &status, 0) == child &&
 		       !status;
 	exit(!tnr_target_open(&target, pid) ||
-	     (strcmp(target.answer.place.server, place->server) &&
-	      !act(&target, place)));
+	     (strcmp(target.answer.place.server, to->server) &&
+	      !act(&target, to)));
 }
 
 static unsigned int try_each(const struct tnr_forwarder *forwarder,
@@ -31,19 +31,15 @@ static unsigned int try_each(const struct tnr_forwarder *forwarder,
 {
 	const uint32_t count =
 		forwarder->report ? forwarder->report->process_count : 0;
-	struct tnr_park_place place;
 	unsigned int failures = 0;
 
-	snprintf(place.server, sizeof(place.server), "%s", config->server);
-	snprintf(place.key_file, sizeof(place.key_file), "%s",
-		 config->key_file ?: "");
 	for (uint32_t i = 0; i < count; i++) {
 		const struct tnr_report_process *process =
 			&forwarder->processes[i];
 		const pid_t pid =
 			tnr_target_find(process->pid_namespace, process->pid);
 
-		failures += pid && !try_one(pid, &place, act);
+		failures += pid && !try_one(pid, config, act);
 	}
 	return failures;
 }
@@ -54,16 +50,8 @@ unsigned int tnr_count_immovable(const struct tnr_forwarder *forwarder,
 	return try_each(forwarder, config, tnr_move_is_possible);
 }
 
-static bool move(struct tnr_target *target, const struct tnr_park_place *place)
-{
-	if (!tnr_move(target, place))
-		return false;
-	printf("Process %d is running on %s.\n", target->pid, place->server);
-	return true;
-}
-
 unsigned int tnr_move_all(const struct tnr_forwarder *forwarder,
 			  const struct tnr_client_config *config)
 {
-	return try_each(forwarder, config, move);
+	return try_each(forwarder, config, tnr_move);
 }

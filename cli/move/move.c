@@ -4,6 +4,10 @@
 #include "cli/server.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
+#include "lib/base/process.h"
+#include "lib/base/text.h"
+#include "lib/io/local.h"
+#include "lib/link/holder.h"
 
 #include <signal.h>
 
@@ -65,7 +69,7 @@ static const char *find_obstacle(const struct tnr_target *target)
 	return NULL;
 }
 
-static bool can_be_saved(struct tnr_target *target)
+bool tnr_park_is_possible(struct tnr_target *target)
 {
 	const struct tnr_park_inventory *inventory = &target->answer.inventory;
 	const char *obstacle;
@@ -107,7 +111,7 @@ static bool save(struct tnr_agent *agent)
 		return false;
 	/* Until the lock, it may have changed what it has. */
 	if ((message->state == TNR_CUDA_CHECKPOINTED ||
-	     (can_be_saved(target) &&
+	     (tnr_park_is_possible(target) &&
 	      tnr_agent_ask(agent, TNR_AGENT_CHECKPOINT))) &&
 	    tnr_target_ask(target, TNR_PARK_LEAVE, NULL))
 		return true;
@@ -152,11 +156,35 @@ static bool unpark_at(struct tnr_target *target,
 	return running;
 }
 
+static struct tnr_park_place make_place(const char *server,
+					const char *key_file)
+{
+	struct tnr_park_place place;
+
+	tnr_copy_text(place.server, server);
+	tnr_copy_text(place.key_file, key_file ?: "");
+	return place;
+}
+
+/* A lease may have gone back, and is then waited for, on any host. */
 bool tnr_unpark(struct tnr_target *target)
 {
-	const struct tnr_park_place place = target->answer.place;
+	struct tnr_park_place place = target->answer.place;
+	char why[TNR_REASON_SIZE];
+	struct tnr_pass pass;
+	bool running;
+	int holder;
 
-	return unpark_at(target, &place);
+	tnr_pass_init(&pass, place.server, place.key_file);
+	pass.pid = target->pid;
+	pass.pid_namespace = tnr_pid_namespace();
+	running = !tnr_holder_ask(&pass, TNR_WAIT_FOR_EVER, &holder, why);
+	if (!running)
+		tnr_log("%s", why);
+	place = make_place(pass.server, pass.key_file);
+	running = running && unpark_at(target, &place);
+	tnr_local_close(&holder, 1);
+	return running;
 }
 
 bool tnr_park(struct tnr_target *target)
@@ -164,7 +192,7 @@ bool tnr_park(struct tnr_target *target)
 	struct tnr_agent agent;
 	bool saved;
 
-	if (!can_be_saved(target) ||
+	if (!tnr_park_is_possible(target) ||
 	    !start_agent(&agent, target, &target->answer.place))
 		return false;
 	saved = save(&agent);
@@ -192,10 +220,7 @@ static bool has_nodes(const struct tnr_machine *machine, const char *server)
 static bool host_suits(const struct tnr_target *target,
 		       const struct tnr_park_place *place, bool needs_nodes)
 {
-	const struct tnr_client_config config = {
-		.server = (char *)place->server,
-		.key_file = *place->key_file ? (char *)place->key_file : NULL,
-	};
+	const struct tnr_client_config config = tnr_place_config(place);
 	const char *version = target->answer.driver_version;
 	struct tnr_server server;
 	bool suits;
@@ -233,7 +258,8 @@ static void name_models(struct tnr_agent *agent)
 static bool prepare(struct tnr_agent *agent, struct tnr_target *target,
 		    const struct tnr_park_place *place, bool needs_nodes)
 {
-	if (!can_be_saved(target) || !host_suits(target, place, needs_nodes) ||
+	if (!tnr_park_is_possible(target) ||
+	    !host_suits(target, place, needs_nodes) ||
 	    !start_agent(agent, target, place))
 		return false;
 	list_gpus(agent);
@@ -245,11 +271,13 @@ static bool prepare(struct tnr_agent *agent, struct tnr_target *target,
 }
 
 bool tnr_move_is_possible(struct tnr_target *target,
-			  const struct tnr_park_place *place)
+			  const struct tnr_client_config *to)
 {
+	const struct tnr_park_place place =
+		make_place(to->server, to->key_file);
 	struct tnr_agent agent;
 
-	if (!prepare(&agent, target, place, false))
+	if (!prepare(&agent, target, &place, false))
 		return false;
 	tnr_agent_end(&agent);
 	return true;
@@ -276,17 +304,22 @@ static bool land(struct tnr_agent *agent)
 	return bring_back_or_leave(agent);
 }
 
-bool tnr_move(struct tnr_target *target, const struct tnr_park_place *place)
+bool tnr_move(struct tnr_target *target, const struct tnr_client_config *to)
 {
+	const struct tnr_park_place place =
+		make_place(to->server, to->key_file);
 	const struct tnr_park_place origin = target->answer.place;
 	struct tnr_agent agent;
 	bool saved, moved;
 
-	if (!prepare(&agent, target, place, target->uses_module))
+	if (!prepare(&agent, target, &place, target->uses_module))
 		return false;
 	saved = save(&agent);
 	moved = saved && land(&agent);
 	tnr_agent_end(&agent);
+	if (moved)
+		printf("Process %d is running on %s.\n", target->pid,
+		       place.server);
 	if (!saved || moved || agent.message.state == TNR_CUDA_FAILED)
 		return moved;
 

@@ -9,10 +9,12 @@
 
 #include "cli/move/agent.h"
 
-/* Whether it could go to @place, as far as can be told without touching it. */
+/* Whether it could go to @to, as far as can be told without touching it. */
 bool tnr_move_is_possible(struct tnr_target *target,
-			  const struct tnr_park_place *place);
-bool tnr_move(struct tnr_target *target, const struct tnr_park_place *place);
+			  const struct tnr_client_config *to);
+/* It also says so, on standard output. */
+bool tnr_move(struct tnr_target *target, const struct tnr_client_config *to);
+bool tnr_park_is_possible(struct tnr_target *target);
 bool tnr_park(struct tnr_target *target);
 /* Brings it back where it was, from any state in which a command has left it. */
 bool tnr_unpark(struct tnr_target *target);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/move/target.h"
 #include "lib/base/log.h"
+#include "lib/base/process.h"
 #include "lib/io/local.h"
 
 #include <dirent.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #define NOTICE_MS 5000
+#define LOCK_MS 60000
 
 struct identity {
 	uint64_t pid_namespace;
@@ -54,11 +56,14 @@ static int identify(pid_t pid, struct identity *identity)
 
 pid_t tnr_target_find(uint64_t pid_namespace, uint32_t pid)
 {
-	DIR *all = opendir("/proc");
 	const struct dirent *entry;
 	struct identity identity;
 	pid_t found = 0;
+	DIR *all;
 
+	if (pid_namespace == tnr_pid_namespace())
+		return identify(pid, &identity) == -ENOENT ? 0 : pid;
+	all = opendir("/proc");
 	while (all && !found && (entry = readdir(all))) {
 		const pid_t candidate = strtol(entry->d_name, NULL, 10);
 
@@ -125,7 +130,9 @@ bool tnr_target_open(struct tnr_target *target, pid_t pid)
 	struct identity identity;
 	int error = identify(pid, &identity);
 
-	*target = (struct tnr_target){ .pid = pid, .session = -1 };
+	*target = (struct tnr_target){ .pid = pid,
+				       .session = -1,
+				       .lock_ms = LOCK_MS };
 	if (error) {
 		tnr_log(error == -ENOENT ? "there is no process %d" :
 					   "process %d is another user's",

@@ -13,6 +13,8 @@ struct tnr_target {
 	/* Its session is the forwarder's, and not one of its own threads. */
 	bool uses_module;
 	int session;
+	/* How long a lock waits for the work that is under way. */
+	uint32_t lock_ms;
 	/* The session's last. */
 	struct tnr_park_answer answer;
 };

@@ -29,5 +29,7 @@ bool tnr_fleet_ask(struct tnr_server *server,
 		   const struct tnr_fleet_request *request,
 		   struct tnr_fleet_answer *answer);
 bool tnr_fleet_list(struct tnr_server *server, struct tnr_listing *listing);
+/* Returns after NEWS, a failure of the link or the @timeout, or once @fd is readable. */
+void tnr_fleet_await_news(struct tnr_server *server, int fd, uint64_t timeout);
 
 #endif

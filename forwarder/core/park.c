@@ -29,6 +29,8 @@ struct tnr_parking {
 	} state;
 	bool has_left;
 	uint64_t closing_end;
+	/* The count of submissions, and when it was last seen to change. */
+	uint64_t submits, busy_at;
 	struct tnr_buffer kept_calls;
 	struct tnr_park_inventory inventory;
 
@@ -63,6 +65,8 @@ static void answer(struct tnr_parking *parking, int error, const char *why)
 			!tnr_calls_inventory(parking->parts.calls)->gpu_count,
 		.lacks_memory = tnr_calls_lack_memory(parking->parts.calls),
 		.bytes = tnr_link_sent(link) + tnr_link_received(link),
+		.idle_ms = tnr_min((tnr_now() - parking->busy_at) / TNR_MS,
+				   UINT32_MAX),
 		.inventory = parking->inventory,
 	};
 
@@ -119,6 +123,7 @@ static int arrive(struct tnr_parking *parking, const char *server,
 	if (error)
 		return error;
 	parking->state = ATTACHED;
+	parking->busy_at = tnr_now();
 	if (port->ops->arrived)
 		port->ops->arrived(port);
 	start_kept_calls(parking, 0);
@@ -206,6 +211,10 @@ static void read_request(struct tnr_parking *parking)
 
 uint64_t tnr_parking_poll(struct tnr_parking *parking)
 {
+	if (parking->submits != parking->connection->stats.submits) {
+		parking->submits = parking->connection->stats.submits;
+		parking->busy_at = parking->connection->now;
+	}
 	if (parking->readable) {
 		parking->readable = false;
 		read_request(parking);
@@ -239,6 +248,7 @@ struct tnr_parking *tnr_parking_create(const struct tnr_parts *parts)
 	parking->parts = *parts;
 	parking->connection = parts->uplink->connection;
 	parking->listener = pass->pid ? tnr_local_listen(name) : -1;
+	parking->busy_at = tnr_now();
 	parking->asker = -1;
 	parking->poll.done = note_readable;
 	listen_on(parking);

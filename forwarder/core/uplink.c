@@ -3,6 +3,7 @@
 #include "lib/base/log.h"
 #include "lib/io/local.h"
 #include "lib/link/companion.h"
+#include "lib/link/holder.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -70,8 +71,8 @@ static int dial(struct tnr_uplink *uplink, struct tnr_pass *pass)
 	struct tnr_link *link = &uplink->connection->link;
 	struct tnr_machine machine = { 0 };
 	struct tnr_link greeter;
-	int error =
-		tnr_dial(&greeter, uplink->loop, pass, &machine, uplink->why);
+	int error = tnr_holder_dial(&greeter, uplink->loop, pass, &machine,
+				    uplink->why);
 
 	if (error)
 		return error;

@@ -23,6 +23,7 @@
 #include "lib/base/log.h"
 #include "lib/base/process.h"
 #include "lib/io/notify.h"
+#include "lib/link/holder.h"
 
 /* Time for the GPU host to free what the processes had. */
 #define STOP_TIME (5 * TNR_SECOND)
@@ -169,7 +170,7 @@ static int start(struct forwarder *forwarder, struct tnr_loop *loop)
 
 	error = drop_privilege();
 	if (!error)
-		error = tnr_sessions_init(&forwarder->options);
+		error = tnr_sessions_init(&forwarder->config);
 	if (!error)
 		error = tnr_trace_start(loop);
 	if (!error)
@@ -227,7 +228,9 @@ int main(int argc, char **argv)
 	tnr_log_init("tnr-forwarder");
 	tnr_settings_read(&forwarder.config, argc, argv);
 	forwarder.options.server = forwarder.config.server;
-	forwarder.options.key_file = forwarder.config.key_file;
+	forwarder.options.key_file = forwarder.config.gpus ?
+					     TNR_MACHINE_HOLDER :
+					     forwarder.config.key_file;
 
 	error = attach(&forwarder);
 	if (error == -EPROTONOSUPPORT) {

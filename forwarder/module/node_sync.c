@@ -18,7 +18,9 @@
 #include "forwarder/module/sessions.h"
 #include "forwarder/module/socket.h"
 #include "lib/base/log.h"
+#include "lib/io/local.h"
 #include "lib/io/notify.h"
+#include "lib/link/holder.h"
 
 #define FIRST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 3000
@@ -26,6 +28,8 @@
 struct node_sync {
 	struct tnr_port port;
 	const struct tnr_session_options *options;
+	/* With a lease, it names the host that its holder has chosen. */
+	struct tnr_pass pass;
 	struct tnr_session *session;
 	int stop_fd;
 	struct tnr_op stop;
@@ -145,7 +149,7 @@ static void handle_stop(struct tnr_op *op, int result tnr_unused)
 static void announce_failure(const struct node_sync *sync, int error)
 {
 	tnr_sessions_set_server(NULL, error);
-	tnr_notify("READY=1\nSTATUS=waiting for %s: %s", sync->options->server,
+	tnr_notify("READY=1\nSTATUS=waiting for %s: %s", sync->pass.server,
 		   strerror(-error));
 }
 
@@ -153,7 +157,7 @@ static void announce(const struct node_sync *sync,
 		     const struct tnr_machine *machine)
 {
 	tnr_scoped char *text = tnr_format(
-		"attached to %s: %u GPU%s, driver %s", sync->options->server,
+		"attached to %s: %u GPU%s, driver %s", sync->pass.server,
 		machine->gpu_count, machine->gpu_count == 1 ? "" : "s",
 		machine->driver_version);
 
@@ -162,14 +166,30 @@ static void announce(const struct node_sync *sync,
 	tnr_log("%s", text);
 }
 
+static int connect_to_host(struct node_sync *sync, struct tnr_loop *loop)
+{
+	struct tnr_session_options options = *sync->options;
+	char why[TNR_REASON_SIZE];
+	int holder, error;
+
+	tnr_pass_init(&sync->pass, options.server, options.key_file);
+	error = tnr_holder_ask(&sync->pass, TNR_WAIT_FOR_EVER, &holder, why);
+	tnr_local_close(&holder, 1);
+	if (error) {
+		tnr_log("%s", why);
+		return error;
+	}
+	tnr_sessions_name_server(sync->pass.server);
+	return tnr_session_create(&sync->session, loop, &sync->port, &options);
+}
+
 /* Returns when the server cannot be reached, is lost, or the thread is to end. */
 static void watch(struct node_sync *sync, struct tnr_loop *loop)
 {
 	const struct tnr_machine *machine;
 	int error;
 
-	error = tnr_session_create(&sync->session, loop, &sync->port,
-				   sync->options);
+	error = connect_to_host(sync, loop);
 	if (error) {
 		announce_failure(sync, error);
 		withdraw(sync);

@@ -193,6 +193,7 @@ static int serve(struct tnr_process *process, struct tnr_loop *loop)
 	if (error)
 		return error;
 
+	__atomic_store_n(&process->slot->entry.waits, false, __ATOMIC_RELAXED);
 	error = tnr_socket_listen(&process->socket, loop, &handlers);
 	if (error)
 		tnr_process_give_up(process, "listening to the module", error);

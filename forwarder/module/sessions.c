@@ -30,7 +30,7 @@ static enum owner {
 	ORPHAN
 } owners[MAX_ENTRIES];
 
-/* Guards the summary's error and the machine, which the node sync sets. */
+/* Guards the summary's error and server, and the machine, which the node sync sets. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Its counters are those of the processes that have gone. */
 static struct tnr_report summary;
@@ -65,13 +65,14 @@ static int by_age(const void *one, const void *other)
 	       ((*a)->started < (*b)->started);
 }
 
-int tnr_sessions_init(const struct tnr_session_options *options)
+int tnr_sessions_init(const struct tnr_client_config *config)
 {
+	summary.gpus = config->gpus;
 	summary.version = TNR_REPORT_VERSION;
 	summary.error = EINPROGRESS;
-	snprintf(summary.server, sizeof(summary.server), "%s", options->server);
+	snprintf(summary.server, sizeof(summary.server), "%s", config->server);
 	snprintf(summary.key_file, sizeof(summary.key_file), "%s",
-		 options->key_file ?: "");
+		 config->key_file ?: "");
 
 	table_fd = open(TABLE_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	if (table_fd < 0)
@@ -123,6 +124,13 @@ void tnr_sessions_set_server(const struct tnr_machine *machine, int error)
 	pthread_mutex_unlock(&lock);
 }
 
+void tnr_sessions_name_server(const char *server)
+{
+	pthread_mutex_lock(&lock);
+	snprintf(summary.server, sizeof(summary.server), "%s", server);
+	pthread_mutex_unlock(&lock);
+}
+
 struct tnr_slot *tnr_sessions_add(const struct tnr_session_options *options,
 				  int *lock)
 {
@@ -140,6 +148,7 @@ struct tnr_slot *tnr_sessions_add(const struct tnr_session_options *options,
 
 	table->slots[index] = (struct tnr_slot){
 		.entry = { .pid = options->pid,
+			   .waits = true,
 			   .pid_namespace = options->pid_namespace },
 		.started = tnr_now(),
 	};
@@ -191,6 +200,7 @@ static void report_entry(struct tnr_buffer *out,
 	struct tnr_report *report = (struct tnr_report *)out->data;
 	struct tnr_report_process copy = {
 		.pid = entry->pid,
+		.waits = __atomic_load_n(&entry->waits, __ATOMIC_RELAXED),
 		.pid_namespace = entry->pid_namespace,
 	};
 

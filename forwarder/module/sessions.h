@@ -8,6 +8,7 @@
 
 #include "forwarder/port.h"
 #include "lib/base/buffer.h"
+#include "lib/config/client.h"
 #include "uapi/tnr_report.h"
 
 #include <stdatomic.h>
@@ -31,12 +32,13 @@ struct tnr_trace_state {
 /* All that follow are for the main thread, but for those that say otherwise. */
 
 /* Takes in the children of earlier forwarders. Returns 0 or a negative errno. */
-int tnr_sessions_init(const struct tnr_session_options *options);
+int tnr_sessions_init(const struct tnr_client_config *config);
 /* Removes the file, unless a child is left. Returns how many are. */
 unsigned int tnr_sessions_exit(void);
 struct tnr_trace_state *tnr_sessions_trace_state(void);
 /* From any thread, with the @machine that is published or a negative @error. */
 void tnr_sessions_set_server(const struct tnr_machine *machine, int error);
+void tnr_sessions_name_server(const char *server);
 
 /* Returns NULL, or a slot that is taken for as long as *@lock is open anywhere. */
 struct tnr_slot *tnr_sessions_add(const struct tnr_session_options *options,

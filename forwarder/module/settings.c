@@ -90,6 +90,8 @@ void tnr_settings_read(struct tnr_client_config *config, int argc, char **argv)
 		tnr_log("no server is named: run 'tnr-vgpu attach HOST', or give --server");
 		exit(EXIT_USAGE);
 	}
+	if (!tnr_client_config_suits_machine(config))
+		exit(EXIT_USAGE);
 	if (only_check) {
 		tnr_config_print(tnr_client_sections, config, stdout);
 		exit(tnr_finish_output(EXIT_SUCCESS));

@@ -15,6 +15,9 @@ struct tnr_client_config {
 	char *server;
 	char *key_file;
 	char *metrics;
+	/* A lease. Without one, it shares the GPUs that nobody has leased. */
+	uint64_t gpus, idle_release;
+	char *type;
 };
 
 extern const struct tnr_config_section tnr_client_sections[];
@@ -25,7 +28,10 @@ extern const struct tnr_config_section tnr_client_sections[];
  */
 int tnr_client_config_read(struct tnr_client_config *config, const char *path);
 
-/* Replaces those of the settings that are not NULL. "" unsets one. */
+/* Replaces the setting @name, unless @text is NULL. */
+int tnr_client_config_set(struct tnr_client_config *config, const char *name,
+			  const char *text, const char *origin);
+/* Replaces those of the texts that are not NULL. "" unsets one. */
 int tnr_client_config_override(struct tnr_client_config *config,
 			       const struct tnr_client_config *with,
 			       const char *origin);
@@ -33,5 +39,7 @@ int tnr_client_config_override(struct tnr_client_config *config,
 /* Returns false, and logs so, if it has a list of servers. */
 bool tnr_client_config_names_one(const struct tnr_client_config *config,
 				 const char *origin);
+/* Likewise, unless it has a lease: a machine that shares GPUs has one host. */
+bool tnr_client_config_suits_machine(const struct tnr_client_config *config);
 
 #endif

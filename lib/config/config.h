@@ -43,7 +43,7 @@ struct tnr_config_key {
 	size_t offset;
 	/* The default, as a file would give it. Without one it is all zeros. */
 	const char *fallback;
-	/* Of each number. A @max of 0 is no limit. */
+	/* Of each number, and of a text's length. A @max of 0 is no limit. */
 	uint64_t min, max;
 	/* Only in a named section. */
 	bool required;

@@ -136,6 +136,8 @@ static const char *set_text(const struct tnr_config_key *key, const char *text,
 
 	if (!*text && key->required)
 		return "it needs a value";
+	if (key->max && strlen(text) > key->max)
+		return "it is too long";
 	if (problem)
 		return problem;
 

@@ -18,7 +18,7 @@ fuzz-programs:
 		CFLAGS='$(FUZZ_CFLAGS)' fuzzers
 
 # The rest is for that second make.
-fuzzers: $(addprefix $(BUILD)/fuzz-,config core greeting link netlink worker)
+fuzzers: $(addprefix $(BUILD)/fuzz-,config core fleet greeting link netlink worker)
 
 fuzz_objects = $(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,clock $(1))
 
@@ -37,6 +37,10 @@ $(BUILD)/fuzz-link: $(call fuzz_objects,link) $(BUILD)/libtnr.a
 	$(LINK_FUZZER)
 
 $(BUILD)/fuzz-greeting: $(call fuzz_objects,greeting) $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
+	$(LINK_FUZZER) -lmicrohttpd
+
+$(BUILD)/fuzz-fleet: $(call fuzz_objects,fleet) $(BUILD)/obj/cli/pool/listing.o \
+		$(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a
 	$(LINK_FUZZER) -lmicrohttpd
 
 $(BUILD)/fuzz-core: $(call fuzz_objects,core core_seeds script seed wire) \

@@ -5,3 +5,9 @@ test-programs: $(BUILD)/tests/tenant
 $(BUILD)/tests/tenant: $(BUILD)/obj/tests/pool/tenant.o $(call objects,tests/client) $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
 	$(LINK)
+
+.PHONY: test-pool
+test-pool: deps
+	@$(SUBMAKE) all $(BUILD)/tests/job $(BUILD)/tests/chaos-relay
+	@BUILD=$(BUILD) TNR_TEST_JOBS=100 TNR_TEST_GPUS=8 TNR_TEST_TIMEOUT=1200 \
+		tests/run --kernel none host/crowd

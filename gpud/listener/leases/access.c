@@ -95,7 +95,7 @@ const char *tnr_leases_admit(struct tnr_peer *peer)
 	if (peer->record.hello.service == TNR_SERVICE_HOST)
 		return NULL;
 	if (allowed && !(allowed & ~leases->leased))
-		return "every GPU of this client's is leased; --gpus waits for one";
+		return TNR_FLEET_ALL_LEASED;
 	show_only(policy, leases, ~leases->leased);
 	return NULL;
 }

@@ -101,6 +101,7 @@ static void await_holder(const struct tnr_listener *listener,
 			      IDLE_PATIENCE;
 
 	lease->holder = NULL;
+	lease->absent_since = tnr_now();
 	lease->deadline = tnr_min(lease->deadline, tnr_now() + patience);
 }
 
@@ -191,6 +192,18 @@ void tnr_leases_review(struct tnr_listener *listener)
 	listener->leases.stale = true;
 }
 
+static bool is_watched(const struct tnr_listener *listener,
+		       const struct tnr_gpu_lease *lease)
+{
+	const struct tnr_peer *peer;
+
+	TAILQ_FOREACH(peer, &listener->working, entry)
+		if (peer->record.lease == lease->id &&
+		    peer->record.hello.service == TNR_SERVICE_GPU)
+			break;
+	return peer;
+}
+
 /* Returns whether it is gone. A worker that has yet to report may be one of its own. */
 static bool expire(struct tnr_listener *listener, struct tnr_gpu_lease *lease)
 {
@@ -199,6 +212,14 @@ static bool expire(struct tnr_listener *listener, struct tnr_gpu_lease *lease)
 	if (tnr_leases_count_processes(listener, lease) ||
 	    !TAILQ_EMPTY(&listener->adopting))
 		return false;
+	if (lease->state != TNR_FLEET_ENDING && is_watched(listener, lease)) {
+		if (lease->state != TNR_FLEET_IDLE) {
+			tnr_leases_set_state(&listener->leases, lease,
+					     TNR_FLEET_IDLE);
+			tnr_leases_save(listener, false);
+		}
+		return false;
+	}
 	tnr_leases_end(listener, lease, "the lease has ended");
 	forget(&listener->leases, lease);
 	return true;
@@ -214,6 +235,8 @@ bool tnr_leases_tend(struct tnr_listener *listener)
 	for (lease = TAILQ_FIRST(&leases->list); lease; lease = next) {
 		next = TAILQ_NEXT(lease, entry);
 		timed |= lease->deadline != TNR_FOREVER;
+		leases->stale |= lease->state == TNR_FLEET_WAITING &&
+				 !lease->holder;
 		if (lease->deadline <= now)
 			fewer |= expire(listener, lease);
 	}

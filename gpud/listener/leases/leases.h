@@ -41,7 +41,7 @@ struct tnr_gpu_lease {
 
 	/* A worker of the host service; or NULL, and then it lasts until @deadline. */
 	struct tnr_peer *holder;
-	uint64_t deadline;
+	uint64_t deadline, absent_since;
 	/* That key is gone, so at @deadline its processes end too. */
 	bool revoked;
 	/* While it waits: what it would get by asking now, and how many are ahead. */

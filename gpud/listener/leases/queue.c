@@ -9,6 +9,9 @@
 
 #include <ctype.h>
 
+/* For so long, GPUs are kept for one whose connection has broken. */
+#define TURN_TIME (3 * TNR_SECOND)
+
 uint32_t tnr_leases_allowed(const struct tnr_leases *leases,
 			    const struct tnr_policy *policy)
 {
@@ -138,7 +141,9 @@ static void plan_one(const struct tnr_leases *leases,
 	const uint32_t count = lease->request.count;
 	uint32_t wanted;
 
-	if (!lease->holder || !account->settings ||
+	if ((!lease->holder &&
+	     leases->planned_at > lease->absent_since + TURN_TIME) ||
+	    !account->settings ||
 	    !tnr_leases_within_limit(account, account->promised + count))
 		return;
 	wanted = tnr_leases_suitable(leases, account, &lease->request);
@@ -175,7 +180,7 @@ void tnr_leases_plan(struct tnr_listener *listener)
 		lease->offer = lease->ahead = 0;
 		if (lease->state == TNR_FLEET_WAITING)
 			plan_one(leases, lease, &free, waiters);
-		if (lease->offer && !before)
+		if (lease->offer && !before && lease->holder)
 			tnr_worker_order(lease->holder, &news, -1);
 	}
 }

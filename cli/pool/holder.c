@@ -1,0 +1,469 @@
+// SPDX-License-Identifier: MIT
+/* A holder's main thread: who asks for the lease, and when it goes back. */
+#include "cli/pool/holder.h"
+#include "cli/move/target.h"
+#include "cli/pool/bids.h"
+#include "cli/pool/idle.h"
+#include "lib/base/log.h"
+#include "lib/base/process.h"
+#include "lib/base/text.h"
+#include "lib/io/local.h"
+#include "lib/link/holder.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MAX_ASKERS 512
+#define TICK_MS 250
+/* The first process closes the pipe a moment before it has ended. */
+#define ENDING_TICK_MS 2
+#define ENDING_TIME (100 * TNR_MS)
+/* A machine keeps its GPUs from one program of a script to the next. */
+#define LINGER_TIME TNR_SECOND
+#define REPORT_PERIOD (30 * TNR_SECOND)
+#define SHORTEST_FAILURE_PAUSE (10 * TNR_SECOND)
+#define LONGEST_IDLE_PERIOD (60 * TNR_SECOND)
+/* How long it tries to end its leases, after SIGTERM and otherwise. */
+#define HURRIED_LEAVING_TIME (2 * TNR_SECOND)
+#define LEAVING_TIME (300 * TNR_SECOND)
+
+struct asker {
+	int socket;
+	enum {
+		SILENT,
+		WAITING,
+		ANSWERED
+	} state;
+	struct tnr_holder_request request;
+	/* In our namespace; 0 if it is not there. */
+	pid_t pid;
+	bool watches;
+};
+
+static struct holder {
+	const struct tnr_holder_setup *setup;
+	struct tnr_bids all;
+	struct asker askers[MAX_ASKERS];
+	size_t asker_count;
+	int signals;
+	bool terminated;
+
+	/* When a process last had the GPUs, or asked for them; 0 after parking. */
+	uint64_t busy_at, pipe_closed_at;
+	/* The child that parks; when the next is due; and whether the last has failed. */
+	pid_t parker;
+	uint64_t park_at;
+	bool cannot_park;
+
+	/* When it last said what it waits for; 0 while it does not wait. */
+	uint64_t reported_at;
+	char reported[TNR_MAX_SERVERS][TNR_REASON_SIZE];
+} holder;
+
+/* ---- Telling the user ---- */
+
+static char *describe_wish(void)
+{
+	const struct tnr_fleet_request *request = &holder.all.request;
+
+	return tnr_format("%u GPU%s%s%s", request->count,
+			  request->count == 1 ? "" : "s",
+			  *request->type ? " of type " : "", request->type);
+}
+
+static void report_host(size_t index)
+{
+	const struct tnr_bid *bid = &holder.all.bids[index];
+
+	if (!strcmp(holder.reported[index], bid->why))
+		return;
+	tnr_copy_text(holder.reported[index], bid->why);
+	if (bid->status == TNR_BID_PASSED)
+		tnr_log(TNR_PASSED_OVER, bid->address, bid->why);
+	else if (*bid->why)
+		tnr_log("%s: %s", bid->address, bid->why);
+}
+
+static void report_wait(bool waits)
+{
+	tnr_scoped char *wish = describe_wish();
+
+	if (holder.reported_at &&
+	    tnr_now() < holder.reported_at + REPORT_PERIOD)
+		return;
+	if (!holder.reported_at && waits)
+		tnr_log("waiting for %s", wish);
+	holder.reported_at = tnr_now();
+	for (size_t i = 0; i < holder.all.count; i++)
+		report_host(i);
+}
+
+static void report_grant(void)
+{
+	const struct tnr_bids *all = &holder.all;
+	tnr_scoped char *wish = describe_wish();
+
+	for (size_t i = 0; i < all->count; i++)
+		if (all->bids[i].status == TNR_BID_PASSED)
+			report_host(i);
+		else
+			*holder.reported[i] = '\0';
+	if (holder.reported_at)
+		tnr_log("got %s on %s", wish, all->granted->address);
+	holder.reported_at = 0;
+}
+
+/* ---- Askers ---- */
+
+static bool is_nvidia_smi(pid_t pid)
+{
+	tnr_scoped char *path = tnr_format("/proc/%d/comm", pid);
+	char name[32];
+
+	tnr_read_file(path, name, sizeof(name));
+	return !strcmp(name, "nvidia-smi\n");
+}
+
+/* Returns false once it has gone. */
+static bool hear(struct asker *asker)
+{
+	struct tnr_holder_request *request = &asker->request;
+
+	if (asker->state != SILENT ||
+	    tnr_local_receive(asker->socket, request, sizeof(*request), NULL, 0,
+			      MSG_DONTWAIT) != sizeof(*request) ||
+	    request->version != TNR_HOLDER_VERSION)
+		return false;
+	asker->state = WAITING;
+	if (request->pid)
+		asker->pid =
+			tnr_target_find(request->pid_namespace, request->pid);
+	asker->watches = !request->pid || is_nvidia_smi(asker->pid);
+	return true;
+}
+
+/* Without a @bid, @text is the reason. */
+static void answer(struct asker *asker, const struct tnr_bid *bid,
+		   const char *text)
+{
+	struct tnr_holder_answer answer = { 0 };
+
+	tnr_copy_text(answer.server, bid ? bid->address : "");
+	tnr_copy_text(answer.key_file,
+		      bid ? bid->key_files[asker->watches] : text);
+	tnr_local_send(asker->socket, &answer, sizeof(answer), NULL, 0);
+	asker->state = ANSWERED;
+}
+
+static void serve_watcher(struct asker *asker)
+{
+	const struct tnr_bids *all = &holder.all;
+	const struct tnr_bid *bid = asker->pid && all->granted ? all->granted :
+								 all->home;
+
+	if (bid && bid->usable)
+		answer(asker, bid, NULL);
+	else if (!bid && tnr_bids_count(all, TNR_BID_PASSED) == all->count)
+		answer(asker, NULL, all->bids->why);
+}
+
+static void serve_user(struct asker *asker)
+{
+	const struct tnr_bids *all = &holder.all;
+	const uint32_t patience = asker->request.patience;
+	tnr_scoped char *wish = describe_wish();
+	tnr_scoped char *why = NULL;
+
+	if (all->granted && all->granted->usable && !all->returning) {
+		report_grant();
+		answer(asker, all->granted, NULL);
+		return;
+	}
+	if (all->granted ? all->granted->status != TNR_BID_PASSED :
+			   tnr_bids_count(all, TNR_BID_UNASKED))
+		return;
+	if (patience == TNR_WAIT_NOT)
+		why = tnr_format("no host has %s free", wish);
+	else if (patience == TNR_WAIT_IN_QUEUE && !holder.reported_at &&
+		 tnr_bids_count(all, TNR_BID_PASSED) == all->count)
+		why = tnr_format("no host can give %s", wish);
+	report_wait(!why);
+	if (why)
+		answer(asker, NULL, why);
+}
+
+static void serve_askers(void)
+{
+	struct tnr_bids *all = &holder.all;
+	bool wanted = false, watched = false;
+
+	for (size_t i = 0; i < holder.asker_count; i++) {
+		const struct asker *asker = &holder.askers[i];
+
+		wanted |= asker->state != SILENT && !asker->watches;
+		watched |= asker->state == WAITING && asker->watches;
+	}
+	if (!all->granted &&
+	    (wanted != all->wanted ||
+	     (watched && !all->watched && !all->home && !all->steady)))
+		tnr_bids_begin_round(all);
+	if (!wanted)
+		holder.reported_at = 0;
+	all->wanted = wanted;
+	all->watched = watched;
+
+	for (size_t i = 0; i < holder.asker_count; i++) {
+		struct asker *asker = &holder.askers[i];
+
+		if (asker->state != WAITING)
+			continue;
+		/* With the module, it is the forwarder's child that waits. */
+		if (asker->pid && !tnr_process_lives(asker->pid))
+			answer(asker, NULL, "the process has ended");
+		else if (asker->watches)
+			serve_watcher(asker);
+		else
+			serve_user(asker);
+	}
+}
+
+/* ---- Giving back ---- */
+
+static uint64_t idle_time(void)
+{
+	const uint64_t ours = holder.setup->config->idle_release;
+	const uint64_t hosts = holder.all.answer.idle_seconds;
+
+	return (ours && hosts ? tnr_min(ours, hosts) : ours + hosts) *
+	       TNR_SECOND;
+}
+
+static void start_parker(void)
+{
+	const struct tnr_bid *bid = holder.all.granted;
+	tnr_scoped char *seconds = tnr_format("%llu", idle_time() / TNR_SECOND);
+	char *words[] = { "tnr-vgpu",		TNR_IDLE_ARGUMENT, seconds,
+			  (char *)bid->address, bid->key_files[0], NULL };
+	posix_spawn_file_actions_t actions;
+
+	posix_spawn_file_actions_init(&actions);
+	if (holder.cannot_park)
+		posix_spawn_file_actions_addopen(&actions, STDERR_FILENO,
+						 "/dev/null", O_WRONLY, 0);
+	if (posix_spawn(&holder.parker, "/proc/self/exe", &actions, NULL, words,
+			environ))
+		holder.parker = 0;
+	posix_spawn_file_actions_destroy(&actions);
+}
+
+static void tend_parker(void)
+{
+	const struct tnr_bids *all = &holder.all;
+	const uint64_t now = tnr_now(), idle = idle_time();
+	int status;
+
+	if (holder.parker && waitpid(holder.parker, &status, WNOHANG) > 0) {
+		const bool busy = WIFEXITED(status) &&
+				  WEXITSTATUS(status) == TNR_IDLE_BUSY;
+
+		holder.parker = 0;
+		holder.cannot_park = status && (!busy || holder.cannot_park);
+		if (!status)
+			holder.busy_at = 0;
+		else if (!busy)
+			holder.park_at =
+				now + tnr_max(idle, SHORTEST_FAILURE_PAUSE);
+	}
+	if (!idle || holder.parker || now < holder.park_at || all->wanted ||
+	    !all->granted || !all->granted->usable || !all->answer.processes)
+		return;
+	holder.park_at = now + tnr_min(tnr_max(idle / 4, TNR_SECOND),
+				       LONGEST_IDLE_PERIOD);
+	start_parker();
+}
+
+static void consider_returning(void)
+{
+	struct tnr_bids *all = &holder.all;
+	const uint64_t patience = all->steady ? LINGER_TIME : idle_time();
+	bool may_return;
+
+	/* After parking, the count of processes is an old one. gpud has the last word. */
+	if (all->wanted || (holder.busy_at && all->answer.processes))
+		holder.busy_at = tnr_now();
+	tend_parker();
+	may_return = patience && !all->wanted && !holder.parker &&
+		     tnr_now() - holder.busy_at > patience;
+	if (may_return && !all->may_return)
+		tnr_bids_wake(all);
+	all->may_return = may_return;
+}
+
+/* A machine follows its pool to another driver release, once no host has its own. */
+static void consider_release(void)
+{
+	struct tnr_bids *all = &holder.all;
+
+	if (!all->steady || !*all->release || all->granted || all->home ||
+	    tnr_bids_count(all, TNR_BID_PASSED) < all->count)
+		return;
+	*all->release = '\0';
+	tnr_bids_begin_round(all);
+}
+
+/* ---- The loop ---- */
+
+enum {
+	POLL_CHANGED,
+	POLL_SIGNALS,
+	POLL_LISTENER,
+	POLL_PIPE,
+	POLL_ASKERS,
+};
+
+static void take_events(const struct pollfd *fds)
+{
+	struct signalfd_siginfo info;
+	eventfd_t count;
+	size_t kept = 0;
+	int socket;
+
+	eventfd_read(holder.all.changed, &count);
+	while (read(holder.signals, &info, sizeof(info)) > 0)
+		holder.terminated |= info.ssi_signo != SIGCHLD;
+	if (fds[POLL_PIPE].revents)
+		holder.pipe_closed_at = tnr_now();
+	for (size_t i = 0; i < holder.asker_count; i++) {
+		if (fds[POLL_ASKERS + i].revents && !hear(&holder.askers[i]))
+			close(holder.askers[i].socket);
+		else
+			holder.askers[kept++] = holder.askers[i];
+	}
+	holder.asker_count = kept;
+	if (!fds[POLL_LISTENER].revents)
+		return;
+	socket = tnr_local_accept(holder.setup->listener, geteuid(), NULL);
+	if (socket >= 0)
+		holder.askers[holder.asker_count++] =
+			(struct asker){ .socket = socket };
+}
+
+/* Under the lock, which it drops meanwhile. */
+static void await_events(void)
+{
+	const struct tnr_job *job = holder.setup->job;
+	const bool listens = holder.asker_count < MAX_ASKERS &&
+			     !holder.all.leaving;
+	struct pollfd fds[POLL_ASKERS + MAX_ASKERS] = {
+		[POLL_CHANGED] = { holder.all.changed, .events = POLLIN },
+		[POLL_SIGNALS] = { holder.signals, .events = POLLIN },
+		[POLL_LISTENER] = { listens ? holder.setup->listener : -1,
+				    .events = POLLIN },
+		[POLL_PIPE] = { .fd = job ? job->pipe : -1 },
+	};
+
+	for (size_t i = 0; i < holder.asker_count; i++)
+		fds[POLL_ASKERS + i] = (struct pollfd){ holder.askers[i].socket,
+							.events = POLLIN };
+	pthread_mutex_unlock(&holder.all.lock);
+	poll(fds, POLL_ASKERS + holder.asker_count,
+	     tnr_now() < holder.pipe_closed_at + ENDING_TIME ? ENDING_TICK_MS :
+							       TICK_MS);
+	take_events(fds);
+	pthread_mutex_lock(&holder.all.lock);
+}
+
+static bool is_needed(void)
+{
+	struct tnr_job *job = holder.setup->job;
+	const bool had_first = job && job->first;
+	const bool needed = job ? tnr_job_lives(job) : !holder.terminated;
+
+	/* Whoever reads the command's output must not wait for us. */
+	if (had_first && !job->first)
+		dup2(STDOUT_FILENO, STDERR_FILENO);
+	return needed;
+}
+
+static bool has_leases(void)
+{
+	for (size_t i = 0; i < holder.all.count; i++)
+		if (holder.all.bids[i].has_lease)
+			return true;
+	return false;
+}
+
+static void leave(void)
+{
+	const uint64_t start = tnr_now();
+
+	holder.all.leaving = true;
+	tnr_bids_wake(&holder.all);
+	while (has_leases() &&
+	       tnr_now() - start < (holder.terminated ? HURRIED_LEAVING_TIME :
+							LEAVING_TIME))
+		await_events();
+	for (size_t i = 0; i < holder.all.count; i++)
+		for (size_t j = 0; j < 2; j++)
+			unlink(holder.all.bids[i].key_files[j]);
+}
+
+static void set_up(const struct tnr_holder_setup *setup)
+{
+	const struct tnr_client_config *config = setup->config;
+	struct tnr_bids *all = &holder.all;
+	static struct tnr_servers servers;
+
+	holder.setup = setup;
+	all->key_file = config->key_file;
+	all->steady = !setup->job;
+	all->keeps_model = setup->job || config->idle_release;
+	all->polls = all->steady || config->idle_release;
+	all->request.count = config->gpus;
+	tnr_copy_text(all->request.type, config->type ?: "");
+	tnr_copy_text(all->request.label, setup->label);
+
+	tnr_servers_split(&servers, config->server);
+	all->count = servers.count;
+	for (size_t i = 0; i < servers.count; i++) {
+		struct tnr_bid *bid = &all->bids[i];
+		/* Two names for one host must not share a lease. */
+		tnr_scoped char *seed = tnr_format(
+			"%s %s %lu %s", setup->identity, servers.names[i],
+			config->gpus, all->request.type);
+
+		bid->address = servers.names[i];
+		snprintf(bid->name, sizeof(bid->name), "%s-%012lx", setup->kind,
+			 XXH64(seed, strlen(seed), 0) >> 16);
+		bid->key_files[0] = tnr_format("%s.%s", setup->stem, bid->name);
+		bid->key_files[1] = tnr_format("%s.watch", bid->key_files[0]);
+	}
+}
+
+int tnr_holder_serve(const struct tnr_holder_setup *setup)
+{
+	set_up(setup);
+	holder.signals =
+		tnr_catch_signals((const int[]){ SIGCHLD, SIGINT, SIGTERM, 0 });
+	if (holder.signals < 0 || !tnr_bids_start(&holder.all))
+		return EXIT_FAILURE;
+
+	pthread_mutex_lock(&holder.all.lock);
+	while (is_needed()) {
+		serve_askers();
+		consider_returning();
+		consider_release();
+		await_events();
+	}
+	leave();
+	return EXIT_SUCCESS;
+}
