@@ -42,7 +42,7 @@ start_job job && does job work
 check "the first program leases a free GPU" leased 2 1
 check "which nvidia-smi then shows" prints "UUID: $(uuid 2 6)" nvidia-smi -L
 stop_host 9 TERM
-echo 'idle-release = 2' >>/etc/tnr-vgpu/client.conf
+sed -i 's/^idle-release = 0/idle-release = 2/' /etc/tnr-vgpu/client.conf
 start_holder
 check "an idle program is parked, also by the next holder" says holder 'is parked'
 check "and its GPU goes back" soon leased 2 0
