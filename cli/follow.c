@@ -4,6 +4,7 @@
  * is not part of the forwarder, which may neither write files nor run programs.
  */
 #include "cli/forwarder.h"
+#include "cli/nccl.h"
 #include "cli/options.h"
 #include "cli/store.h"
 #include "cli/system.h"
@@ -35,6 +36,8 @@ static bool catch_up(const struct tnr_forwarder *forwarder,
 	    !tnr_execute(SELF, "libs", "install", "--server",
 			 forwarder->config.server, "--key-file",
 			 forwarder->config.key_file ?: "", insecure))
+		return false;
+	if (!tnr_nccl_update_system(&forwarder->machine))
 		return false;
 	return !tnr_exists(CDI_SPEC) ||
 	       tnr_execute(SELF, "cdi", "--output", CDI_SPEC);

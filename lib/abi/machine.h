@@ -14,7 +14,7 @@
 #define TNR_MAX_GPUS 32
 /* Eight GPUs, each with eight GPU instances and as many compute instances. */
 #define TNR_MAX_MIG_TEXTS 128
-#define TNR_MAX_TEXTS (8 + 3 * TNR_MAX_GPUS + TNR_MAX_MIG_TEXTS)
+#define TNR_MAX_TEXTS (8 + 4 * TNR_MAX_GPUS + TNR_MAX_MIG_TEXTS)
 #define TNR_MAX_TEXT_PATH 64
 #define TNR_MAX_TEXT_SIZE 16384
 
