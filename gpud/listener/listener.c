@@ -115,10 +115,14 @@ static unsigned int count_gpu_workers(const struct tnr_listener *listener)
 }
 
 /* A job with a lease may be between two of its processes. */
+static bool has_held_leases(const struct tnr_listener *listener)
+{
+	return listener->leases.leased & ~listener->leases.standing;
+}
+
 static bool has_jobs(const struct tnr_listener *listener)
 {
-	return count_gpu_workers(listener) ||
-	       listener->leases.leased & ~listener->leases.standing;
+	return count_gpu_workers(listener) || has_held_leases(listener);
 }
 
 /* Host connections are not waited for: a forwarder keeps one open for ever. */
@@ -133,8 +137,9 @@ static void begin_drain(struct tnr_listener *listener)
 	if (!has_jobs(listener) || !seconds)
 		return;
 	tnr_socket_await_successor(listener);
-	tnr_log("stopping: waiting up to %lu s for %u process%s; signal again to stop now",
-		seconds, count, count == 1 ? "" : "es");
+	tnr_log("stopping: waiting up to %lu s for %u process%s%s; signal again to stop now",
+		seconds, count, count == 1 ? "" : "es",
+		has_held_leases(listener) ? " and the leases' jobs" : "");
 	tnr_notify(
 		"STATUS=Waiting for clients to finish\nEXTEND_TIMEOUT_USEC=%llu",
 		(seconds + 10) * TNR_SECOND / TNR_US);

@@ -22,7 +22,7 @@ struct tnr_control {
 	bool uses[TNR_NODE_LAST_GPU + 1];
 	/* The device instances whose use has been agreed to. */
 	_Atomic uint32_t instances;
-	/* The managed memory that was last refused, until the client is told. */
+	/* Where managed memory was last refused, until some is mapped there. */
 	_Atomic uint64_t refused_at;
 
 	/* Constant: how long a request waits for a listener, and its user. */

@@ -42,7 +42,12 @@ static bool map_managed(const struct context *context, size_t size)
 	status = uvm_call(context, context->uvm, NV_UVM_VALIDATE_VA_RANGE,
 			  range, sizeof(range));
 	if (status) {
+		/* libcuda goes on, and takes its error from this call. */
 		CHECK_EQUAL(status, NV_ERR_NO_MEMORY);
+		CHECK_EQUAL(uvm_call(context, context->uvm,
+				     NV_UVM_DISABLE_READ_DUPLICATION, range,
+				     sizeof(range)),
+			    NV_ERR_NO_MEMORY);
 		return munmap(place, size);
 	}
 	managed = (struct buffer){ .bytes = place, .size = size };

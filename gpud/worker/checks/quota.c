@@ -31,16 +31,19 @@ bool tnr_quota_applies(const struct tnr_request *request)
 	return !tnr_cost_is_zero(&cost);
 }
 
-/* mmap() gets no answer, but libcuda follows each with this question. */
-static bool follows_refusal(struct tnr_request *request)
+/*
+ * mmap() gets no answer, but libcuda follows each with these two calls. It ignores
+ * this status from the first, and reports it from the second as out of memory.
+ */
+static bool follows_refusal(const struct tnr_request *request)
 {
 	const struct nv_uvm_range *range =
-		tnr_plan_uvm(&request->plan, NV_UVM_VALIDATE_VA_RANGE);
+		tnr_plan_uvm(&request->plan, NV_UVM_VALIDATE_VA_RANGE) ?:
+			tnr_plan_uvm(&request->plan,
+				     NV_UVM_DISABLE_READ_DUPLICATION);
 
 	return range && range->base &&
-	       atomic_compare_exchange_strong(
-		       &request->worker->control.refused_at,
-		       &(uint64_t){ range->base }, 0);
+	       range->base == request->worker->control.refused_at;
 }
 
 bool tnr_quota_pay(struct tnr_request *request)
@@ -89,6 +92,8 @@ bool tnr_quota_map(struct tnr_worker *worker,
 		worker->control.refused_at = (uintptr_t)region->base;
 		return false;
 	}
+	if (worker->control.refused_at == (uintptr_t)region->base)
+		worker->control.refused_at = 0;
 	tnr_count_memory(&cost, 1);
 	return true;
 }
