@@ -12,9 +12,9 @@ import struct
 import sys
 import threading
 
-HELLO = struct.pack("<8sHHIQ16sQII", b"tnr_vgpu", 3, 3, 0, 0, b"", 0, 1, 0)
+HELLO = struct.pack("<8sHHIQ16sQII", b"tnr_vgpu", 4, 4, 0, 0, b"", 0, 1, 0)
 OPEN, WELCOME, FAREWELL = 0x100, 0x200, 0x201
-ECHO, GET, DATA = 0x300, 0x302, 0x402
+ECHO, GET, REQUEST, DATA = 0x300, 0x302, 0x303, 0x402
 ABSENT_FILE = 4
 PATIENCE = 30
 
@@ -68,6 +68,7 @@ def misuse(port):
         pack(GET, struct.pack("<II", 0, 0)) * 2,
         pack(GET, b""),
         pack(ECHO, struct.pack("<II", (1 << 20) + 1, 0)),
+        pack(REQUEST, bytes(40)),
         pack(OPEN, bytes(40)),
     ):
         with connect(port) as server:

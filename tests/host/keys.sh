@@ -105,9 +105,9 @@ check "a proof covers the hello" prints '^denied$' "$PEER" prove "$SIM_PORT" ali
 check "a proof cannot be replayed" prints '^denied$' "$PEER" prove "$SIM_PORT" alice.key replay
 
 check "an older client is told to upgrade" prints \
-	'^farewell: the client speaks protocol 1, and gpud 3; upgrade the client$' "$PEER" speak "$SIM_PORT" 1
+	'^farewell: the client speaks protocol 1, and gpud 4; upgrade the client$' "$PEER" speak "$SIM_PORT" 1
 check "a newer client is told to upgrade gpud" prints \
-	'^farewell: the client speaks protocol 4, and gpud 3; upgrade gpud$' "$PEER" speak "$SIM_PORT" 4
+	'^farewell: the client speaks protocol 5, and gpud 4; upgrade gpud$' "$PEER" speak "$SIM_PORT" 5
 
 # These offsets lie past the handshake and the welcome.
 check "a changed request ends the connection" through relay "$SIM_PORT" wire 3000 -1 -- \
