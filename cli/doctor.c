@@ -311,7 +311,9 @@ static void check_server(const struct tnr_client_config *config,
 		check_speed(&server);
 		tnr_server_close(&server);
 		if (for_run)
-			check_run(config);
+			check_run(&(struct tnr_client_config){
+				.server = server.address,
+				.key_file = config->key_file });
 	}
 }
 

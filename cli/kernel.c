@@ -63,7 +63,7 @@ static char *print_spec(const struct tnr_options *options,
 			const struct tnr_client_config *config,
 			const char *python, const char *name)
 {
-	tnr_scoped char *self = realpath("/proc/self/exe", NULL);
+	tnr_scoped char *self = tnr_own_path();
 	json_t *words = json_pack("[ss]", self, "run");
 	json_t *settings = describe_settings(options, config);
 	json_t *program = json_pack("[ssssss]", "--", python, "-m",

@@ -2,7 +2,7 @@
 #include "cli/options.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
-#include "uapi/tnr_report.h"
+#include "lib/link/holder.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -128,9 +128,14 @@ int tnr_options_resolve(const struct tnr_options *options,
 		.server = options->given[TNR_OPTION_SERVER],
 		.key_file = options->given[TNR_OPTION_KEY_FILE],
 	};
+	/* The key of an enclosing lease is good for no other host or lease. */
+	const bool inherits = !tnr_holder_has(getenv("TNR_KEY_FILE")) ||
+			      !(given.server || given.key_file ||
+				options->given[TNR_OPTION_GPUS]);
 	const struct tnr_client_config inherited = {
-		.server = given.server ? NULL : getenv("TNR_SERVER"),
-		.key_file = getenv("TNR_KEY_FILE"),
+		.server = given.server || !inherits ? NULL :
+						      getenv("TNR_SERVER"),
+		.key_file = inherits ? getenv("TNR_KEY_FILE") : NULL,
 	};
 	tnr_scoped char *login =
 		tnr_options_use_login(options) ? tnr_login_path() : NULL;

@@ -73,10 +73,6 @@ static bool find_gpus(struct tnr_client_config *config,
 	const bool inside = tnr_holder_has(config->key_file);
 	struct tnr_client_config source;
 
-	if (inside && options->given[TNR_OPTION_GPUS]) {
-		tnr_log("this is under a lease already: for another, give --server and --key-file");
-		return false;
-	}
 	if (!inside &&
 	    !(config->gpus ?
 		      tnr_holder_start(config, program,

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,9 +56,21 @@ char *tnr_user_path(const char *variable, const char *usual, const char *name)
 	return NULL;
 }
 
+char *tnr_own_path(void)
+{
+	static const char gone[] = " (deleted)";
+	char path[PATH_MAX];
+	ssize_t size = readlink("/proc/self/exe", path, sizeof(path));
+	const ssize_t rest = size - strlen(gone);
+
+	if (rest > 0 && !memcmp(path + rest, gone, strlen(gone)))
+		size = rest;
+	return size > 0 ? tnr_format("%.*s", (int)size, path) : NULL;
+}
+
 char *tnr_find_part(const char *name, const char *folder)
 {
-	tnr_scoped char *self = realpath("/proc/self/exe", NULL);
+	tnr_scoped char *self = tnr_own_path();
 	const char *folders[] = { ".", folder };
 	const char *home = self ? dirname(self) : NULL;
 

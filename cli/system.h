@@ -17,7 +17,9 @@ void tnr_spell_key(char text[TNR_KEY_TEXT_SIZE], const struct tnr_key *key);
 /* Only for its owner, and never over another file. Returns 0 or a negative errno. */
 int tnr_create_key_file(const char *path, const struct tnr_key *key);
 
-/* These two return a path to free, or else NULL, and log nothing. */
+/* These three return a path to free, or else NULL, and log nothing. */
+/* This program's, also once an upgrade has replaced it. */
+char *tnr_own_path(void);
 /* @name in the folder of $@variable, whose default is ~/@usual. */
 char *tnr_user_path(const char *variable, const char *usual, const char *name);
 /* @name beside this program, as it is built, or in @folder from there. */

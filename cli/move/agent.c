@@ -20,7 +20,7 @@ static void __attribute__((noreturn))
 execute(int socket, const struct tnr_park_place *place)
 {
 	const struct tnr_client_config config = tnr_place_config(place);
-	char *self = realpath("/proc/self/exe", NULL);
+	char *self = tnr_own_path();
 
 	dup2(socket, STDIN_FILENO);
 	unsetenv("CUDA_VISIBLE_DEVICES");

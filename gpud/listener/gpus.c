@@ -24,7 +24,7 @@ bool tnr_gpus_include(const struct tnr_client_settings *client,
 	return !client->gpus.count;
 }
 
-static bool hides_a_uuid(const struct tnr_machine *machine)
+bool tnr_gpus_hide_a_uuid(const struct tnr_machine *machine)
 {
 	for (unsigned int i = 0; i < machine->text_count; i++)
 		if (strstr(machine->texts[i].data, "GPU-????"))
@@ -48,7 +48,7 @@ void tnr_gpus_report_missing(const struct tnr_client_settings *client,
 			continue;
 		tnr_log("[client %s]: this host has no %s%s", client->name,
 			name,
-			*gpu->uuid && hides_a_uuid(whole) ?
+			*gpu->uuid && tnr_gpus_hide_a_uuid(whole) ?
 				"; the driver tells a GPU's UUID only after its first use, so run nvidia-smi before tnr-gpud starts" :
 				"");
 		if (size + sizeof(gpu->uuid) < sizeof(names))

@@ -8,6 +8,8 @@
 
 bool tnr_gpus_include(const struct tnr_client_settings *client,
 		      const struct tnr_machine *machine, uint32_t minor);
+/* The driver tells a GPU's UUID only after its first use. */
+bool tnr_gpus_hide_a_uuid(const struct tnr_machine *machine);
 
 /*
  * Logs each GPU that @client names and @whole lacks. If there is one, @part gets

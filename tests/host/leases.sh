@@ -129,5 +129,5 @@ stop_host 1
 check "a host that is down is listed so" gives 'down True' \
 	'(h := it["hosts"][0])["state"], "cannot connect" in h["reason"]' as bob pool
 echo 'keys = 00' >>"state/${HOST[1]}.leases"
-check "a damaged store stops gpud" complains 1 'mend .*, or remove it' \
+check "a damaged store stops gpud" complains 1 'cannot take up the leases' \
 	"$TNR_BIN/tnr-gpud-sim" --config 1.conf --listen "${HOST[1]}"

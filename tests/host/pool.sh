@@ -55,6 +55,9 @@ chooses() {
 	SERVERS=${HOST[3]},$all check "also without a lease" prints "^${HOST[2]}\$" as bob run printenv TNR_SERVER
 	operate 1 uncordon
 	check "the status is the program's" exits_with 7 as bob run --gpus 1 sh -c 'exit 7'
+	check "a nested run keeps the lease" prints '^/dev/nvidia0$' as bob run --gpus 1 "$CLI" run sh -c 'echo /dev/nvidia[0-9]*'
+	check "unless it names a server" prints "^${HOST[2]} bob\$" as bob run --gpus 1 \
+		"$CLI" run --server "${HOST[2]}" --key-file bob sh -c 'echo $TNR_SERVER ${TNR_KEY_FILE##*/}'
 	check "--type needs --gpus" complains 125 'give --gpus too' as bob run --type H100 true
 }
 
@@ -97,7 +100,10 @@ has_no_folders() {
 
 gives_way() {
 	SERVERS=${HOST[4]},${HOST[5]}
-	start_job idle as alice run --gpus 1 --idle-release 1 -- && does idle work
+	mkdir old && cp "$CLI" "$TNR_BIN/libtnr-preload.so" old/
+	CLI=old/tnr-vgpu start_job idle as alice run --gpus 1 --idle-release 1 -- && does idle work
+	# An upgrade must not keep it from being parked and woken.
+	cp --remove-destination "$CLI" old/
 	SERVERS=${HOST[4]} behind second bob --gpus 1
 	check "an idle job gives way" began second
 	check "and says so" says idle 'is parked'
@@ -117,6 +123,26 @@ gives_way() {
 	kill_job managed
 }
 
+copes() {
+	local job jobs=() failures=0
+
+	reload 2 'max-host-connections = 2'
+	for job in 1 2 3 4 5 6; do
+		SERVERS=${HOST[2]} as alice run --gpus 1 true 2>/dev/null &
+		jobs+=($!)
+	done
+	for job in "${jobs[@]}"; do
+		wait "$job" || ((++failures))
+	done
+	check "jobs wait out a limit on connections" same 0 "$failures"
+	printf '%s\n' '[gpud]' 'state-folder = state' >3.conf && start_host 3
+	SERVERS=${HOST[3]} check "a gpud without keys gives leases too" prints '^/dev/nvidia0$' \
+		as '' run --gpus 1 sh -c 'echo /dev/nvidia[0-9]*'
+	stop_host 3 && printf '%s\n' '[gpud]' 'state-folder = alice/state' >3.conf && start_host 3
+	SERVERS=${HOST[3]} check "but none that it cannot write down" complains 125 'cannot write .*state-folder' \
+		as '' run --gpus 1 true
+}
+
 revokes() {
 	SERVERS=${HOST[2]} JOB_PROGRAM=tenant start_job revoked as alice run --gpus 1 --
 	"$CLI" keygen other && sed -i 's/key-file = alice/key-file = other/' 2.conf && kill -HUP "${HOST_PID[2]}"
@@ -132,6 +158,8 @@ SERVERS=${HOST[1]}
 chooses
 queues
 covers_children
+copes
+reload 2
 # That takes some seconds, which pass meanwhile.
 revokes
 gives_way

@@ -4,6 +4,7 @@
  * name. It holds the leases' keys, and exists only while it has something to say.
  */
 #include "gpud/listener/listener.h"
+#include "gpud/listener/gpus.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
@@ -106,6 +107,10 @@ static bool restore(struct tnr_listener *listener,
 		return false;
 	}
 	if (!find_gpus(leases, &stored->gpus, &gpus)) {
+		if (tnr_gpus_hide_a_uuid(listener->accounts.machine)) {
+			tnr_log("the driver tells a GPU's UUID only after its first use, so run nvidia-smi before tnr-gpud starts");
+			return false;
+		}
 		tnr_log("the lease %s has ended, since a GPU of it is gone",
 			stored->name);
 		return true;
@@ -154,7 +159,7 @@ bool tnr_leases_load(struct tnr_listener *listener)
 		 stored.reason ?: "");
 	tnr_config_free(sections, &stored);
 	if (!whole)
-		tnr_log("mend %s, or remove it, which ends every lease",
+		tnr_log("cannot take up the leases in %s; removing that ends them all",
 			leases->path);
 	return whole;
 }
