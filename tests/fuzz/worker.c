@@ -93,6 +93,8 @@ static void serve(void)
 {
 	driver_reset(worker.abi);
 	tnr_control_init(&worker.control, -1);
+	/* Or it would ask the driver, on its own behalf, which GPU each is. */
+	worker.control.instances = UINT32_MAX;
 	worker.loop = tnr_loop_create();
 	wire_start(&worker.link, worker.loop);
 	if (!setjmp(exited))
