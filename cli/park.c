@@ -50,7 +50,7 @@ static int move(int argc, char **argv)
 	static struct tnr_client_config config;
 	struct tnr_client_config given;
 	struct tnr_options options;
-	struct tnr_target target;
+	struct tnr_target target = { 0 };
 	int status;
 
 	tnr_options_parse(&options, &tnr_move_command, argc, argv, 1);

@@ -302,12 +302,12 @@ static uint64_t step(struct line *line)
 	return bid->has_lease ? ask(line, TNR_FLEET_LEAVE) : SLOW_PERIOD;
 }
 
-static void rest(struct line *line, uint64_t pause, bool has_lease)
+static void rest(struct line *line, uint64_t pause, bool stays)
 {
 	struct pollfd wake = { line->bid->wake, .events = POLLIN };
 	eventfd_t count;
 
-	if (line->connected && !has_lease) {
+	if (line->connected && !stays) {
 		tnr_server_close(&line->server);
 		line->connected = false;
 	}
@@ -328,13 +328,15 @@ static void *run(void *argument)
 	line->recovering = bid->all->steady;
 	for (;;) {
 		uint64_t pause;
-		bool has_lease;
+		bool stays;
 
 		pthread_mutex_lock(&bid->all->lock);
 		pause = step(line);
-		has_lease = bid->has_lease;
+		/* A host that refuses us has a limit on connections too. */
+		stays = bid->has_lease &&
+			(bid->usable || bid->status != TNR_BID_PASSED);
 		pthread_mutex_unlock(&bid->all->lock);
-		rest(line, pause, has_lease);
+		rest(line, pause, stays);
 	}
 	return NULL;
 }

@@ -1,22 +1,18 @@
 // SPDX-License-Identifier: MIT
-/* A holder's main thread: who asks for the lease, and when it goes back. */
+/* A holder's main thread: it answers those that ask for the lease, until the job ends. */
 #include "cli/pool/holder.h"
 #include "cli/move/target.h"
-#include "cli/pool/bids.h"
-#include "cli/pool/idle.h"
-#include "lib/base/log.h"
+#include "cli/pool/release.h"
+#include "cli/pool/telling.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/io/local.h"
 #include "lib/link/holder.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
@@ -27,11 +23,6 @@
 /* The first process closes the pipe a moment before it has ended. */
 #define ENDING_TICK_MS 2
 #define ENDING_TIME (100 * TNR_MS)
-/* A machine keeps its GPUs from one program of a script to the next. */
-#define LINGER_TIME TNR_SECOND
-#define REPORT_PERIOD (30 * TNR_SECOND)
-#define SHORTEST_FAILURE_PAUSE (10 * TNR_SECOND)
-#define LONGEST_IDLE_PERIOD (60 * TNR_SECOND)
 /* How long it tries to end its leases, after SIGTERM and otherwise. */
 #define HURRIED_LEAVING_TIME (2 * TNR_SECOND)
 #define LEAVING_TIME (300 * TNR_SECOND)
@@ -56,73 +47,10 @@ static struct holder {
 	size_t asker_count;
 	int signals;
 	bool terminated;
-
-	/* When a process last had the GPUs, or asked for them; 0 after parking. */
-	uint64_t busy_at, pipe_closed_at;
-	/* The child that parks; when the next is due; and whether the last has failed. */
-	pid_t parker;
-	uint64_t park_at;
-	bool cannot_park;
-
-	/* When it last said what it waits for; 0 while it does not wait. */
-	uint64_t reported_at;
-	char reported[TNR_MAX_SERVERS][TNR_REASON_SIZE];
+	uint64_t pipe_closed_at;
+	struct tnr_telling telling;
+	struct tnr_release release;
 } holder;
-
-/* ---- Telling the user ---- */
-
-static char *describe_wish(void)
-{
-	const struct tnr_fleet_request *request = &holder.all.request;
-
-	return tnr_format("%u GPU%s%s%s", request->count,
-			  request->count == 1 ? "" : "s",
-			  *request->type ? " of type " : "", request->type);
-}
-
-static void report_host(size_t index)
-{
-	const struct tnr_bid *bid = &holder.all.bids[index];
-
-	if (!strcmp(holder.reported[index], bid->why))
-		return;
-	tnr_copy_text(holder.reported[index], bid->why);
-	if (bid->status == TNR_BID_PASSED)
-		tnr_log(TNR_PASSED_OVER, bid->address, bid->why);
-	else if (*bid->why)
-		tnr_log("%s: %s", bid->address, bid->why);
-}
-
-static void report_wait(bool waits)
-{
-	tnr_scoped char *wish = describe_wish();
-
-	if (holder.reported_at &&
-	    tnr_now() < holder.reported_at + REPORT_PERIOD)
-		return;
-	if (!holder.reported_at && waits)
-		tnr_log("waiting for %s", wish);
-	holder.reported_at = tnr_now();
-	for (size_t i = 0; i < holder.all.count; i++)
-		report_host(i);
-}
-
-static void report_grant(void)
-{
-	const struct tnr_bids *all = &holder.all;
-	tnr_scoped char *wish = describe_wish();
-
-	for (size_t i = 0; i < all->count; i++)
-		if (all->bids[i].status == TNR_BID_PASSED)
-			report_host(i);
-		else
-			*holder.reported[i] = '\0';
-	if (holder.reported_at)
-		tnr_log("got %s on %s", wish, all->granted->address);
-	holder.reported_at = 0;
-}
-
-/* ---- Askers ---- */
 
 static bool is_nvidia_smi(pid_t pid)
 {
@@ -171,7 +99,7 @@ static void serve_watcher(struct asker *asker)
 								 all->home;
 
 	if (bid && bid->usable)
-		answer(asker, bid, NULL);
+		answer(asker, bid, "");
 	else if (!bid && tnr_bids_count(all, TNR_BID_PASSED) == all->count)
 		answer(asker, NULL, all->bids->why);
 }
@@ -180,12 +108,12 @@ static void serve_user(struct asker *asker)
 {
 	const struct tnr_bids *all = &holder.all;
 	const uint32_t patience = asker->request.patience;
-	tnr_scoped char *wish = describe_wish();
+	tnr_scoped char *wish = tnr_telling_wish(all);
 	tnr_scoped char *why = NULL;
 
 	if (all->granted && all->granted->usable && !all->returning) {
-		report_grant();
-		answer(asker, all->granted, NULL);
+		tnr_tell_grant(&holder.telling, all);
+		answer(asker, all->granted, "");
 		return;
 	}
 	if (all->granted ? all->granted->status != TNR_BID_PASSED :
@@ -193,10 +121,10 @@ static void serve_user(struct asker *asker)
 		return;
 	if (patience == TNR_WAIT_NOT)
 		why = tnr_format("no host has %s free", wish);
-	else if (patience == TNR_WAIT_IN_QUEUE && !holder.reported_at &&
+	else if (patience == TNR_WAIT_IN_QUEUE && !holder.telling.at &&
 		 tnr_bids_count(all, TNR_BID_PASSED) == all->count)
 		why = tnr_format("no host can give %s", wish);
-	report_wait(!why);
+	tnr_tell_wait(&holder.telling, all, !why);
 	if (why)
 		answer(asker, NULL, why);
 }
@@ -217,7 +145,7 @@ static void serve_askers(void)
 	     (watched && !all->watched && !all->home && !all->steady)))
 		tnr_bids_begin_round(all);
 	if (!wanted)
-		holder.reported_at = 0;
+		holder.telling.at = 0;
 	all->wanted = wanted;
 	all->watched = watched;
 
@@ -236,80 +164,8 @@ static void serve_askers(void)
 	}
 }
 
-/* ---- Giving back ---- */
-
-static uint64_t idle_time(void)
-{
-	const uint64_t ours = holder.setup->config->idle_release;
-	const uint64_t hosts = holder.all.answer.idle_seconds;
-
-	return (ours && hosts ? tnr_min(ours, hosts) : ours + hosts) *
-	       TNR_SECOND;
-}
-
-static void start_parker(void)
-{
-	const struct tnr_bid *bid = holder.all.granted;
-	tnr_scoped char *seconds = tnr_format("%llu", idle_time() / TNR_SECOND);
-	char *words[] = { "tnr-vgpu",		TNR_IDLE_ARGUMENT, seconds,
-			  (char *)bid->address, bid->key_files[0], NULL };
-	posix_spawn_file_actions_t actions;
-
-	posix_spawn_file_actions_init(&actions);
-	if (holder.cannot_park)
-		posix_spawn_file_actions_addopen(&actions, STDERR_FILENO,
-						 "/dev/null", O_WRONLY, 0);
-	if (posix_spawn(&holder.parker, "/proc/self/exe", &actions, NULL, words,
-			environ))
-		holder.parker = 0;
-	posix_spawn_file_actions_destroy(&actions);
-}
-
-static void tend_parker(void)
-{
-	const struct tnr_bids *all = &holder.all;
-	const uint64_t now = tnr_now(), idle = idle_time();
-	int status;
-
-	if (holder.parker && waitpid(holder.parker, &status, WNOHANG) > 0) {
-		const bool busy = WIFEXITED(status) &&
-				  WEXITSTATUS(status) == TNR_IDLE_BUSY;
-
-		holder.parker = 0;
-		holder.cannot_park = status && (!busy || holder.cannot_park);
-		if (!status)
-			holder.busy_at = 0;
-		else if (!busy)
-			holder.park_at =
-				now + tnr_max(idle, SHORTEST_FAILURE_PAUSE);
-	}
-	if (!idle || holder.parker || now < holder.park_at || all->wanted ||
-	    !all->granted || !all->granted->usable || !all->answer.processes)
-		return;
-	holder.park_at = now + tnr_min(tnr_max(idle / 4, TNR_SECOND),
-				       LONGEST_IDLE_PERIOD);
-	start_parker();
-}
-
-static void consider_returning(void)
-{
-	struct tnr_bids *all = &holder.all;
-	const uint64_t patience = all->steady ? LINGER_TIME : idle_time();
-	bool may_return;
-
-	/* After parking, the count of processes is an old one. gpud has the last word. */
-	if (all->wanted || (holder.busy_at && all->answer.processes))
-		holder.busy_at = tnr_now();
-	tend_parker();
-	may_return = patience && !all->wanted && !holder.parker &&
-		     tnr_now() - holder.busy_at > patience;
-	if (may_return && !all->may_return)
-		tnr_bids_wake(all);
-	all->may_return = may_return;
-}
-
 /* A machine follows its pool to another driver release, once no host has its own. */
-static void consider_release(void)
+static void follow_driver(void)
 {
 	struct tnr_bids *all = &holder.all;
 
@@ -319,8 +175,6 @@ static void consider_release(void)
 	*all->release = '\0';
 	tnr_bids_begin_round(all);
 }
-
-/* ---- The loop ---- */
 
 enum {
 	POLL_CHANGED,
@@ -424,6 +278,7 @@ static void set_up(const struct tnr_holder_setup *setup)
 	static struct tnr_servers servers;
 
 	holder.setup = setup;
+	holder.release.idle_seconds = config->idle_release;
 	all->key_file = config->key_file;
 	all->steady = !setup->job;
 	all->keeps_model = setup->job || config->idle_release;
@@ -460,8 +315,8 @@ int tnr_holder_serve(const struct tnr_holder_setup *setup)
 	pthread_mutex_lock(&holder.all.lock);
 	while (is_needed()) {
 		serve_askers();
-		consider_returning();
-		consider_release();
+		tnr_release_consider(&holder.release, &holder.all);
+		follow_driver();
 		await_events();
 	}
 	leave();

@@ -75,7 +75,10 @@ void tnr_listener_bury(struct tnr_peer *peer, int status)
 	struct tnr_listener *listener = peer->listener;
 
 	if (peer->revoked)
-		tnr_log("%s: " TNR_REVOKED, peer->record.address);
+		tnr_log("%s: %s", peer->record.address,
+			peer->record.lease ?
+				"its machine has come back without it" :
+				TNR_REVOKED);
 	else if (WIFSIGNALED(status) && !listener->stopping)
 		tnr_log("%s: worker %d was ended by signal %d (%s)",
 			peer->record.address, peer->record.pid,

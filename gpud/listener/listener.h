@@ -62,7 +62,7 @@ struct tnr_peer {
 	int control;
 	/* It is no child of ours, so only its control socket tells of its end. */
 	bool adopted;
-	/* Its key is gone. Until the deadline, the client may show another. */
+	/* Its key is gone, or its process seems to be. A visit by the deadline saves it. */
 	bool revoked;
 	struct tnr_holdings holdings;
 	struct tnr_counters *counters;

@@ -13,7 +13,7 @@ const char *tnr_servers_split(struct tnr_servers *servers, const char *text)
 		text = *end ? end + 1 + strspn(end + 1, BLANKS) : end;
 		while (end > start && strchr(BLANKS, end[-1]))
 			end--;
-		if (end == start)
+		if (end == start || start + strcspn(start, BLANKS) < end)
 			return "give HOST, HOST:PORT or [ADDRESS]:PORT, with commas between several";
 		if (servers->count == TNR_MAX_SERVERS)
 			return "give at most 128";

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
+# shellcheck disable=SC2016 # The job's shell expands them.
 # run --gpus: the choice of a host, the queue, a lease's life, and idle GPUs.
 . "$(dirname "$0")/../lib.sh"
 . "$TEST_TOP/tests/pool/lib.sh"

@@ -30,12 +30,14 @@ stop_host() {
 	unset 'HOST_PID[$1]'
 }
 
-stop_hosts() {
-	local number
+end_with_hosts() {
+	local status=$? number
 
 	for number in "${!HOST_PID[@]}"; do
 		stop_host "$number"
 	done
+	(exit "$status")
+	end_test_script
 }
 
 # reload HOST [LINE...]
@@ -86,4 +88,4 @@ metric() {
 	matches "^tnr_gpud_$2\$" "$page"
 }
 
-trap 'status=$?; stop_hosts; (exit $status); end_test_script' EXIT
+trap end_with_hosts EXIT

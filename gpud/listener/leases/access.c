@@ -2,6 +2,11 @@
 /* Which GPUs a connection gets to see, and which a process gets to use. */
 #include "gpud/listener/listener.h"
 
+#include <poll.h>
+
+/* Twice as long as a client takes to notice an outage. */
+#define RETURN_TIME (2 * TNR_CLIENT_PATIENCE_SECONDS * TNR_SECOND)
+
 const struct tnr_key *
 tnr_leases_identify(struct tnr_peer *peer,
 		    const struct tnr_transcript *transcript)
@@ -82,15 +87,46 @@ static const char *admit_leased(struct tnr_policy *policy,
 	return NULL;
 }
 
+static bool is_cut_off(const struct tnr_peer *peer)
+{
+	struct pollfd closed = { peer->socket, .events = POLLRDHUP };
+
+	return peer->socket < 0 || poll(&closed, 1, 0) > 0;
+}
+
+/*
+ * A container that is killed takes its companions along, and its successor would find
+ * the memory taken for hold-time. But their machine can evidently reach us.
+ */
+static void hurry_predecessors(const struct tnr_peer *new)
+{
+	const struct tnr_hello *hello = &new->record.hello;
+	struct tnr_peer *peer;
+
+	TAILQ_FOREACH(peer, &new->listener->working, entry) {
+		if (peer->record.lease != new->record.lease ||
+		    peer->deadline != TNR_FOREVER ||
+		    memcmp(peer->record.hello.boot_id, hello->boot_id,
+			   sizeof(hello->boot_id)) ||
+		    !is_cut_off(peer))
+			continue;
+		peer->revoked = true;
+		peer->deadline = tnr_now() + RETURN_TIME;
+	}
+}
+
 const char *tnr_leases_admit(struct tnr_peer *peer)
 {
 	const struct tnr_leases *leases = &peer->listener->leases;
+	const struct tnr_gpu_lease *lease = tnr_leases_of_peer(peer);
 	struct tnr_policy *policy = &peer->record.policy;
 	const uint32_t allowed = tnr_leases_allowed(leases, policy);
 
 	tnr_leases_plan(peer->listener);
-	if (peer->record.lease)
-		return admit_leased(policy, leases, tnr_leases_of_peer(peer));
+	if (lease && lease->standing)
+		hurry_predecessors(peer);
+	if (lease)
+		return admit_leased(policy, leases, lease);
 	/* An attached machine keeps its nodes, while leases come and go. */
 	if (peer->record.hello.service == TNR_SERVICE_HOST)
 		return NULL;

@@ -243,6 +243,9 @@ static bool leave(struct exchange *exchange)
 	if (lease && !lease->standing) {
 		lease->holder = NULL;
 		lease->deadline = 0;
+		/* Its last process may outlast this listener. */
+		if (tnr_leases_count_processes(exchange->listener, lease))
+			tnr_leases_save(exchange->listener, false);
 		tnr_leases_tend(exchange->listener);
 	}
 	return false;

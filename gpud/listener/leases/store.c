@@ -19,7 +19,7 @@
 struct stored_lease {
 	char *id, *client, *name, *type, *label, *keys;
 	struct tnr_config_gpus gpus;
-	uint64_t count, exact, waiting, standing, since;
+	uint64_t count, exact, waiting, standing, left, since;
 };
 
 struct stored {
@@ -50,6 +50,7 @@ static const struct tnr_config_key lease_keys[] = {
 	KEY(struct stored_lease, exact, SWITCH, .required = false),
 	KEY(struct stored_lease, waiting, SWITCH, .required = false),
 	KEY(struct stored_lease, standing, SWITCH, .required = false),
+	KEY(struct stored_lease, left, SWITCH, .required = false),
 	KEY(struct stored_lease, since, NUMBER, .required = false),
 	KEY(struct stored_lease, keys, TEXT, .required = true),
 	{ 0 }
@@ -123,6 +124,7 @@ static bool restore(struct tnr_listener *listener,
 		lease->state = TNR_FLEET_GRANTED;
 	lease->since = stored->since;
 	lease->standing = stored->standing;
+	lease->deadline = stored->left ? 0 : TNR_FOREVER;
 	lease->gpus = gpus;
 	lease->key = keys[0];
 	lease->watch_key = keys[1];
@@ -181,11 +183,11 @@ static void print_lease(FILE *out, const struct tnr_leases *leases,
 
 	fprintf(out,
 		"\n[lease %lx]\nclient = %s\nname = %s\ntype = \"%s\"\nlabel = \"%s\"\n"
-		"count = %u\nexact = %d\nwaiting = %d\nstanding = %d\nsince = %lu\n",
+		"count = %u\nexact = %d\nwaiting = %d\nstanding = %d\nleft = %d\nsince = %lu\n",
 		lease->id, lease->account->policy.name, request->name,
 		request->type, request->label, request->count, !!request->flags,
 		lease->state == TNR_FLEET_WAITING, lease->standing,
-		lease->since);
+		!lease->deadline, lease->since);
 	if (lease->gpus)
 		fputs("gpus =", out);
 	/* A reboot may change the minors, but the driver may hide a UUID. */
