@@ -145,16 +145,20 @@ static bool fetch_for_user(const struct tnr_client_config *config,
 bool tnr_supply_for_run(const struct tnr_client_config *config, bool insecure)
 {
 	struct tnr_server server;
-	enum need need;
-	bool trusted;
 
-	if (tnr_server_connect(&server, config))
-		return false;
-	need = find_need(&server);
-	trusted = tnr_supply_is_trusted(&server, config, insecure);
-	tnr_sysfs_use(&server.machine);
+	return !tnr_server_connect(&server, config) &&
+	       tnr_supply_from(&server, config, insecure);
+}
+
+bool tnr_supply_from(struct tnr_server *server,
+		     const struct tnr_client_config *config, bool insecure)
+{
+	const enum need need = find_need(server);
+	const bool trusted = tnr_supply_is_trusted(server, config, insecure);
+
+	tnr_sysfs_use(&server->machine);
 	/* It would not wait for the lock, and might have many such guests. */
-	tnr_server_close(&server);
+	tnr_server_close(server);
 
 	if (need && !trusted)
 		tnr_log("the GPU host's libraries are missing here, and are not fetched without a key: give one, or --insecure if you trust the network");

@@ -28,5 +28,8 @@ bool tnr_supply_switch(const char *store, const char *link, const char *copy);
  * of its driver, and its PCI tree. The first are fetched for the user if this machine lacks them.
  */
 bool tnr_supply_for_run(const struct tnr_client_config *config, bool insecure);
+/* The same with a @server that is connected already, which it closes. */
+bool tnr_supply_from(struct tnr_server *server,
+		     const struct tnr_client_config *config, bool insecure);
 
 #endif
