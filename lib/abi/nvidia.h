@@ -64,6 +64,7 @@
 #define NV20_SUBDEVICE_0 0x2080
 #define NV2081_BINAPI 0x2081
 #define GT200_DEBUGGER 0x83de
+#define NV_EVENT_BUFFER 0x90cd
 #define NV01_MEMORY_DEVICELESS 0x90ce
 #define KEPLER_CHANNEL_GROUP_A 0xa06c
 #define AMPERE_SMC_PARTITION_REF 0xc637
@@ -118,6 +119,8 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV2080_CTRL_CMD_BUS_GET_PCIE_REQ_ATOMICS_CAPS 0x20801829
 #define NV2080_CTRL_CMD_BUS_GET_PCIE_SUPPORTED_GPU_ATOMICS 0x2080182a
 #define NV2080_CTRL_CMD_PERF_GET_GPUMON_PERFMON_UTIL_SAMPLES_V2 0x20802096
+#define NV83DE_CTRL_CMD_DEBUG_READ_MEMORY 0x83de0315
+#define NV83DE_CTRL_CMD_DEBUG_WRITE_MEMORY 0x83de0316
 #define NV906F_CTRL_GET_CLASS_ENGINEID 0x906f0101
 #define NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN 0xc36f0108
 
@@ -295,6 +298,17 @@ struct nv_import_objects {
 	uint32_t fd, parent, objects[128], pad[32];
 	uint16_t count, first;
 };
+
+/* ctrl83dedebug.h: NV83DE_CTRL_DEBUG_READ_MEMORY_PARAMS, and those of a write */
+struct nv_debug_access {
+	uint32_t memory, length;
+	uint64_t offset, buffer;
+};
+
+/* cl83de.h: whose context a debugger is for */
+#define NV_DEBUGGED_CLIENT_AT 4
+/* cl90cd.h: the object that holds an event buffer's header */
+#define NV_EVENT_HEADER_AT 60
 
 /* nv-ioctl.h: nv_ioctl_card_info_t */
 struct nv_card {

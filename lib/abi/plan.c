@@ -9,8 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The driver's own limit on one buffer, and ours on what fits a frame. */
-#define MAX_PIECE_SIZE (1U << 20)
+/* What fits a frame. */
 #define MAX_PLAN_SIZE (3U << 20)
 
 /* NVOS02_FLAGS_MAPPING, and NVOS02_FLAGS_ALLOC_NONE */
@@ -26,7 +25,7 @@ static struct tnr_piece *add_piece(struct tnr_plan *plan, uint64_t size,
 
 	for (unsigned int i = 0; i < plan->count; i++)
 		total += plan->pieces[i].size;
-	if (size > MAX_PIECE_SIZE || total > MAX_PLAN_SIZE ||
+	if (size > TNR_MAX_PIECE_SIZE || total > MAX_PLAN_SIZE ||
 	    plan->count == TNR_MAX_PIECES)
 		return NULL;
 

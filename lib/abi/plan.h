@@ -13,6 +13,8 @@
 #include "lib/base/buffer.h"
 
 #define TNR_MAX_PIECES (2 * TNR_MAX_FIELDS + 3)
+/* The driver's own limit on one buffer, but for a debugger's. */
+#define TNR_MAX_PIECE_SIZE (1U << 20)
 /* Of a pointer, a plan notes only whether it is NULL. */
 #define TNR_SOME_POINTER 1
 

@@ -80,6 +80,8 @@ CONSTANTS = {
     "NV_REPORT_NO_RELEASE": "DRF_SHIFTMASK(NVC7C0_SET_REPORT_SEMAPHORE_D_OPERATION) | "
     "DRF_SHIFTMASK(NVC7C0_SET_REPORT_SEMAPHORE_D_REDUCTION_ENABLE)",
     "NV_UVM_READ_ONLY": "UvmGpuMappingTypeReadOnly",
+    "NV_DEBUGGED_CLIENT_AT": "offsetof(NV83DE_ALLOC_PARAMETERS, hAppClient)",
+    "NV_EVENT_HEADER_AT": "offsetof(NV_EVENT_BUFFER_ALLOC_PARAMETERS, hBufferHeader)",
     "NV_UUID_AS_BYTES": "DRF_DEF(0000, _CTRL_CMD_GPU_GET_UUID_FROM_GPU_ID_FLAGS, _FORMAT, _BINARY)",
     "NV_SAMPLE_COUNT": "NV2080_CTRL_PERF_GPUMON_SAMPLE_COUNT_PERFMON_UTIL",
     "NV_SAMPLES_AT": "offsetof("
@@ -224,6 +226,8 @@ STRUCTS = (
     ("nv_mig_params", "whole", "NVC637_ALLOCATION_PARAMETERS", "capDescriptor swizzId"),
     ("nv_mig_params", "whole", "NVC638_ALLOCATION_PARAMETERS", "capDescriptor execPartitionId"),
     ("nv_rm_context_dma", "start", "NVOS39_PARAMETERS", "hObjectParent hSubDevice hObjectNew hClass flags selector hMemory"),
+    ("nv_debug_access", "whole", "NV83DE_CTRL_DEBUG_READ_MEMORY_PARAMS", "hMemory length offset buffer"),
+    ("nv_debug_access", "whole", "NV83DE_CTRL_DEBUG_WRITE_MEMORY_PARAMS", "hMemory length offset buffer"),
     ("nv_export_object", "whole", "NV0000_CTRL_OS_UNIX_EXPORT_OBJECT_TO_FD_PARAMS", "hObject fd"),
     ("nv_import_object", "whole", "NV0000_CTRL_OS_UNIX_IMPORT_OBJECT_FROM_FD_PARAMS", "fd hParent hObject"),
     ("nv_export_objects", "whole", "NV0000_CTRL_OS_UNIX_EXPORT_OBJECTS_TO_FD_PARAMS", "fd objects numObjects index"),

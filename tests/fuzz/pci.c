@@ -10,17 +10,20 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	tnr_scoped char *text = strndup((const char *)data, size);
-	tnr_scoped char *printed = NULL;
-	struct tnr_pci_path first, second;
+	char *text = strndup((const char *)data, size), *again;
+	struct tnr_pci_path path;
+	const bool accepted = tnr_pci_parse(&path, text);
 
-	if (!tnr_pci_parse(&first, text))
+	free(text);
+	if (!accepted)
 		return 0;
-	printed = tnr_pci_print(&first);
-	REQUIRE(!strpbrk(printed, "<>&\"'"));
-	for (unsigned int i = 0; i < first.count; i++)
-		REQUIRE(!strchr(first.devices[i].address, '/'));
-	REQUIRE(tnr_pci_parse(&second, printed));
-	REQUIRE(!memcmp(first.devices, second.devices, sizeof(first.devices)));
+	for (unsigned int i = 0; i < path.count; i++)
+		REQUIRE(!strchr(path.devices[i].address, '/'));
+	text = tnr_pci_print(&path);
+	REQUIRE(!strpbrk(text, "<>&\"'") && tnr_pci_parse(&path, text));
+	again = tnr_pci_print(&path);
+	REQUIRE(!strcmp(text, again));
+	free(again);
+	free(text);
 	return 0;
 }

@@ -70,6 +70,7 @@ fail_at(const char *place, const char *format, ...)
 
 static inline void print_last_step(int signal)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler): it only formats and writes. */
 	dprintf(STDOUT_FILENO, "pid %d was stopped at or after %s\n", getpid(),
 		last_step);
 	_exit(128 + signal);

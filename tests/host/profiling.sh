@@ -29,7 +29,7 @@ worker_capabilities() {
 with trusted "$TNR_BIN/tests/client-profiling" allowed || not_ok "the cases above"
 with plain "$TNR_BIN/tests/client-profiling" refused 2>said || not_ok "the case above"
 check "the user is told once what to ask for" same 1 "$(grep -c "operator for 'profiling = yes'" said)"
-check "and the operator, of each call" same 3 "$(grep -c "refused .* needs 'profiling = yes'" "$SIM_LOG")"
+check "and the operator, of each call" same 4 "$(grep -c "refused .* needs 'profiling = yes'" "$SIM_LOG")"
 check "a profiler's worker keeps CAP_PERFMON alone" same \
 	$(($(capabilities_in "/proc/$SIM_PID/status") & CAP_PERFMON)) "$(worker_capabilities trusted)"
 check "another's has none" same 0 "$(worker_capabilities plain)"

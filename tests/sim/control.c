@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* RM_CONTROL, and the controls that act on objects. */
+#include <unistd.h>
+
 #include "lib/abi/effect.h"
 #include "lib/base/log.h"
 #include "tests/sim/sim.h"
@@ -199,6 +201,34 @@ static uint32_t share_client(struct sim_control *control)
 	return NV_OK;
 }
 
+static uint32_t access_memory(const struct sim_control *control, bool write)
+{
+	const struct nv_debug_access *params = control->params;
+	const struct sim_object *object = subject_of(control);
+	void *bytes = sim_pointer(params->buffer, params->length);
+	uint64_t at;
+
+	if (!object ||
+	    !tnr_fits(params->offset, params->length, object->memory.size))
+		return NV_ERR_INVALID_ARGUMENT;
+	at = object->memory.start + params->offset;
+	if ((write ? pwrite(sim_host->arena_fd, bytes, params->length, at) :
+		     pread(sim_host->arena_fd, bytes, params->length, at)) !=
+	    params->length)
+		sim_die("cannot reach a debugged memory: %m");
+	return NV_OK;
+}
+
+static uint32_t read_memory(struct sim_control *control)
+{
+	return access_memory(control, false);
+}
+
+static uint32_t write_memory(struct sim_control *control)
+{
+	return access_memory(control, true);
+}
+
 /* Each register holds the complement of its offset. */
 static uint32_t read_registers(struct sim_control *control)
 {
@@ -225,6 +255,10 @@ static uint32_t switch_video(struct sim_control *control)
 }
 
 static const struct sim_handler actions[] = {
+	{ NV83DE_CTRL_CMD_DEBUG_READ_MEMORY, sizeof(struct nv_debug_access),
+	  read_memory },
+	{ NV83DE_CTRL_CMD_DEBUG_WRITE_MEMORY, sizeof(struct nv_debug_access),
+	  write_memory },
 	{ CONTROL_REGISTER_OPS, sizeof(struct register_ops), read_registers },
 	{ NV503C_CTRL_CMD_REGISTER_VIDMEM, sizeof(struct nv_register_vidmem),
 	  switch_video },

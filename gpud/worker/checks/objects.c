@@ -156,6 +156,16 @@ static uint32_t instances_under(const struct tnr_object *parent)
 		       UINT32_MAX;
 }
 
+/* Given no memory, the driver would make some, and map it for the caller. */
+static bool maps_into_worker(const struct tnr_plan *plan,
+			     const struct tnr_object_place *place)
+{
+	const void *params = tnr_plan_params(plan, NV_EVENT_HEADER_AT + 4);
+
+	return place->class_id == NV_EVENT_BUFFER &&
+	       (!params || !tnr_get32(params, NV_EVENT_HEADER_AT));
+}
+
 static bool admit_object(struct tnr_request *request,
 			 const struct tnr_object_place *place)
 {
@@ -165,6 +175,10 @@ static bool admit_object(struct tnr_request *request,
 	    (place->root && objects->root_count >= TNR_MAX_CLIENTS))
 		return tnr_ioctl_refuse(request, NV_ERR_INSUFFICIENT_RESOURCES,
 					"the process has too many objects");
+	if (maps_into_worker(&request->plan, place))
+		return tnr_ioctl_refuse(
+			request, NV_ERR_NOT_SUPPORTED,
+			"an event buffer must lie in the client's own objects");
 	if (uses_gpu(&request->plan) &&
 	    is_on_lost_gpu(request->worker,
 			   find(objects, place->client, place->parent)))

@@ -36,10 +36,29 @@ static uint32_t alloc_deviceless(struct context *context, uint64_t size)
 			    &handle);
 }
 
+static void tell_client(int socket, void *argument tnr_unused)
+{
+	peer_send(socket, context_open_bare(0)->client);
+	peer_receive(socket);
+}
+
+static uint32_t alloc_debugger(struct context *context, uint32_t client)
+{
+	uint32_t params[] = { 0, client }, handle;
+
+	return rm_try_alloc(context, context->ctl, context->device,
+			    CLASS_DEBUGGER, params, sizeof(params), &handle);
+}
+
 static void expect_each(int status)
 {
+	struct peer peer = peer_start(tell_client, NULL);
 	struct context *context = context_open_bare(0);
 
+	CHECK_EQUAL(alloc_debugger(context, context->client), NV_OK);
+	CHECK_EQUAL(alloc_debugger(context, peer_receive(peer.socket)), status);
+	peer_send(peer.socket, 0);
+	peer_join(&peer);
 	CHECK_EQUAL(read_registers(context, context->client), status);
 	CHECK_EQUAL(alloc_profiler(context, context->client), status);
 	CHECK_EQUAL(alloc_deviceless(context, PAGE), status);

@@ -62,8 +62,24 @@ static void only_own_accounts(int variant tnr_unused)
 		    STATUS_NOT_FOUND);
 }
 
+static void event_buffer_needs_memory(int variant tnr_unused)
+{
+	struct context *context = context_open_bare(0);
+	uint8_t params[NV_EVENT_HEADER_AT + 4] = { 0 };
+	uint32_t handle;
+
+	CHECK_EQUAL(rm_try_alloc(context, context->ctl, context->client,
+				 NV_EVENT_BUFFER, params, sizeof(params),
+				 &handle),
+		    NV_ERR_NOT_SUPPORTED);
+	tnr_put32(params, NV_EVENT_HEADER_AT, 1);
+	rm_alloc(context, context->client, NV_EVENT_BUFFER, params,
+		 sizeof(params));
+}
+
 const struct test_case test_cases[] = {
 	{ "idle-only-own-channels", idle_only_own_channels, 0 },
 	{ "only-own-accounts", only_own_accounts, 0 },
+	{ "event-buffer-needs-memory", event_buffer_needs_memory, 0 },
 	{ 0 },
 };

@@ -2,7 +2,6 @@
 """Where NCCL takes the GPU to be, by its own dump. It needs no framework loaded."""
 
 import ctypes
-import importlib.util
 import os
 import tempfile
 from xml.etree import ElementTree
@@ -19,9 +18,7 @@ def show(node: ElementTree.Element) -> None:
         show(child)
 
 
-package = importlib.util.find_spec("nvidia.nccl")
-assert package and package.submodule_search_locations
-nccl = ctypes.CDLL(f"{package.submodule_search_locations[0]}/lib/libnccl.so.2")
+nccl = ctypes.CDLL("libnccl.so.2")
 with tempfile.NamedTemporaryFile() as dump:
     os.environ.update(
         NCCL_IB_DISABLE="1",

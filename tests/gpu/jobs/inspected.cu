@@ -22,11 +22,14 @@ static void run(void)
 	printf("result last word: %u\n", last);
 }
 
+/* With more memory to dump than one call to gpud carries. */
 static void crash(void)
 {
+	void *device;
+
+	CUDA(cudaMalloc(&device, 40 * MIB));
 	LAUNCH(triple, 0, NULL, 3);
-	EXPECT(cudaDeviceSynchronize() != cudaSuccess,
-	       "the kernel did not fault");
+	cudaDeviceSynchronize();
 }
 
 MAIN(CASE(run), CASE(crash))
