@@ -95,9 +95,12 @@ static void answer(struct asker *asker, const struct tnr_bid *bid,
 static void serve_watcher(struct asker *asker)
 {
 	const struct tnr_bids *all = &holder.all;
-	const struct tnr_bid *bid = asker->pid && all->granted ? all->granted :
-								 all->home;
+	const struct tnr_bid *bid = all->granted;
 
+	/* A machine's nodes stay with one host, wherever its leases are. */
+	if (!bid || (!asker->pid && strncmp(asker->request.server, bid->address,
+					    sizeof(asker->request.server))))
+		bid = all->home;
 	if (bid && bid->usable)
 		answer(asker, bid, "");
 	else if (!bid && tnr_bids_count(all, TNR_BID_PASSED) == all->count)

@@ -40,15 +40,16 @@ static int take_answer(struct tnr_pass *pass, struct tnr_holder_answer *answer,
 int tnr_holder_ask(struct tnr_pass *pass, enum tnr_holder_patience patience,
 		   int *socket, char why[TNR_REASON_SIZE])
 {
-	const struct tnr_holder_request request = {
-		TNR_HOLDER_VERSION, patience, pass->pid,
-		.pid_namespace = pass->pid_namespace
-	};
+	struct tnr_holder_request request = { TNR_HOLDER_VERSION, patience,
+					      pass->pid,
+					      .pid_namespace =
+						      pass->pid_namespace };
 	tnr_scoped char *name = tnr_holder_socket(pass->key_file);
 	struct tnr_holder_answer answer;
 	unsigned int failures = 0;
 
 	*socket = -1;
+	tnr_copy_text(request.server, pass->server);
 	while (tnr_holder_has(pass->key_file)) {
 		const int fd = tnr_local_connect(name, geteuid(), NULL);
 

@@ -30,6 +30,8 @@ struct tnr_holder_request {
 	uint32_t version, patience;
 	uint32_t pid, reserved;
 	uint64_t pid_namespace;
+	/* Where the asker thinks that the lease is. */
+	char server[TNR_ENDPOINT_SIZE];
 };
 
 /* With an empty @server, @key_file has the reason. */
