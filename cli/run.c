@@ -25,25 +25,31 @@ static const char *find_obstacle(const struct tnr_listing *listing)
 		       NULL;
 }
 
-/* Returns NULL, or why a process would get no GPU there. */
+/* Returns NULL with @server connected, or why a process would get no GPU there. */
 static const char *try_sharing(struct tnr_server *server, const char *address,
 			       const char *key_file)
 {
-	struct tnr_listing listing = { 0 };
-	const char *obstacle = NULL;
+	struct tnr_listing listing;
+	const char *obstacle;
 
 	if (tnr_server_dial(server, address, key_file))
 		return server->why;
-	/* A link that breaks just now is no reason to give the host up. */
-	if (tnr_fleet_list(server, &listing))
-		obstacle = find_obstacle(&listing);
+	if (!tnr_fleet_list(server, &listing)) {
+		/* A link that breaks just now is no reason to give the host up. */
+		tnr_server_close(server);
+		return tnr_server_dial(server, address, key_file) ?
+			       server->why :
+			       NULL;
+	}
+	obstacle = find_obstacle(&listing);
 	tnr_listing_free(&listing);
-	tnr_server_close(server);
+	if (obstacle)
+		tnr_server_close(server);
 	return obstacle;
 }
 
 /* Leaves in @config the first of its servers that has a GPU to share. */
-static bool choose_host(struct tnr_client_config *config)
+static bool share(struct tnr_client_config *config, bool insecure)
 {
 	const char *obstacle = "";
 	struct tnr_servers servers;
@@ -62,7 +68,7 @@ static bool choose_host(struct tnr_client_config *config)
 					      servers.names[i], "");
 	}
 	tnr_servers_free(&servers);
-	return !obstacle;
+	return !obstacle && tnr_supply_from(&server, config, insecure);
 }
 
 static bool find_gpus(struct tnr_client_config *config,
@@ -73,11 +79,10 @@ static bool find_gpus(struct tnr_client_config *config,
 	const bool inside = tnr_holder_has(config->key_file);
 	struct tnr_client_config source;
 
-	if (!inside &&
-	    !(config->gpus ?
-		      tnr_holder_start(config, program,
-				       !options->given[TNR_OPTION_NO_WAIT]) :
-		      choose_host(config)))
+	if (!inside && !config->gpus)
+		return share(config, insecure);
+	if (!inside && !tnr_holder_start(config, program,
+					 !options->given[TNR_OPTION_NO_WAIT]))
 		return false;
 	/* A lease's key that has come over plain TCP proves nothing about the host. */
 	source = *config;

@@ -4,6 +4,8 @@
 . "$(dirname "$0")/../lib.sh"
 . "$TEST_TOP/tests/pool/lib.sh"
 
+# A guest is slow.
+PATIENCE=120
 export LD_LIBRARY_PATH=$TNR_BIN/tests/mock${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
 # leased HOST COUNT
@@ -44,7 +46,7 @@ check "which nvidia-smi then shows" prints "UUID: $(uuid 2 6)" nvidia-smi -L
 stop_host 9 TERM
 sed -i 's/^idle-release = 0/idle-release = 2/' /etc/tnr-vgpu/client.conf
 start_holder
-check "an idle program is parked, also by the next holder" says holder 'is parked'
+check "an idle program is parked, also by the next holder" soon grep -q 'is parked' holder.log
 check "and its GPU goes back" soon leased 2 0
 take 2
 mkfifo nothing
@@ -53,7 +55,7 @@ exec {nothing}>nothing
 check "a program waits while none is free" soon prints 'waiting for a GPU' "$CLI" status
 tell job work
 give 1
-check "and starts once one is" says second '^sees 0104@0$'
+check "and starts once one is" soon grep -qx 'sees 0104@0' second.log
 check "the parked one goes on there too" hears job ok
 exec {nothing}>&-
 kill_job job

@@ -76,7 +76,7 @@ gives() {
 
 # soon COMMAND...
 soon() {
-	wait_until 30 "$@" >/dev/null || "$@"
+	wait_until "${PATIENCE:-30}" "$@" >/dev/null || "$@"
 }
 
 # metric HOST REGEX

@@ -193,7 +193,7 @@ def relay(port, record_file, flip_up="-1", flip_down="-1"):
     """Records both directions, and may flip a bit at an offset in each, but not in a resume."""
     with open(record_file, "wb", buffering=0) as record:
         for number, client in enumerate(accept_all()):
-            if number == 3:
+            if number == 2:
                 flip_up = flip_down = "-1"
             server = connect(port)
             for job in (
