@@ -95,6 +95,15 @@ ends() {
 	check "no file is left" same '' "$(ls state)"
 }
 
+documents_metrics() {
+	local name names
+
+	names=$(scrape 1 | sed -n 's/^# TYPE tnr_gpud_\([a-z_]*\).*/\1/p')
+	for name in ${names:-none}; do
+		grep -q "\`$name\`" "$TEST_TOP/docs/configuration.md" || { note "$name is not" && return 1; }
+	done
+}
+
 limits() {
 	reload 1 'delegate = yes' 'max-gpus = 2' 'max-gpu-memory = 64M'
 	check "max-gpus limits leases" complains 1 'max-gpus = 2' lease many 0 1 4
@@ -108,6 +117,7 @@ limits() {
 	check "its memory" metric 1 "gpu_memory_bytes$ALICE\\} $((34 << 20))"
 	check "its refusals" metric 1 "refusals_total$ALICE,kind=\"memory\"\\} 2"
 	check "and its GPU seconds" soon metric 1 "gpu_seconds_total$ALICE\\} [1-9][0-9]*"
+	check "each metric is documented" documents_metrics
 	does small unmap && does small sizes
 	check "managed memory is given back" says small '^total 64, free 50$'
 	kill_job small

@@ -144,9 +144,13 @@ copes() {
 		as '' run --gpus 1 true
 }
 
-revokes() {
+# One job's file gets the new key, and the other's does not.
+replaces_key() {
+	cp -p alice renewed
 	SERVERS=${HOST[2]} JOB_PROGRAM=tenant start_job revoked as alice run --gpus 1 --
-	"$CLI" keygen other && sed -i 's/key-file = alice/key-file = other/' 2.conf && kill -HUP "${HOST_PID[2]}"
+	SERVERS=${HOST[2]} JOB_PROGRAM=tenant start_job renewed as renewed run --gpus 1 --
+	"$CLI" keygen other && cp other renewed && sed -i 's/key-file = alice/key-file = other/' 2.conf &&
+		kill -HUP "${HOST_PID[2]}"
 }
 
 TNR_SIM_GPUS=0,1 start_host 1
@@ -162,7 +166,9 @@ covers_children
 copes
 reload 2
 # That takes some seconds, which pass meanwhile.
-revokes
+replaces_key
 gives_way
 check "a lease ends with its client's key" says revoked 'revoked'
+check "and outlasts a change of it" does renewed use 0 1
 kill_job revoked
+kill_job renewed

@@ -79,13 +79,17 @@ soon() {
 	wait_until "${PATIENCE:-30}" "$@" >/dev/null || "$@"
 }
 
-# metric HOST REGEX
-metric() {
-	local port page
+# scrape HOST
+scrape() {
+	local port
 
 	port=$(sed -n 's/.*metrics .*127.0.0.1:\([0-9]*\).*/\1/p' "$1.gpud")
-	{ printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3 && page=$(cat <&3); } 3<>"/dev/tcp/127.0.0.1/$port"
-	matches "^tnr_gpud_$2\$" "$page"
+	{ printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3 && cat <&3; } 3<>"/dev/tcp/127.0.0.1/$port"
+}
+
+# metric HOST REGEX
+metric() {
+	matches "^tnr_gpud_$2\$" "$(scrape "$1")"
 }
 
 trap end_with_hosts EXIT

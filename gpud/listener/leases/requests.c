@@ -160,10 +160,14 @@ static bool hold(struct exchange *exchange)
 	if (lease->holder == exchange->peer)
 		return true;
 	tnr_leases_hold(lease, exchange->peer);
+	/* A full disk must not cost a job the lease that it has. */
+	if (!is_new) {
+		tnr_leases_save(exchange->listener, false);
+		return true;
+	}
 	if (save(exchange, false))
 		return true;
-	if (is_new)
-		tnr_leases_end(exchange->listener, lease, "");
+	tnr_leases_end(exchange->listener, lease, "");
 	return false;
 }
 
@@ -404,7 +408,7 @@ static bool is_allowed(struct exchange *exchange)
 		return refuse(
 			exchange,
 			"that takes a client's key, and this is a lease's");
-	if (asker && verbs[request->verb].askers & A_DELEGATE)
+	if (verbs[request->verb].askers & A_DELEGATE)
 		return refuse(
 			exchange,
 			"that takes 'delegate = yes' in this key's [client] section");
@@ -421,6 +425,9 @@ void tnr_leases_serve(struct tnr_listener *listener, struct tnr_peer *peer,
 				     .request = request };
 	int listing = -1;
 
+	/* Its worker is ending. A refusal would make a holder give its lease up. */
+	if (!classify(peer))
+		return;
 	CLEAN(request->name);
 	CLEAN(request->type);
 	CLEAN(request->label);
