@@ -33,7 +33,7 @@ bool tnr_quota_applies(const struct tnr_request *request)
 
 /*
  * mmap() gets no answer, but libcuda follows each with these two calls. It ignores
- * this status from the first, and reports it from the second as out of memory.
+ * this status from the first, and fails the allocation for the second.
  */
 static bool follows_refusal(const struct tnr_request *request)
 {
