@@ -25,8 +25,7 @@ struct nv_fb_info {
 #define NV_HEAP_TOTAL_AT 24
 #define NV_HEAP_FREE_AT 32
 
-/* uvm_ioctl.h. Both start with a range. */
-#define NV_UVM_DISABLE_READ_DUPLICATION 45
+/* uvm_ioctl.h. It succeeds if one mapping has exactly that range. */
 #define NV_UVM_VALIDATE_VA_RANGE 72
 
 /* cl0080.h: NV0080_ALLOC_PARAMETERS, which start with the device's instance. */

@@ -12,7 +12,9 @@
 #include "lib/abi/memory_info.h"
 #include "tests/client/client.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -34,22 +36,16 @@ static bool map_managed(const struct context *context, size_t size)
 {
 	void *place =
 		mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	uint64_t range[] = { (uintptr_t)place, size };
-	uint32_t status;
+	uint64_t range[3] = { (uintptr_t)place, size };
 
 	CHECK(mmap(place, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
 		   context->uvm, (uintptr_t)place) == place);
-	status = uvm_call(context, context->uvm, NV_UVM_VALIDATE_VA_RANGE,
-			  range, sizeof(range));
-	if (status) {
-		/* libcuda goes on, and takes its error from this call. */
-		CHECK_EQUAL(status, NV_ERR_NO_MEMORY);
-		CHECK_EQUAL(uvm_call(context, context->uvm,
-				     NV_UVM_DISABLE_READ_DUPLICATION, range,
-				     sizeof(range)),
-			    NV_ERR_NO_MEMORY);
+	/* libcuda recovers only from an errno. */
+	if (ioctl(context->uvm, NV_UVM_VALIDATE_VA_RANGE, range)) {
+		CHECK_EQUAL(errno, ENOMEM);
 		return munmap(place, size);
 	}
+	CHECK_EQUAL((uint32_t)range[2], NV_OK);
 	managed = (struct buffer){ .bytes = place, .size = size };
 	memset(place, 1, PAGE);
 	return true;

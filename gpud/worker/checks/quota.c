@@ -11,6 +11,8 @@
 #include "lib/abi/memory_info.h"
 #include "lib/abi/nvidia.h"
 
+#include <errno.h>
+
 #define PAST_GPU_LIMIT "it would pass the key's limit on GPU memory"
 
 static struct tnr_cost limited_part(const struct tnr_worker *worker,
@@ -32,15 +34,13 @@ bool tnr_quota_applies(const struct tnr_request *request)
 }
 
 /*
- * mmap() gets no answer, but libcuda follows each with these two calls. It ignores
- * this status from the first, and fails the allocation for the second.
+ * mmap() gets no answer, but libcuda follows each with this call. It must fail with an
+ * errno: libcuda goes on after a status, and then fails all later managed allocations.
  */
 static bool follows_refusal(const struct tnr_request *request)
 {
 	const struct nv_uvm_range *range =
-		tnr_plan_uvm(&request->plan, NV_UVM_VALIDATE_VA_RANGE) ?:
-			tnr_plan_uvm(&request->plan,
-				     NV_UVM_DISABLE_READ_DUPLICATION);
+		tnr_plan_uvm(&request->plan, NV_UVM_VALIDATE_VA_RANGE);
 
 	return range && range->base &&
 	       range->base == request->worker->control.refused_at;
@@ -54,9 +54,11 @@ bool tnr_quota_pay(struct tnr_request *request)
 		.cost = limited_part(request->worker, cost),
 	};
 
-	if (follows_refusal(request))
+	if (follows_refusal(request)) {
+		request->error = -ENOMEM;
 		return tnr_ioctl_refuse(request, NV_ERR_NO_MEMORY,
 					PAST_GPU_LIMIT);
+	}
 	if (!tnr_cost_is_zero(&payment.cost) &&
 	    !tnr_control_agrees(&request->worker->control, &payment))
 		return tnr_ioctl_refuse(

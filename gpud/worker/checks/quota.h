@@ -7,7 +7,7 @@
 
 /*
  * For the main thread, once managed memory is mapped, and before a region goes. After
- * a refusal the region must be unmapped, and the calls that follow it fail.
+ * a refusal the region must be unmapped, and the call that follows it fails.
  */
 bool tnr_quota_map(struct tnr_worker *worker,
 		   const struct tnr_real_region *region);

@@ -5,7 +5,7 @@ import ctypes
 from ctypes import byref, c_size_t, c_void_p
 
 GIB = 1 << 30
-OUT_OF_MEMORY = 2
+OUT_OF_MEMORY, UNKNOWN_ERROR = 2, 999
 cuda = ctypes.CDLL("libcuda.so.1")
 
 
@@ -39,7 +39,7 @@ assert not cuda.cuMemFree_v2(plain)
 error, managed = allocate(2 * GIB, managed=True)
 assert not error and free_memory() <= start - 2 * GIB
 error, _ = allocate(2 * GIB, managed=True)
-assert error
+assert error == UNKNOWN_ERROR, error
 assert not cuda.cuMemsetD8_v2(managed, 7, c_size_t(4096)) and not cuda.cuCtxSynchronize()
 assert ctypes.string_at(managed, 4096) == b"\7" * 4096
 assert not cuda.cuMemFree_v2(managed) and free_memory() > start - GIB // 4
