@@ -312,6 +312,8 @@ struct tnr_stats {
 	uint64_t faults, wakeups, batches_out, batches_in, submits, hides;
 	/* Pauses that were long enough for the doorbells to be trapped. */
 	uint64_t rests;
+	/* Calls that were made ahead: rightly, and in vain. */
+	uint64_t foreseen, retracted;
 };
 
 struct tnr_stats tnr_session_stats(const struct tnr_session *session);

@@ -40,7 +40,8 @@
 #define TNR_MAX_FETCH_PAGES 512
 #define TNR_MAX_REGION_PAGES (1U << 28)
 #define TNR_MAX_REGIONS 32768
-#define TNR_MAX_PREFETCHED 3
+#define TNR_MAX_AHEAD 64
+#define TNR_MAX_AHEAD_SIZE (32U << 10)
 #define TNR_MAX_REWRITE_SIZE 8192
 
 /* Each end sends something this often, and drops a connection so silent. */
@@ -164,6 +165,10 @@ enum tnr_frame_type {
 	TNR_FRAME_TURN_END, /* empty */
 	TNR_FRAME_LANDED, /* empty; see tnr_wire_commit */
 	TNR_FRAME_GOODBYE, /* empty; ends the session, and gets an empty FAREWELL */
+	TNR_FRAME_LEAD, /* an IOCTL that AHEADs follow */
+	TNR_FRAME_AHEAD, /* an IOCTL that is only expected; answered by OUTCOME */
+	TNR_FRAME_RETRACT, /* tnr_wire_id, with an AHEAD's tag */
+	TNR_FRAME_POST, /* an IOCTL that cannot fail */
 	TNR_FRAME_READ, /* tnr_wire_write; answered by BYTES */
 
 	/* To the client. */
@@ -178,6 +183,7 @@ enum tnr_frame_type {
 	TNR_FRAME_TURN_GRANT, /* tnr_wire_turn */
 	TNR_FRAME_IDLE, /* tnr_wire_idle */
 	TNR_FRAME_CLOCK, /* tnr_wire_clock */
+	TNR_FRAME_OUTCOME, /* as REPLY */
 	TNR_FRAME_BYTES, /* tnr_wire_write, and its bytes */
 
 	/* To the client, ahead of WELCOME and outside TLS. */
@@ -256,23 +262,24 @@ struct tnr_wire_open {
  * One that registers the application's memory finds it in @region from
  * @first_page on.
  *
- * The pieces of up to TNR_MAX_PREFETCHED prefetched queries may follow:
- * RM_CONTROLs on the same file. Each runs once the ioctl, and the queries
- * before it, have succeeded.
+ * Any number of tnr_wire_fetch, without hashes, may follow the pieces. They are
+ * for the region that it creates, and count only if it does.
  *
- * A PROTECT is UVM_MAP_EXTERNAL_ALLOCATION, over a mapping that may be in use.
- * It runs with the channels paused, before the next frame is taken, and has no
- * reply: if it fails, the connection ends.
+ * Up to TNR_MAX_AHEAD AHEADs follow a LEAD, with rising tags. Each runs once all
+ * before it have ended. One that lib/abi/effect.h does not allow is answered by
+ * ECANCELED. A RETRACT drops or undoes the one that it names and all later ones,
+ * before the next frame is taken. The next LEAD makes the others final.
+ *
+ * A POST runs before the next frame is taken, and has no reply: if it fails, the
+ * connection ends. So does a PROTECT, which is UVM_MAP_EXTERNAL_ALLOCATION over a
+ * mapping that may be in use, and runs with the channels paused.
  */
 struct tnr_wire_ioctl {
 	uint32_t tag, file, request;
 	uint32_t region, region_flags, first_page;
 };
 
-/*
- * @error is a positive errno or 0. An ioctl's pieces come back, or none; and
- * then those of each prefetched query that succeeded.
- */
+/* @error is a positive errno or 0. An ioctl's pieces come back, or none. */
 struct tnr_wire_reply {
 	uint32_t tag, error;
 };
@@ -383,7 +390,10 @@ struct tnr_wire_turn {
 	uint32_t paused, reserved;
 };
 
-/* The work of so many SUBMITs is done. Sent only while pages are kept. */
+/*
+ * The work of so many SUBMITs is done, and this batch has the last of its writes.
+ * Sent only while pages are kept, or fetched in bulk.
+ */
 struct tnr_wire_idle {
 	uint32_t submits, reserved;
 };

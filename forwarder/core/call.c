@@ -5,7 +5,7 @@
  * caller op at a time until all that the plan names is at hand. Then it is sent.
  */
 #include "forwarder/core/call.h"
-#include "forwarder/libcuda/hints.h"
+#include "forwarder/core/ahead.h"
 #include "lib/abi/nvidia.h"
 #include "lib/abi/cost.h"
 #include "lib/base/log.h"
@@ -24,8 +24,7 @@ struct tnr_calls {
 	const struct tnr_wire_welcome *welcome;
 	/* By tag. */
 	struct tnr_map pending;
-	/* What was prefetched with the last ioctl that gpud answered. */
-	struct tnr_prefetch answers;
+	struct tnr_ahead *ahead;
 	struct tnr_inventory inventory;
 };
 
@@ -34,6 +33,8 @@ enum awaited {
 	AWAIT_OPEN,
 	AWAIT_BORROW,
 	AWAIT_IOCTL,
+	/* For the answer to a guess that has met it. */
+	AWAIT_ANSWER,
 	/* For the memory that it registers; for what it has unregistered. */
 	AWAIT_UPLOAD,
 	AWAIT_RETURN,
@@ -57,7 +58,7 @@ struct pending {
 	uint32_t opening_id;
 
 	struct tnr_exchange exchange;
-	struct tnr_prefetch prefetch;
+	struct tnr_claim claim;
 	/* By the tables. It is sent all the same, for gpud to answer and log. */
 	bool refused;
 	bool is_registered;
@@ -102,7 +103,7 @@ static void finish(struct pending *pending, int result,
 		calls->connection->port, pending->call, result, writes, count);
 	tnr_rm_end(&pending->exchange);
 	tnr_plan_free(&pending->exchange.plan);
-	tnr_prefetch_free(&pending->prefetch);
+	tnr_ahead_end(calls->ahead, &pending->claim);
 	tnr_buffer_free(&pending->frame);
 	free(pending);
 }
@@ -232,36 +233,26 @@ static void keep_frame(struct pending *pending)
 			       link->out.size - link->frame_start);
 }
 
+/* Puts files' ids in place of the descriptors, or those back. */
+static void show_files(struct pending *pending, bool ids)
+{
+	for (const struct named_fd *named = pending->fds;
+	     named < pending->fds + pending->fd_count; named++)
+		tnr_put32(named->place, 0, ids ? named->file : named->fd);
+}
+
 static void send_ioctl(struct pending *pending)
 {
 	struct tnr_calls *calls = pending->calls;
-	struct tnr_exchange *exchange = &pending->exchange;
-	const struct tnr_prefetch *prefetch = &pending->prefetch;
 
-	/* The driver may read any shared memory, or wait for queued work. */
-	tnr_regions_send(calls->regions);
-	tnr_prefetch_free(&calls->answers);
-	if (calls->connection->hints && !pending->refused &&
-	    pending->call->file.node == TNR_NODE_CTL)
-		tnr_prefetch_choose(&pending->prefetch,
-				    tnr_rm_objects(calls->rm), &exchange->plan,
-				    exchange->wire.file);
-
-	for (unsigned int i = 0; i < pending->fd_count; i++)
-		tnr_put32(pending->fds[i].place, 0, pending->fds[i].file);
-	tnr_link_begin(&calls->connection->link, TNR_FRAME_IOCTL,
-		       &exchange->wire, sizeof(exchange->wire));
-	tnr_plan_put(&calls->connection->link.out, &exchange->plan,
-		     pending->loaded);
-	for (unsigned int i = 0; i < prefetch->count; i++)
-		tnr_plan_put(&calls->connection->link.out, &prefetch->plans[i],
-			     prefetch->plans[i].count);
-	tnr_link_end(&calls->connection->link);
+	show_files(pending, true);
+	tnr_ahead_send(calls->ahead, &pending->claim, &pending->exchange,
+		       pending->loaded,
+		       calls->pending.count == 1 &&
+			       !calls->connection->restoring);
+	show_files(pending, false);
 	if (calls->connection->restoring && !pending->refused)
 		keep_frame(pending);
-	for (unsigned int i = 0; i < pending->fd_count; i++)
-		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
-
 	pending->awaited = AWAIT_IOCTL;
 	calls->connection->stats.calls++;
 }
@@ -331,9 +322,12 @@ static void conclude(struct pending *pending, int result, unsigned int changed)
 	if (!pending->refused)
 		tnr_rm_after(pending->calls->rm, &pending->exchange,
 			     !result && !status);
-	if (!pending->refused && !result && !status)
+	if (!pending->refused && !result && !status) {
 		tnr_inventory_note(&pending->calls->inventory,
 				   pending->calls->rm, plan);
+		tnr_ahead_note_success(pending->calls->ahead, &pending->claim,
+				       &pending->exchange);
+	}
 	pending->changed = changed | (status != tnr_plan_status(plan));
 	pending->result = result;
 	if (tnr_rm_is_moving(&pending->exchange))
@@ -342,12 +336,42 @@ static void conclude(struct pending *pending, int result, unsigned int changed)
 		deliver(pending);
 }
 
+static void take_answer(struct pending *pending)
+{
+	unsigned int changed = 0;
+
+	if (tnr_ahead_apply(pending->calls->ahead, &pending->claim,
+			    &pending->exchange.plan, &changed))
+		conclude(pending, 0, changed);
+	else
+		send_ioctl(pending);
+}
+
+static void start_ioctl(struct pending *pending)
+{
+	struct tnr_calls *calls = pending->calls;
+	bool claimed;
+
+	/* The driver may read any shared memory, or wait for queued work. */
+	tnr_regions_send(calls->regions);
+	show_files(pending, true);
+	claimed = !pending->refused &&
+		  tnr_ahead_claim(calls->ahead, &pending->claim,
+				  &pending->exchange, pending->call->file.node);
+	show_files(pending, false);
+	if (!claimed)
+		send_ioctl(pending);
+	else if (pending->claim.answered)
+		take_answer(pending);
+	else
+		pending->awaited = AWAIT_ANSWER;
+}
+
 static void advance(struct pending *pending)
 {
 	struct tnr_exchange *exchange = &pending->exchange;
 	struct tnr_plan *plan = &exchange->plan;
 	const struct nv_rm_alloc_memory *alloc;
-	unsigned int answered = 0;
 	uint32_t status = NV_OK;
 
 	exchange->wire.file = reach_file(pending, &pending->call->file);
@@ -368,17 +392,12 @@ static void advance(struct pending *pending)
 		register_memory(pending, alloc);
 		return;
 	}
-	if (!pending->refused) {
+	if (!pending->refused)
 		status = tnr_rm_before(pending->calls->rm, exchange);
-		answered = tnr_prefetch_answer(&pending->calls->answers, plan,
-					       exchange->wire.file);
-	}
 	if (status)
 		finish_with_status(pending, status);
-	else if (answered)
-		conclude(pending, 0, answered);
 	else
-		send_ioctl(pending);
+		start_ioctl(pending);
 }
 
 static void finish_open(struct pending *pending, uint32_t id)
@@ -503,8 +522,7 @@ static int read_pieces(struct pending *pending, struct tnr_reader *frame,
 	if (!tnr_plan_get(frame, &pending->exchange.plan, pending->loaded,
 			  changed))
 		return -EPROTO;
-	for (unsigned int i = 0; i < pending->fd_count; i++)
-		tnr_put32(pending->fds[i].place, 0, pending->fds[i].fd);
+	show_files(pending, false);
 	return 0;
 }
 
@@ -522,9 +540,6 @@ static int ioctl_done(struct pending *pending, int result,
 		pending->failed_at = tnr_now();
 		return 0;
 	}
-	if (tnr_prefetch_read(&pending->calls->answers, &pending->prefetch,
-			      frame))
-		return -EPROTO;
 	conclude(pending, result, changed | pending->changed);
 	return 0;
 }
@@ -542,7 +557,7 @@ int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame)
 	if (!pending)
 		return tnr_files_preopened(calls->files, reply);
 	if (pending->awaited == AWAIT_CALLER_OP ||
-	    pending->awaited >= AWAIT_UPLOAD)
+	    pending->awaited >= AWAIT_ANSWER)
 		return -EPROTO;
 
 	calls->connection->active = true;
@@ -589,6 +604,11 @@ void tnr_calls_poll(struct tnr_calls *calls)
 			retry(pending);
 			continue;
 		}
+		if (pending->awaited == AWAIT_ANSWER &&
+		    pending->claim.answered) {
+			take_answer(pending);
+			continue;
+		}
 		if (pending->awaited < AWAIT_UPLOAD ||
 		    tnr_rm_is_moving(&pending->exchange))
 			continue;
@@ -597,6 +617,13 @@ void tnr_calls_poll(struct tnr_calls *calls)
 		else
 			deliver(pending);
 	}
+	if (!calls->pending.count)
+		tnr_ahead_poll(calls->ahead);
+}
+
+struct tnr_ahead *tnr_calls_ahead(struct tnr_calls *calls)
+{
+	return calls->ahead;
 }
 
 void tnr_calls_release(struct tnr_calls *calls, uint64_t file)
@@ -605,7 +632,7 @@ void tnr_calls_release(struct tnr_calls *calls, uint64_t file)
 
 	if (!id)
 		return;
-	tnr_prefetch_free(&calls->answers);
+	tnr_ahead_release(calls->ahead, id);
 	tnr_rm_forget_file(calls->rm, id);
 	tnr_files_close(calls->files, file);
 	calls->connection->active = true;
@@ -630,6 +657,7 @@ struct tnr_calls *tnr_calls_create(struct tnr_connection *connection,
 
 	*calls = (struct tnr_calls){ connection, files, rm, regions,
 				     .welcome = welcome };
+	calls->ahead = tnr_ahead_create(connection, rm, regions);
 	return calls;
 }
 
@@ -638,7 +666,7 @@ void tnr_calls_destroy(struct tnr_calls *calls)
 	for (size_t i = calls->pending.count; i--;)
 		finish(calls->pending.entries[i].value, -EIO, NULL, 0);
 	tnr_map_free(&calls->pending);
-	tnr_prefetch_free(&calls->answers);
+	tnr_ahead_destroy(calls->ahead);
 	tnr_inventory_clear(&calls->inventory);
 	free(calls);
 }

@@ -34,4 +34,6 @@ struct tnr_inventory *tnr_calls_inventory(struct tnr_calls *calls);
 /* Returns 0, or -EPROTO. */
 int tnr_calls_reply(struct tnr_calls *calls, struct tnr_reader *frame);
 
+struct tnr_ahead *tnr_calls_ahead(struct tnr_calls *calls);
+
 #endif

@@ -5,6 +5,7 @@
  *
  *	session.c -> park.c -> uplink.c
  *			    -> call.c -> file.c
+ *				      -> ahead.c -> ../libcuda/
  *				      -> rm/ -> memory/
  *					     -> ../libcuda/
  *

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The core as a port sees it, and its loop. */
+#include "forwarder/core/ahead.h"
 #include "forwarder/core/park.h"
-#include "forwarder/libcuda/hints.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
@@ -97,6 +97,7 @@ void tnr_session_mapped(struct tnr_session *session,
 			struct tnr_memory *memory, uint64_t address)
 {
 	session->connection.active = true;
+	tnr_ahead_retract(tnr_calls_ahead(session->calls));
 	tnr_rm_uvm_mapped(session->rm, tnr_files_find(session->files, file->id),
 			  memory, address);
 }
@@ -126,6 +127,10 @@ static int handle_frame(struct tnr_session *session, uint32_t type,
 	switch (type) {
 	case TNR_FRAME_REPLY:
 		return tnr_calls_reply(session->calls, frame);
+	case TNR_FRAME_OUTCOME:
+	case TNR_FRAME_NOTES:
+		return tnr_ahead_receive(tnr_calls_ahead(session->calls), type,
+					 frame);
 	case TNR_FRAME_EVENT:
 		return tnr_files_event(session->files, frame);
 	case TNR_FRAME_FAREWELL:
@@ -264,12 +269,13 @@ static void log_stats(const struct tnr_session *session)
 {
 	const struct tnr_stats *stats = &session->connection.stats;
 
-	tnr_log("stats: round_trips=%lu calls=%lu fetch_waits=%lu bytes_sent=%lu bytes_received=%lu faults=%lu wakeups=%lu batches_out=%lu batches_in=%lu submits=%lu hides=%lu rests=%lu",
+	tnr_log("stats: round_trips=%lu calls=%lu fetch_waits=%lu bytes_sent=%lu bytes_received=%lu faults=%lu wakeups=%lu batches_out=%lu batches_in=%lu submits=%lu hides=%lu rests=%lu foreseen=%lu retracted=%lu",
 		stats->calls + stats->fetch_waits, stats->calls,
 		stats->fetch_waits, tnr_link_sent(&session->connection.link),
 		tnr_link_received(&session->connection.link), stats->faults,
 		stats->wakeups, stats->batches_out, stats->batches_in,
-		stats->submits, stats->hides, stats->rests);
+		stats->submits, stats->hides, stats->rests, stats->foreseen,
+		stats->retracted);
 }
 
 void tnr_session_destroy(struct tnr_session *session)
@@ -278,8 +284,10 @@ void tnr_session_destroy(struct tnr_session *session)
 	bool linked = !connection->failed;
 
 	/* Stores that the process made last may matter to another's GPU work. */
-	if (linked)
+	if (linked) {
 		tnr_regions_send(session->regions);
+		tnr_ahead_save(tnr_calls_ahead(session->calls));
+	}
 	connection->failed = true;
 	tnr_parking_destroy(session->parking);
 	tnr_calls_destroy(session->calls);

@@ -81,25 +81,74 @@ bool tnr_hint_is_staging(struct tnr_staging_search *search,
 			 const struct tnr_object_tree *objects, uint32_t thread,
 			 const struct tnr_plan *plan);
 
-/* ---- prefetch.c ---- */
+/* ---- follow.c and script.c: which calls will come next ---- */
 
-/* Controls that go with an ioctl on @file; later, with their answers. */
-struct tnr_prefetch {
-	uint32_t file;
-	unsigned int count;
-	struct tnr_plan plans[TNR_MAX_PREFETCHED];
+/* An ioctl, whose descriptors are files' ids, as tnr_plan_flatten() gives it. */
+struct tnr_guess {
+	uint32_t node, file, request;
+	struct tnr_buffer flat;
 };
 
-/* The queries that will follow @plan, an ioctl on the control node. */
-void tnr_prefetch_choose(struct tnr_prefetch *prefetch,
-			 const struct tnr_object_tree *objects,
-			 const struct tnr_plan *plan, uint32_t file);
-/* Moves those that the rest of a reply answers to @answers. 0 or -EPROTO. */
-int tnr_prefetch_read(struct tnr_prefetch *answers,
-		      struct tnr_prefetch *prefetch, struct tnr_reader *frame);
-/* Returns a bit for each piece that an answer has filled, or 0 with none. */
-unsigned int tnr_prefetch_answer(const struct tnr_prefetch *answers,
-				 struct tnr_plan *plan, uint32_t file);
-void tnr_prefetch_free(struct tnr_prefetch *prefetch);
+/* Pages that a fault is about. */
+struct tnr_touch {
+	uint32_t region, first, count;
+};
+
+/* Starts zeroed. The buffers are the taker's. */
+struct tnr_guesses {
+	unsigned int count;
+	struct tnr_guess calls[TNR_MAX_AHEAD];
+	/* Each a struct tnr_touch. */
+	struct tnr_buffer touches;
+};
+
+/* An ioctl that the application makes, with files' ids for its descriptors. */
+struct tnr_hinted_call {
+	const struct tnr_plan *plan;
+	const struct tnr_guess *as_guess;
+	/* The region that it creates or registers, or 0. */
+	uint32_t region;
+};
+
+/* What follow.c remembers. Starts zeroed. */
+struct tnr_followers {
+	/* Memory that has been allocated, and not yet mapped for a GPU. */
+	struct tnr_object_place unmapped;
+	/* The last such mapping on each device: a struct tnr_guess. */
+	struct tnr_map mappings;
+};
+
+/* By rules alone. */
+void tnr_follow_guess(const struct tnr_followers *followers,
+		      const struct tnr_object_tree *objects,
+		      const struct tnr_hinted_call *call,
+		      struct tnr_guesses *guesses);
+/* For each call that has succeeded. */
+void tnr_follow_note(struct tnr_followers *followers,
+		     const struct tnr_hinted_call *call);
+void tnr_follow_free(struct tnr_followers *followers);
+
+/* By what the client's earlier processes did, and for its later ones. */
+struct tnr_script;
+
+struct tnr_script *tnr_script_create(void);
+void tnr_script_destroy(struct tnr_script *script);
+/* Takes gpud's notes. Any bytes are safe. */
+void tnr_script_load(struct tnr_script *script, struct tnr_reader notes);
+/* Whether it still wants to hear of calls and faults. */
+bool tnr_script_is_recording(const struct tnr_script *script);
+/* For each call, as it is made. With @waits, no guess has met it. */
+void tnr_script_note_call(struct tnr_script *script,
+			  const struct tnr_hinted_call *call, bool waits);
+void tnr_script_note_client(struct tnr_script *script, uint32_t client);
+void tnr_script_note_touch(struct tnr_script *script,
+			   const struct tnr_touch *touch);
+void tnr_script_note_mistake(struct tnr_script *script);
+/* What followed the last call. Returns false if it does not know that call. */
+bool tnr_script_guess(const struct tnr_script *script,
+		      struct tnr_guesses *guesses);
+/* Whether gpud should get new notes; the second appends them. */
+bool tnr_script_has_news(const struct tnr_script *script);
+void tnr_script_save(struct tnr_script *script, struct tnr_buffer *out);
 
 #endif

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define MAX_FETCHES_SIZE (TNR_MAX_AHEAD * sizeof(struct tnr_wire_fetch))
+
 struct tnr_request *tnr_request_new(struct tnr_worker *worker, uint32_t type,
 				    uint32_t tag)
 {
@@ -81,11 +83,7 @@ static void run_ioctl(struct tnr_job *job)
 	struct tnr_request *request =
 		container_of(job, struct tnr_request, job);
 
-	for (; request && request->admitted; request = request->next_query) {
-		tnr_ioctl_run(request);
-		if (!request->succeeded)
-			break;
-	}
+	tnr_ioctl_run(request);
 }
 
 /* Takes the pieces from @frame, and decides whether the ioctl may run. */
@@ -120,27 +118,9 @@ static int admit(struct tnr_request *request,
 	return 0;
 }
 
-/* Each gets every check of a control that came in a frame of its own. */
-static int admit_queries(struct tnr_request *last, struct tnr_reader *frame)
-{
-	const struct tnr_wire_ioctl control = { .file = last->ioctl.file,
-						.request = NV_RM_CONTROL };
-
-	for (int count = 0; last->admitted && frame->left; count++) {
-		if (count == TNR_MAX_PREFETCHED)
-			return -EPROTO;
-		last->next_query = tnr_zalloc(sizeof(*last));
-		last->next_query->worker = last->worker;
-		last = last->next_query;
-		if (admit(last, &control, frame))
-			return -EPROTO;
-	}
-	return 0;
-}
-
 /* Returns NULL for a frame that breaks the protocol. */
 static struct tnr_request *read_request(struct tnr_worker *worker,
-					struct tnr_reader *frame)
+					uint32_t type, struct tnr_reader *frame)
 {
 	const struct tnr_wire_ioctl *ioctl =
 		tnr_reader_get(frame, struct tnr_wire_ioctl);
@@ -148,24 +128,39 @@ static struct tnr_request *read_request(struct tnr_worker *worker,
 
 	if (!ioctl || !tnr_map_get(&worker->files, ioctl->file))
 		return NULL;
-	request = tnr_request_new(worker, TNR_FRAME_IOCTL, ioctl->tag);
+	/* The driver may write any memory. */
+	tnr_lease_clothe(worker);
+	request = tnr_request_new(worker, type, ioctl->tag);
 	return request && !admit(request, ioctl, frame) ? request : NULL;
 }
 
-int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame)
+struct tnr_request *tnr_request_ioctl(struct tnr_worker *worker, uint32_t type,
+				      struct tnr_reader *frame)
 {
-	struct tnr_request *request = read_request(worker, frame);
+	struct tnr_request *request = read_request(worker, type, frame);
 
-	if (!request || admit_queries(request, frame))
-		return -EPROTO;
-
+	if (!request || (request->admitted && frame->left > MAX_FETCHES_SIZE))
+		return NULL;
 	tnr_channels_note_call(worker, &request->plan);
 	request->job.run = run_ioctl;
-	if (request->admitted)
+	if (request->admitted) {
+		tnr_buffer_put(&request->fetches, frame->next, frame->left);
 		tnr_pool_run(&worker->pool, &request->job);
-	else
+	} else {
 		tnr_pool_finish(&worker->pool, &request->job);
-	return 0;
+	}
+	return request;
+}
+
+static void fetch_first_pages(const struct tnr_request *request)
+{
+	struct tnr_reader fetches = { request->fetches.data,
+				      request->fetches.size };
+
+	while (fetches.left)
+		if (tnr_lease_fetch(request->worker, &fetches))
+			tnr_worker_give_up(request->worker,
+					   "a fetch breaks the protocol");
 }
 
 static void finish_ioctl(struct tnr_request *request)
@@ -181,6 +176,7 @@ static void finish_ioctl(struct tnr_request *request)
 		tnr_objects_finish(request);
 	if (request->mapped) {
 		tnr_real_region_add(request->worker, request->mapped);
+		fetch_first_pages(request);
 		/* libcuda takes the first count that it reads as its base. */
 		if (request->ioctl.region_flags & TNR_REGION_ERRORS) {
 			tnr_send_error_counts(request->worker);
@@ -195,32 +191,35 @@ static void finish_ioctl(struct tnr_request *request)
 
 static void free_request(struct tnr_request *request)
 {
-	struct tnr_request *query;
-
 	request->worker->job_count--;
-	for (; request; request = query) {
-		query = request->next_query;
-		tnr_plan_free(&request->plan);
-		free(request);
-	}
+	tnr_plan_free(&request->plan);
+	tnr_buffer_free(&request->fetches);
+	free(request);
 }
 
-int tnr_request_protect(struct tnr_worker *worker, struct tnr_reader *frame)
+int tnr_request_post(struct tnr_worker *worker, uint32_t type,
+		     struct tnr_reader *frame)
 {
-	struct tnr_request *request = read_request(worker, frame);
-	char reason[120];
+	struct tnr_request *request = read_request(worker, type, frame);
+	char name[160], reason[256];
 
-	if (!request || !request->admitted ||
-	    !tnr_plan_uvm(&request->plan, UVM_MAP_EXTERNAL_ALLOCATION))
+	if (!request || !request->admitted || request->ioctl.region ||
+	    (type == TNR_FRAME_PROTECT &&
+	     !tnr_plan_uvm(&request->plan, UVM_MAP_EXTERNAL_ALLOCATION)))
 		return -EPROTO;
 	/* The driver ends the old mapping before it makes the new. */
-	tnr_channels_pause(worker);
+	if (type == TNR_FRAME_PROTECT)
+		tnr_channels_pause(worker);
 	tnr_ioctl_run(request);
 	if (!request->succeeded) {
+		tnr_plan_describe(&request->plan, name, sizeof(name));
 		snprintf(
 			reason, sizeof(reason),
-			"the driver cannot make a buffer read-only for the GPU: error %d, status %#x",
-			-request->error, tnr_plan_status(&request->plan));
+			"%s: %s gives error %d, status %#x",
+			type == TNR_FRAME_PROTECT ?
+				"the driver cannot make a buffer read-only for the GPU" :
+				"a call has failed that should not be able to",
+			name, -request->error, tnr_plan_status(&request->plan));
 		tnr_worker_give_up(worker, reason);
 	}
 	finish_ioctl(request);
@@ -232,21 +231,19 @@ void tnr_request_finish(struct tnr_request *request)
 {
 	struct tnr_link *link = &request->worker->link;
 	struct tnr_wire_reply reply = { .tag = request->tag };
-	struct tnr_request *query;
 
-	if (request->type == TNR_FRAME_IOCTL)
+	if (request->file_count)
 		finish_ioctl(request);
 	else if (!request->error)
 		tnr_file_opened(request);
-	for (query = request->next_query; query; query = query->next_query)
-		finish_ioctl(query);
 
 	reply.error = -request->error;
-	tnr_link_begin(link, TNR_FRAME_REPLY, &reply, sizeof(reply));
+	tnr_link_begin(link,
+		       request->type == TNR_FRAME_AHEAD ? TNR_FRAME_OUTCOME :
+							  TNR_FRAME_REPLY,
+		       &reply, sizeof(reply));
 	tnr_plan_put(&link->out, &request->plan, request->plan.count);
-	for (query = request->next_query; query && query->succeeded;
-	     query = query->next_query)
-		tnr_plan_put(&link->out, &query->plan, query->plan.count);
 	tnr_link_end(link);
+	tnr_ahead_note_end(&request->worker->ahead, request);
 	free_request(request);
 }

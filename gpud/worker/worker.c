@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/counters.h"
+#include "gpud/notes.h"
 #include "gpud/worker/worker.h"
 
 #include <errno.h>
@@ -87,9 +88,16 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	case TNR_FRAME_CLOSE:
 		return tnr_file_close(worker, frame);
 	case TNR_FRAME_IOCTL:
-		return tnr_request_ioctl(worker, frame);
+		return tnr_request_ioctl(worker, type, frame) ? 0 : -EPROTO;
+	case TNR_FRAME_LEAD:
+	case TNR_FRAME_AHEAD:
+	case TNR_FRAME_RETRACT:
+		return tnr_ahead_receive(worker, type, frame);
+	case TNR_FRAME_POST:
 	case TNR_FRAME_PROTECT:
-		return tnr_request_protect(worker, frame);
+		return tnr_request_post(worker, type, frame);
+	case TNR_FRAME_NOTES:
+		return tnr_notes_set(*frame) ? 0 : -EPROTO;
 	case TNR_FRAME_REGION:
 		return tnr_real_region_create(worker, frame);
 	case TNR_FRAME_REGION_END:
@@ -105,6 +113,7 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	case TNR_FRAME_REWRITE:
 		return tnr_receive_write(worker, type, frame);
 	case TNR_FRAME_SUBMIT:
+		tnr_lease_clothe(worker);
 		return tnr_channels_submit(worker, frame);
 	case TNR_FRAME_READ:
 		return tnr_receive_read(worker, frame);
@@ -125,7 +134,8 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
  */
 static bool takes_frames(const struct tnr_worker *worker)
 {
-	return worker->link.out.size < TNR_BULK_SIZE;
+	return worker->link.out.size < TNR_BULK_SIZE &&
+	       !tnr_ahead_is_retracting(&worker->ahead);
 }
 
 static bool handle_frames(struct tnr_worker *worker)
@@ -164,7 +174,11 @@ static bool report(struct tnr_worker *worker)
 		STAILQ_REMOVE_HEAD(&jobs, entry);
 		tnr_request_finish(container_of(job, struct tnr_request, job));
 	}
+	tnr_ahead_go_on(worker);
 	tnr_file_send_events(worker);
+	/* The first pages of a mapping go with its reply. */
+	if (worker->fresh_pages)
+		tnr_send_changes_back(worker);
 	return true;
 }
 
@@ -225,6 +239,8 @@ static void run_one_turn(struct tnr_worker *worker)
 
 void tnr_worker_serve(struct tnr_worker *worker)
 {
+	const struct tnr_reader notes = tnr_notes_get();
+
 	if (tnr_pool_init(&worker->pool, worker->loop))
 		tnr_worker_give_up(worker, "the worker cannot start");
 	pthread_mutex_init(&worker->clients_lock, NULL);
@@ -232,6 +248,9 @@ void tnr_worker_serve(struct tnr_worker *worker)
 	tnr_pace_init(&worker->pace);
 	tnr_link_number(&worker->link);
 	tnr_control_start(worker);
+	if (notes.left)
+		tnr_link_send(&worker->link, TNR_FRAME_NOTES, notes.next,
+			      notes.left);
 
 	while (tnr_hold_tend(worker))
 		run_one_turn(worker);

@@ -3,8 +3,8 @@
  * A worker serves one client process.
  *
  * Its main thread owns the link, the regions and the table of files, and never
- * waits for the driver, but to close a file, for channel.h, or once it has lost a GPU. Calls that may
- * block are jobs, which other threads run.
+ * waits for the driver, but to close a file, for channel.h, for a call that is
+ * posted, or once it has lost a GPU. Calls that may block are jobs, which other threads run.
  * A job holds references to all that it uses, and touches nothing else but the
  * set of root clients, which has a lock.
  */
@@ -12,6 +12,7 @@
 #define TNR_WORKER_H
 
 #include "gpud/broker.h"
+#include "gpud/worker/ahead.h"
 #include "gpud/worker/channel.h"
 #include "gpud/worker/checks/objects.h"
 #include "gpud/worker/control.h"
@@ -89,8 +90,8 @@ struct tnr_request {
 	unsigned int file_count;
 	/* What it registers, or else what it maps. */
 	struct tnr_real_region *registered, *mapped;
-	/* The control that runs next in the same job, if this one succeeds. */
-	struct tnr_request *next_query;
+	/* Each a struct tnr_wire_fetch, for what it maps. */
+	struct tnr_buffer fetches;
 
 	/* The checks let it pass; the driver did as it asked. */
 	bool admitted, succeeded;
@@ -126,6 +127,7 @@ struct tnr_worker {
 
 	struct tnr_pool pool;
 	unsigned int job_count;
+	struct tnr_ahead ahead;
 	struct tnr_map files;
 	bool events_fired;
 	/* When to poll again the files whose events wait to be read. */
@@ -185,8 +187,12 @@ void tnr_file_repoll(struct tnr_worker *worker);
 /* request.c */
 struct tnr_request *tnr_request_new(struct tnr_worker *worker, uint32_t type,
 				    uint32_t tag);
-int tnr_request_ioctl(struct tnr_worker *worker, struct tnr_reader *frame);
-int tnr_request_protect(struct tnr_worker *worker, struct tnr_reader *frame);
+/* Starts a job for a frame of @type. Returns NULL if that breaks the protocol. */
+struct tnr_request *tnr_request_ioctl(struct tnr_worker *worker, uint32_t type,
+				      struct tnr_reader *frame);
+/* For a POST or a PROTECT, which it runs itself. */
+int tnr_request_post(struct tnr_worker *worker, uint32_t type,
+		     struct tnr_reader *frame);
 /* Sends the reply, and frees @request. */
 void tnr_request_finish(struct tnr_request *request);
 
@@ -258,6 +264,8 @@ int tnr_lease_keep(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame);
 int tnr_lease_forget(struct tnr_worker *worker, uint32_t type,
 		     struct tnr_reader *frame);
+/* Gives the bare pages their twins, before anything that might write them. */
+void tnr_lease_clothe(struct tnr_worker *worker);
 /* Tells the client of the leases that were closed, and drops their watches. */
 void tnr_lease_end_closed(struct tnr_worker *worker);
 /* Ends the leases of pages that are better not compared. */

@@ -10,8 +10,6 @@
 #define NV_ESC_NUMA_INFO 0xd7
 
 #define UUID_SIZE 16
-/* In UVM_REGISTER_CHANNEL_PARAMS: the client, and then the channel. */
-#define CHANNEL_HANDLES_AT 20
 
 /* clang-format off */
 static const uint32_t queries[] = {
@@ -102,13 +100,13 @@ static bool maps_on_one_gpu(const struct tnr_piece *params)
 				 sizeof(uint64_t)) == 1;
 }
 
+/* UVM_REGISTER_CHANNEL is missing, since to unregister a channel also stops it. */
 static enum tnr_effect effect_of_uvm(const struct tnr_plan *plan)
 {
 	switch (plan->row->id) {
 	case UVM_PAGEABLE_MEM_ACCESS:
 		return TNR_EFFECT_NONE;
 	case UVM_CREATE_RANGE_GROUP:
-	case UVM_REGISTER_CHANNEL:
 	case UVM_CREATE_EXTERNAL_RANGE:
 		return TNR_EFFECT_CREATES;
 	case UVM_MAP_EXTERNAL_ALLOCATION:
@@ -149,24 +147,16 @@ bool tnr_plan_writes_memory(const struct tnr_plan *plan)
 		       plan, NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, 0);
 }
 
-/* Some of these have lost fields, so what lies before the status is filled. */
 static uint32_t undo_uvm(const struct tnr_plan *plan, uint8_t *params)
 {
 	const uint8_t *done = plan->pieces[0].data;
-	const struct tnr_row *row;
 
 	switch (plan->row->id) {
 	case UVM_CREATE_RANGE_GROUP:
 		memcpy(params, done, sizeof(uint64_t));
 		return UVM_DESTROY_RANGE_GROUP;
-	case UVM_REGISTER_CHANNEL:
-		row = tnr_abi_row(plan->abi, TNR_ABI_UVM,
-				  UVM_UNREGISTER_CHANNEL);
-		memcpy(params, done, row->status_at - 8);
-		memcpy(params + row->status_at - 8, done + CHANNEL_HANDLES_AT,
-		       8);
-		return UVM_UNREGISTER_CHANNEL;
 	case UVM_CREATE_EXTERNAL_RANGE:
+		/* From branch 590 on, it takes no length. */
 		memcpy(params, done,
 		       tnr_abi_row(plan->abi, TNR_ABI_UVM, UVM_FREE)->status_at);
 		return UVM_FREE;

@@ -18,7 +18,7 @@ struct tnr_thread {
 	void *argument;
 };
 
-/* With a small stack. Returns whether it could. */
+/* With a small stack, and only the signals that it causes. Returns if it could. */
 bool tnr_thread_start(struct tnr_thread *thread, void (*run)(void *argument),
 		      void *argument);
 

@@ -83,6 +83,23 @@
 /* What 25 Gbit/s carry in 20 ms. With more unacknowledged, senders pause. */
 #define TNR_KEPT_SIZE (64UL << 20)
 
+/* ---- Calls that are made ahead ---- */
+
+/* Answers that nobody has asked for so long after the last are taken back. */
+#define TNR_AHEAD_TIME (100 * TNR_MS)
+/* What they may allocate at once: enough for libcuda's pushbuffer. */
+#define TNR_AHEAD_BYTES (64UL << 20)
+/* A start-up with eight GPUs has about so many calls. */
+#define TNR_SCRIPT_CALLS 1536
+/* So many round trips could have been saved, which makes a new script worth it. */
+#define TNR_SCRIPT_MISSES 8
+/* A program that differs from its script this often is better off without. */
+#define TNR_SCRIPT_MISTAKES 32
+/* Pages that will be touched are fetched for the longest run of calls. */
+#define TNR_FORESEEN_TERM (50 * TNR_MS)
+/* So many of the faults between two calls are noted. */
+#define TNR_FORESEEN_FAULTS 48
+
 /* ---- Large copies of ordinary memory ---- */
 
 /* Up to this size, libcuda's own buffers hold all of a copy. */
@@ -162,6 +179,14 @@
 #define TNR_LONGEST_WINDOW 256
 /* So that gpud prepares one window while others are on the wire. */
 #define TNR_WINDOWS_AHEAD 3
+/* One more for each such part of the round trip, which makes 6 GB/s. */
+#define TNR_WINDOW_TIME (170 * TNR_US)
+/* With those that lie behind, what gpud lends at once. */
+#define TNR_MOST_WINDOWS 24
+/* A write before so many pages that were last filled starts with the longest. */
+#define TNR_FILLED_PAGES 128
+/* A thread wakes once it has so many pages. The others come faster than it goes. */
+#define TNR_WAKING_PAGES 32
 /* Copy loops work on a few pages at once, so leave these behind a run. */
 #define TNR_TRAILING_PAGES 8
 /* A run ends its own leases; this only bounds what it leaves behind. */

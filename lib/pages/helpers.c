@@ -113,6 +113,7 @@ static void help(void *argument)
 	unsigned int stripe = ++helpers->numbered;
 	const atomic_size_t *untaken = &helpers->stripes[stripe].untaken;
 
+	tnr_thread_is_ours = !helpers->for_application;
 	while (!helpers->stopping) {
 		if (*untaken)
 			work(helpers, stripe);
@@ -184,6 +185,25 @@ void tnr_helpers_copy(struct tnr_helpers *helpers, struct tnr_page_copy *copies,
 		      size_t count, const void *page)
 {
 	tnr_helpers_run(helpers, copy_page, copies, count, page);
+}
+
+static void move_page(void *context, size_t index)
+{
+	const struct tnr_page_copy *all = context;
+	const size_t at = index * TNR_PAGE_SIZE;
+
+	memcpy((char *)all->to + at, (const char *)all->from + at,
+	       TNR_PAGE_SIZE);
+}
+
+void tnr_helpers_move(struct tnr_helpers *helpers, void *to, const void *from,
+		      size_t size)
+{
+	const size_t whole = size - size % TNR_PAGE_SIZE;
+
+	tnr_helpers_run(helpers, move_page, &(struct tnr_page_copy){ to, from },
+			whole / TNR_PAGE_SIZE, NULL);
+	memcpy((char *)to + whole, (const char *)from + whole, size - whole);
 }
 
 void tnr_helpers_destroy(struct tnr_helpers *helpers)

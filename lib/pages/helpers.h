@@ -24,6 +24,8 @@ struct tnr_stripe {
 };
 
 struct tnr_helpers {
+	/* They touch the application's memory, and so fault as its threads do. */
+	bool for_application;
 	unsigned int wanted, started;
 	struct tnr_thread threads[TNR_MAX_HELPERS];
 	atomic_uint numbered;
@@ -66,5 +68,9 @@ struct tnr_page_copy {
 
 void tnr_helpers_copy(struct tnr_helpers *helpers, struct tnr_page_copy *copies,
 		      size_t count, const void *page);
+
+/* As memcpy(), of any size. */
+void tnr_helpers_move(struct tnr_helpers *helpers, void *to, const void *from,
+		      size_t size);
 
 #endif

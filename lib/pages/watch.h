@@ -10,6 +10,7 @@
 #include <sys/queue.h>
 
 enum tnr_lane {
+	TNR_LANE_BARE, /* has no twin while the GPU is idle, and is never scanned */
 	TNR_LANE_QUICK, /* polled in every turn */
 	TNR_LANE_BULK, /* polled now and then */
 	TNR_LANE_MANAGED, /* as bulk, but a look could move it off the GPU */
@@ -45,11 +46,21 @@ struct tnr_watch {
 
 	/* gpud: send changes; the client waits for it, and has what @known says. */
 	bool push, fresh, has_known;
-	struct tnr_hash known;
+	union {
+		struct tnr_hash known;
+		/* The client: as it was when the page became writable. */
+		uint64_t last_word;
+	};
 
 	/* What the twin took in since the last batch. */
 	struct tnr_changes *changes;
 } __attribute__((aligned(TNR_LINE_SIZE)));
+
+/* What the other host is to be told that the page holds. */
+static inline const uint8_t *tnr_watch_content(const struct tnr_watch *watch)
+{
+	return watch->lane == TNR_LANE_BARE ? watch->live : watch->twin;
+}
 
 /* Data goes before the semaphores that may announce it. */
 static inline uint64_t tnr_region_rank(uint32_t id, uint32_t flags)

@@ -38,7 +38,7 @@ struct tnr_watch *tnr_watch_set_add(struct tnr_watch_set *set,
 	watch->expires = TNR_FOREVER;
 	if (zero)
 		memset(watch->twin, 0, TNR_PAGE_SIZE);
-	else
+	else if (lane != TNR_LANE_BARE)
 		tnr_watch_array_add(&set->unfilled, watch);
 	TAILQ_INSERT_TAIL(&set->lanes[lane], watch, entry);
 	set->counts[lane]++;
@@ -64,6 +64,16 @@ void tnr_watch_set_fill(struct tnr_watch_set *set)
 {
 	for_each_watch(set, fill_one, set->unfilled.items, set->unfilled.count);
 	set->unfilled.count = 0;
+}
+
+void tnr_watch_set_clothe(struct tnr_watch_set *set, struct tnr_watch *watch)
+{
+	TAILQ_REMOVE(&set->lanes[TNR_LANE_BARE], watch, entry);
+	set->counts[TNR_LANE_BARE]--;
+	watch->lane = TNR_LANE_BULK;
+	TAILQ_INSERT_TAIL(&set->lanes[TNR_LANE_BULK], watch, entry);
+	set->counts[TNR_LANE_BULK]++;
+	tnr_watch_array_add(&set->unfilled, watch);
 }
 
 void tnr_watch_set_remove(struct tnr_watch_set *set, struct tnr_watch *watch)
@@ -108,6 +118,14 @@ void tnr_watch_set_touch(struct tnr_watch_set *set, struct tnr_watch *watch)
 	tnr_watch_array_add(&set->moved, watch);
 	if (watch->lane == TNR_LANE_QUICK && !watch->flagless)
 		make_lively(set, watch);
+}
+
+void tnr_watch_set_touch_whole(struct tnr_watch_set *set,
+			       struct tnr_watch *watch)
+{
+	watch->changes->lines = UINT64_MAX;
+	watch->changes->partial = 0;
+	tnr_watch_set_touch(set, watch);
 }
 
 void tnr_watch_set_suspect(struct tnr_watch_set *set, struct tnr_watch *watch)
@@ -171,7 +189,7 @@ bool tnr_watch_set_poll(struct tnr_watch_set *set)
 /* Nothing can write a closed page, and nothing depends on a flagless one. */
 static bool can_wait(const struct tnr_watch *watch)
 {
-	return watch->flagless || watch->closed;
+	return watch->flagless || watch->closed || watch->lane == TNR_LANE_BARE;
 }
 
 static void make_all_moved_restless(struct tnr_watch_set *set)
@@ -225,7 +243,7 @@ static size_t scan_others(struct tnr_watch_set *set)
 	size_t changed;
 
 	others->count = set->waiting.count = 0;
-	for (int lane = 0; lane < scanned_lanes(set); lane++) {
+	for (int lane = TNR_LANE_QUICK; lane < scanned_lanes(set); lane++) {
 		TAILQ_FOREACH(watch, &set->lanes[lane], entry) {
 			if (can_wait(watch))
 				tnr_watch_array_add(&set->waiting, watch);
@@ -329,7 +347,7 @@ static void encode_one(void *context, size_t index)
 	const struct tnr_watch *watch = encoding->run[index];
 
 	tnr_patch_encode(encoding->start + encoding->offsets[index],
-			 watch->changes, watch->twin);
+			 watch->changes, tnr_watch_content(watch));
 }
 
 void tnr_watch_set_send(struct tnr_watch_set *set, struct tnr_link *link,

@@ -40,8 +40,10 @@ struct tnr_watch *tnr_watch_set_add(struct tnr_watch_set *set,
 				    enum tnr_lane lane, uint8_t *live,
 				    bool zero);
 void tnr_watch_set_fill(struct tnr_watch_set *set);
+/* Moves a bare watch to the bulk lane. Its twin is made by the same. */
+void tnr_watch_set_clothe(struct tnr_watch_set *set, struct tnr_watch *watch);
 void tnr_watch_set_remove(struct tnr_watch_set *set, struct tnr_watch *watch);
-/* Of the pages that a snapshot looks at. */
+/* Of the bare pages, and those that a snapshot looks at. */
 size_t tnr_watch_set_count(const struct tnr_watch_set *set);
 
 static inline bool tnr_watch_set_is_all_quick(const struct tnr_watch_set *set)
@@ -54,6 +56,9 @@ bool tnr_watch_set_poll(struct tnr_watch_set *set);
 
 /* Counts @watch as moved, changed or not. */
 void tnr_watch_set_touch(struct tnr_watch_set *set, struct tnr_watch *watch);
+/* The same, and as changed in every byte. */
+void tnr_watch_set_touch_whole(struct tnr_watch_set *set,
+			       struct tnr_watch *watch);
 /* The same for a flagless one, which tnr_watch_set_send() is then to compare. */
 void tnr_watch_set_suspect(struct tnr_watch_set *set, struct tnr_watch *watch);
 

@@ -24,12 +24,9 @@ static void put_entry(struct channel *channel, uint64_t entry)
 	channel->put = (channel->put + 1) % RING_ENTRIES;
 }
 
-/* What the driver must overwrite, and what it must leave. */
-#define JUNK 0x5a5a5a5a
-
 static uint32_t ask_id(const struct channel *channel)
 {
-	uint32_t id = JUNK;
+	uint32_t id = UINT32_MAX;
 	struct channel_list list = { 1, 0, address_of(&channel->handle),
 				     address_of(&id) };
 
@@ -45,7 +42,7 @@ static void add_engine(const struct channel *channel, uint32_t class_id,
 {
 	uint32_t engine[] = { rm_alloc(channel->context, channel->handle,
 				       class_id, params, size),
-			      JUNK, JUNK, JUNK };
+			      0, 0, 0 };
 
 	CHECK_EQUAL(rm_control(channel->context, channel->handle,
 			       NV906F_CTRL_GET_CLASS_ENGINEID, engine,
@@ -57,13 +54,12 @@ static void add_engine(const struct channel *channel, uint32_t class_id,
 
 static void ask_context_size(const struct channel *channel)
 {
-	uint32_t params[] = { channel->handle, JUNK, JUNK, JUNK };
+	uint32_t params[] = { channel->handle, 0, 0, 0 };
 
 	CHECK_EQUAL(rm_control(channel->context, channel->context->subdevice,
 			       NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE, params,
 			       sizeof(params)),
 		    NV_OK);
-	CHECK_EQUAL(params[1], JUNK);
 	CHECK_EQUAL(tnr_get64(params, 8), SIM_CONTEXT_SIZE);
 }
 

@@ -148,7 +148,7 @@ uint32_t rm_control(const struct context *context, uint32_t object,
 uint32_t rm_address_space(const struct context *context, uint32_t memory,
 			  uint32_t flags)
 {
-	uint32_t params[] = { memory, flags, UINT32_MAX };
+	uint32_t params[] = { memory, flags, 0 };
 
 	return rm_control(context, context->client,
 			  NV0000_CTRL_CMD_CLIENT_GET_ADDR_SPACE_TYPE, params,

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "tests/fuzz/clock.h"
 
-static uint64_t now;
+static _Atomic uint64_t now;
 
 void clock_reset(void)
 {

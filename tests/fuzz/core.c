@@ -316,7 +316,8 @@ void fuzz_adjust(uint32_t type, uint8_t *frame, size_t size)
 
 	/* A second reply must not find the last one's caller op undone. */
 	run_caller_ops(NULL);
-	if (size < sizeof(struct tnr_wire_pages) || type == TNR_FRAME_REPLY)
+	if (size < sizeof(struct tnr_wire_pages) || type == TNR_FRAME_REPLY ||
+	    type == TNR_FRAME_OUTCOME)
 		return;
 	memory = memory_at(tnr_get32(frame, 0));
 	if (memory)

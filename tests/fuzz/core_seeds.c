@@ -129,7 +129,8 @@ static void open_channel(void)
 
 	alloc(CHANNEL, CLASS_CHANNEL, &params, sizeof(params));
 	alloc_under(CHANNEL, ENGINE, CLASS_COPY, NULL, 0);
-	/* This was prefetched, so the answer that follows is a ping. */
+	/* Both queries were made ahead. The first is passed over. */
+	SEED(STEP_ANSWER, 0);
 	escape(FILE_CTL, NV_ESC_RM_CONTROL, &control, sizeof(control), NULL, 0);
 }
 

@@ -18,7 +18,7 @@ fuzz-programs:
 		CFLAGS='$(FUZZ_CFLAGS)' fuzzers
 
 # The rest is for that second make.
-fuzzers: $(addprefix $(BUILD)/fuzz-,config core fleet greeting link netlink worker)
+fuzzers: $(addprefix $(BUILD)/fuzz-,config core fleet flow greeting link netlink notes pci worker)
 
 fuzz_objects = $(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,clock $(1))
 
@@ -30,10 +30,8 @@ LINK_FUZZER = $(LINK) -fsanitize=fuzzer $(TNR_LIBS) \
 $(BUILD)/obj/lib/pages/page%o: TNR_CFLAGS += $(if $(findstring fuzzer,$(CFLAGS)),\
 	-fsanitize-coverage-ignorelist=tests/fuzz/uncounted)
 
-$(BUILD)/fuzz-config: $(call fuzz_objects,config) $(BUILD)/libtnr.a
-	$(LINK_FUZZER)
-
-$(BUILD)/fuzz-link: $(call fuzz_objects,link) $(BUILD)/libtnr.a
+$(addprefix $(BUILD)/fuzz-,config flow link notes pci): $(BUILD)/fuzz-%: $(call fuzz_objects,%) \
+		$(BUILD)/libtnr-forwarder.a $(BUILD)/libtnr.a
 	$(LINK_FUZZER)
 
 $(BUILD)/fuzz-greeting: $(call fuzz_objects,greeting) $(BUILD)/libtnr-gpud.a $(BUILD)/libtnr.a

@@ -97,7 +97,9 @@ void __wrap_tnr_link_flush(struct tnr_link *link)
 		REQUIRE(tnr_reader_take(&out, ROUND_UP(frame->size, 8)));
 		if (frame->type == TNR_FRAME_OPEN ||
 		    frame->type == TNR_FRAME_BORROW ||
-		    frame->type == TNR_FRAME_IOCTL)
+		    frame->type == TNR_FRAME_IOCTL ||
+		    frame->type == TNR_FRAME_LEAD ||
+		    frame->type == TNR_FRAME_AHEAD)
 			tnr_buffer_put_blob(&requests, frame,
 					    sizeof(*frame) + frame->size);
 	}
@@ -155,11 +157,11 @@ static uint32_t answer(const struct step *step, struct tnr_buffer *reply)
 			 offsetof(struct tnr_frame, type));
 	tnr_buffer_put32(reply, tnr_get32(request.next, 0));
 	tnr_buffer_put32(reply, step_argument(step, 0));
-	if (type == TNR_FRAME_IOCTL) {
+	if (type != TNR_FRAME_OPEN && type != TNR_FRAME_BORROW) {
 		tnr_reader_take(&request, sizeof(struct tnr_wire_ioctl));
 		echo_pieces(step, request, reply);
 	}
-	return TNR_FRAME_REPLY;
+	return type == TNR_FRAME_AHEAD ? TNR_FRAME_OUTCOME : TNR_FRAME_REPLY;
 }
 
 uint32_t __wrap_tnr_link_next(struct tnr_link *link, struct tnr_reader *frame)

@@ -44,14 +44,6 @@ void __wrap_tnr_pool_finish(struct tnr_pool *pool tnr_unused,
 	STAILQ_INSERT_TAIL(&done, job, entry);
 }
 
-bool __wrap_tnr_pool_collect(struct tnr_pool *pool tnr_unused,
-			     struct tnr_jobs *jobs)
-{
-	STAILQ_INIT(jobs);
-	STAILQ_CONCAT(jobs, &done);
-	return !STAILQ_EMPTY(jobs);
-}
-
 static void run_jobs(void)
 {
 	struct tnr_job *job;
@@ -59,6 +51,17 @@ static void run_jobs(void)
 	STAILQ_FOREACH(job, &waiting, entry)
 	job->run(job);
 	STAILQ_CONCAT(&done, &waiting);
+}
+
+bool __wrap_tnr_pool_collect(struct tnr_pool *pool tnr_unused,
+			     struct tnr_jobs *jobs)
+{
+	/* The script's next step may be a frame, which waits for the job. */
+	if (tnr_ahead_is_retracting(&worker.ahead))
+		run_jobs();
+	STAILQ_INIT(jobs);
+	STAILQ_CONCAT(jobs, &done);
+	return !STAILQ_EMPTY(jobs);
 }
 
 static void fire_event(uint32_t id)

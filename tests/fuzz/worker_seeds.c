@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A valid call for each row that is not flat, and a life with memory. */
+#include "lib/abi/effect.h"
 #include "lib/abi/nvidia.h"
-#include "lib/abi/plan.h"
 #include "lib/abi/profile.h"
 #include "lib/abi/machine.h"
 #include "tests/fuzz/driver.h"
@@ -213,21 +213,35 @@ static void write_life(uint32_t region)
 	seed_end();
 }
 
-static void write_queries(unsigned int count)
+/* A lead, and then calls of each effect; all but the first @kept are retracted. */
+static void write_ahead(unsigned int kept)
 {
-	const struct tnr_wire_ioctl wire = { .file = CTL,
-					     .request = NV_RM_CONTROL };
 	const struct nv_rm_control control = {
 		.command = NV0080_CTRL_CMD_FIFO_GET_CHANNELLIST,
 		.params = 1,
 		.params_size = 24
 	};
+	const struct nv_uvm_range range = { 1 << 21, 1 << 21, 0 };
+	const uint32_t commands[] = { UVM_CREATE_EXTERNAL_RANGE,
+				      UVM_MAP_EXTERNAL_ALLOCATION, UVM_FREE };
+	struct tnr_wire_ioctl wire = { .file = CTL, .request = NV_RM_CONTROL };
+	const struct tnr_wire_id first = { .id = 1 + kept };
 
 	begin();
-	seed_step(TNR_FRAME_IOCTL, &wire, sizeof(wire));
-	for (unsigned int i = 0; i <= count; i++)
+	for (; wire.tag < 2; wire.tag++) {
+		seed_step(wire.tag ? TNR_FRAME_AHEAD : TNR_FRAME_LEAD, &wire,
+			  sizeof(wire));
 		put_pieces(wire, &control, sizeof(control));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++, wire.tag++) {
+		wire.file = UVM;
+		wire.request = commands[i];
+		seed_step(TNR_FRAME_AHEAD, &wire, sizeof(wire));
+		put_pieces(wire, &range, 2 * sizeof(uint64_t));
+	}
 	SEED(STEP_WAIT, 10);
+	seed_step(TNR_FRAME_RETRACT, &first, sizeof(first));
+	seed_step(TNR_FRAME_NOTES, &range, sizeof(range));
 	seed_end();
 }
 
@@ -251,7 +265,7 @@ void fuzz_write_seeds(void)
 			write_rows(abi, table);
 	for (uint32_t region = FLAGS; region <= MANAGED; region++)
 		write_life(region);
-	for (unsigned int count = 1; count <= TNR_MAX_PREFETCHED + 1; count++)
-		write_queries(count);
+	for (unsigned int kept = 0; kept < 4; kept++)
+		write_ahead(kept);
 	write_protect();
 }

@@ -9,5 +9,9 @@ copier() {
 	"$TNR_BIN/tnr-vgpu" run --server "$TNR_SERVER" -- "$TNR_BIN/tests/copier" "$@"
 }
 
+without_flows() {
+	TNR_FLOWS=0 copier longer >/dev/null
+}
+
 sim_start || exit
-TNR_FLOWS=3 copier && check "a link without flows carries them too" eval 'TNR_FLOWS=0 copier longer >/dev/null'
+TNR_FLOWS=3 TNR_HELPERS=2 copier "$@" && check "a link without flows carries them too" without_flows

@@ -4,7 +4,8 @@
 # twice, for different lengths, so that start-up cancels out of the difference.
 . "$(dirname "$0")/../lib.sh"
 
-export TNR_STATS=1
+# What one run teaches would change the counts of the next.
+export TNR_STATS=1 TNR_LEARN=0
 
 PAGE=4096
 # Of one step, as in loops.c.
@@ -33,7 +34,7 @@ print_logged_counts() {
 run_loop() {
 	local status=0
 
-	TNR_TEST_SCALE=$2 "$TNR_BIN/tests/client-loops" "$1" 2>&1 || status=$?
+	TNR_TEST_SCALE=$2 "$TNR_BIN/tests/client-${PROGRAM:-loops}" "$1" 2>&1 || status=$?
 	[[ $TNR_PORT == preload ]] || wait_until 60 print_logged_counts || return
 	return "$status"
 }
@@ -85,12 +86,26 @@ in_some_try() {
 	return 1
 }
 
-# The test client makes 64 calls. Prefetched queries answer 9, and preopened
-# files up to 7.
+# The test client makes 64 calls. Rules foresee at least 9, and preopened
+# files spare up to 7.
 start_up() {
 	local calls=$((TNR_HINTS ? 50 : 64))
 
 	all_steps stream 1 && within calls 1 "$calls" && within round_trips 1 $((calls + 10))
+}
+
+# With 8 channels it makes about 165 calls, of which rules leave 95 to wait for.
+learned_start_up() {
+	local -x PROGRAM=ahead TNR_LEARN=1
+
+	all_steps start-up 1 && all_steps start-up 1 && within round_trips 1 $((TNR_HINTS ? 62 : 190))
+}
+
+# As cudaMalloc() and cudaFree() do, it makes 4 calls and then 3.
+allocations() {
+	local each=$((TNR_HINTS ? 4 : 7))
+
+	PROGRAM=ahead more_steps allocate-and-free 1 20 && within round_trips 20 $((20 * each + 2))
 }
 
 # Its launch is 124 bytes of commands and ring. The session is never idle for
@@ -160,6 +175,13 @@ walk() {
 	all_steps "$1" 16 && at_most fetch_waits 50
 }
 
+# Once filled, a buffer of 16 MiB takes a fault for each window, and no other.
+refill() {
+	local size=$((2 * 16 << 20))
+
+	more_steps load 2 2 && within bytes_sent "$size" $((size * 11 / 10)) && at_most faults 44
+}
+
 refetch() {
 	local rounds=4
 
@@ -176,6 +198,9 @@ if [[ $TNR_PORT == module ]]; then
 fi
 
 check "round trips up to a first launch" in_some_try start_up
+[[ $TNR_PORT == module ]] ||
+	check "round trips of a start that is known" in_some_try learned_start_up
+check "an allocation and its free take two round trips each" in_some_try allocations
 check "launches wait for nothing" in_some_try launches
 check "a launch wakes a sleeping session" in_some_try doorbell_wakes
 check "short pauses between launches take no fault" in_some_try short_pauses
@@ -189,6 +214,7 @@ check "a download travels once" in_some_try copy download bytes_received bytes_s
 for name in read-{down,short-stride,long-stride,uneven-stride} write-{down,falling-stride}; do
 	check "faults are foreseen in $name" in_some_try walk "$name"
 done
+[[ $TNR_PORT == module ]] || check "a buffer is filled again in the longest windows" in_some_try refill
 check "unchanged pages do not travel again" in_some_try refetch
 
 # Leases that ran out during a round trip would leave windows of single pages.

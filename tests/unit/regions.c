@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The rules of the forwarder's memory whose races are too narrow to provoke. */
 #include "forwarder/core/memory/private.h"
-#include "lib/link/tls.h"
 #include "tests/unit/unit.h"
 
 #include <sys/socket.h>
@@ -272,7 +271,7 @@ START_TEST(a_window_is_sent_without_what_the_woken_writer_stores)
 	region->live = true;
 	for (size_t page = 0; page < memory.pages; page++)
 		region->states[page].content = TNR_VALID;
-	tnr_dirty_lease(region, 0, WINDOW, true);
+	tnr_dirty_lease(region, 0, WINDOW, true, false);
 	pretend_long_walk(region, true);
 	bytes[0][0] = 1;
 
@@ -293,14 +292,14 @@ static bool allow(struct tnr_port *port tnr_unused,
 }
 
 static const struct {
-	bool write, secure, gpu_progresses;
+	bool write, gpu_idle, gpu_progresses;
 	uint64_t round_trip, since_launch;
 	size_t windows;
 } read_aheads[] = {
 	{ .write = true, .windows = 2 },
-	{ .write = true, .secure = true, .windows = 1 },
-	{ .write = false, .secure = true, .windows = 3 },
+	{ .write = false, .windows = 3 },
 	{ .write = true, .round_trip = TNR_MS, .windows = 3 },
+	{ .write = true, .round_trip = TNR_MS, .gpu_idle = true, .windows = 8 },
 	{ .write = true, .since_launch = 100 * TNR_MS, .windows = 3 },
 	{ .write = true,
 	  .since_launch = 100 * TNR_MS,
@@ -310,11 +309,11 @@ static const struct {
 
 START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
 {
-	static _Alignas(TNR_PAGE_SIZE) uint8_t bytes[6 * WINDOW][TNR_PAGE_SIZE];
+	static _Alignas(TNR_PAGE_SIZE)
+		uint8_t bytes[12 * WINDOW][TNR_PAGE_SIZE];
 	static struct tnr_memory memory = { .view = bytes[0],
 					    .pages = ARRAY_SIZE(bytes) };
 	static const struct tnr_port_ops ops = { .protect = allow };
-	static const struct tnr_key key;
 	struct tnr_region *region = tnr_region_new(regions, &memory, &plain);
 	size_t fetching = 0;
 
@@ -323,8 +322,7 @@ START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
 	regions->gpu_busy_at = connection.now - read_aheads[_i].since_launch;
 	if (read_aheads[_i].gpu_progresses)
 		receive_patch(COUNTERS, sizeof(uint32_t));
-	if (read_aheads[_i].secure)
-		connection.link.tls = tnr_tls_create(TNR_TLS_CLIENT, &key);
+	regions->gpu_idle = read_aheads[_i].gpu_idle;
 	region->live = true;
 	pretend_long_walk(region, read_aheads[_i].write);
 

@@ -18,7 +18,12 @@ struct batch {
 static _Alignas(TNR_PAGE_SIZE) uint64_t memory[PAGES][TNR_PAGE_SIZE / 8];
 static struct tnr_watch *watches[PAGES];
 static struct tnr_real_region region = {
-	.id = 1, .base = (uint8_t *)memory, .pages = PAGES, .watches = watches
+	/* Unlike registered memory, this may change while no channel runs. */
+	.backing = TNR_BACKING_SYSTEM,
+	.id = 1,
+	.base = (uint8_t *)memory,
+	.pages = PAGES,
+	.watches = watches
 };
 static struct tnr_worker worker;
 static struct tnr_link client;
@@ -154,6 +159,7 @@ START_TEST(pinned_pages_wait_for_a_slow_client)
 	struct tnr_reader frame = { (void *)&run, sizeof(run) };
 	unsigned int sent = 0;
 
+	region.backing = TNR_BACKING_ANONYMOUS;
 	ck_assert(!tnr_lease_keep(&worker, &frame));
 	/* A kernel runs. */
 	worker.channels.grids.untracked = true;

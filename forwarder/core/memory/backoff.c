@@ -31,6 +31,13 @@ struct tnr_lease tnr_backoff_lease(struct tnr_backoff *backoff, bool bulk,
 				   .hot = level };
 }
 
+bool tnr_backoff_ended_after(const struct tnr_backoff *backoff, uint64_t time,
+			     uint64_t now)
+{
+	return backoff->ended_ms && ((now / TNR_MS - backoff->ended_ms) &
+				     MS_MASK) < now / TNR_MS - time / TNR_MS;
+}
+
 void tnr_backoff_end(struct tnr_backoff *backoff, uint64_t now)
 {
 	backoff->ended_ms = now / TNR_MS & MS_MASK;

@@ -7,6 +7,11 @@ static struct tnr_page_state *state_of(const struct tnr_watch *watch)
 	return &((struct tnr_region *)watch->region)->states[watch->page];
 }
 
+static uint64_t last_word(const struct tnr_watch *watch)
+{
+	return tnr_get64(watch->live, TNR_PAGE_SIZE - sizeof(uint64_t));
+}
+
 struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 				enum tnr_lane lane, bool zero)
 {
@@ -24,7 +29,7 @@ struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 }
 
 void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
-		     bool bulk)
+		     bool bulk, bool passing)
 {
 	struct tnr_regions *regions = region->regions;
 	struct tnr_page_state *states = region->states + first;
@@ -34,6 +39,8 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 					    TNR_MAX_QUICK_WRITTEN;
 	enum tnr_lane lane = quick ? TNR_LANE_QUICK : TNR_LANE_BULK;
 
+	if (passing && tnr_region_may_be_bare(region))
+		lane = TNR_LANE_BARE;
 	if (region->kind == TNR_KIND_MANAGED) {
 		lane = TNR_LANE_MANAGED;
 		tnr_turn_use(regions, false);
@@ -45,6 +52,8 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 			tnr_lease_reopen(&regions->dirty, watch);
 		else
 			watch = tnr_dirty_add(region, first + i, lane, false);
+		watch->last_word = last_word(watch);
+		states[i].filled = false;
 		watch->term = lease.term;
 		watch->credit = lease.credit;
 		tnr_lease_renew(&regions->dirty, watch,
@@ -60,6 +69,22 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 	regions->connection->pace.slow_poll_at =
 		tnr_max(regions->connection->pace.slow_poll_at,
 			region->granted_at + count * TNR_PAGE_WRITE_TIME);
+}
+
+void tnr_dirty_clothe(struct tnr_regions *regions)
+{
+	struct tnr_watch_set *dirty = &regions->dirty;
+	struct tnr_watch *watch, *next;
+
+	for (watch = TAILQ_FIRST(&dirty->lanes[TNR_LANE_BARE]); watch;
+	     watch = next) {
+		next = TAILQ_NEXT(watch, entry);
+		if (watch->closed)
+			continue;
+		tnr_watch_set_clothe(dirty, watch);
+		tnr_watch_set_touch_whole(dirty, watch);
+	}
+	tnr_watch_set_fill(dirty);
 }
 
 void tnr_dirty_remove(struct tnr_regions *regions, struct tnr_watch *watch)
@@ -154,5 +179,7 @@ void tnr_dirty_renew_moved(struct tnr_regions *regions)
 					regions->connection->now + watch->term);
 		if (watch->lane == TNR_LANE_MANAGED)
 			tnr_turn_use(regions, true);
+		if (watch->term && last_word(watch) != watch->last_word)
+			state_of(watch)->filled = true;
 	}
 }

@@ -26,6 +26,22 @@ static bool is_longest(const struct tnr_window *window)
 	return window->count == TNR_LONGEST_WINDOW;
 }
 
+/* libcuda comes round to all of a copy buffer again. */
+static bool is_passing(const struct tnr_region *region,
+		       const struct tnr_window *window)
+{
+	return is_longest(window) && !window->strided &&
+	       !tnr_region_is_flagless(region);
+}
+
+/* Then nothing that is sent need come before the window is granted. */
+static bool needs_no_twins(const struct tnr_region *region,
+			   const struct tnr_window *window, bool write)
+{
+	return is_passing(region, window) &&
+	       (!write || tnr_region_may_be_bare(region));
+}
+
 static bool wants_hashes(const struct tnr_region *region,
 			 const struct tnr_window *window, bool write)
 {
@@ -94,8 +110,10 @@ static void fetch_span(struct tnr_region *region, struct tnr_span span,
 		fetch.flags |= TNR_FETCH_HASHES;
 
 	/* The answer must include the pages' own last writes. */
-	if (regions->dirty.closing.count && tnr_page_needs_fetch(first))
-		tnr_regions_send(regions);
+	if (regions->dirty.closing.count && tnr_page_needs_fetch(first)) {
+		tnr_send_begin(regions, false);
+		tnr_send_end(regions);
+	}
 	tnr_fetch(region, span, fetch);
 }
 
@@ -110,14 +128,19 @@ static void fetch_window(struct tnr_region *region, const struct tnr_walk *walk,
 /* A long walk will not come back soon, so nobody need watch what it passed. */
 static void drop_behind(struct tnr_region *region, const struct tnr_walk *walk)
 {
-	const int64_t length = 2L * TNR_LONGEST_WINDOW;
+	/* What lies before its start may be another thread's window. */
+	const int64_t length = tnr_min(2L * TNR_LONGEST_WINDOW,
+				       labs(walk->page - walk->origin));
 	const int64_t first = walk->direction > 0 ?
-				      walk->page - TNR_TRAILING_PAGES - length :
-				      walk->page + TNR_TRAILING_PAGES + 1;
-	struct tnr_span span = tnr_region_span(region, first, first + length);
+				      walk->page - length :
+				      walk->page + 1 + TNR_TRAILING_PAGES;
+	struct tnr_span span = tnr_region_span(
+		region, first, first + length - TNR_TRAILING_PAGES);
 	struct tnr_wire_pages run = { region->id, span.first, span.count, 0 };
 	struct tnr_regions *regions = region->regions;
 
+	if (!span.count)
+		return;
 	for (uint32_t i = 0; i < span.count; i++) {
 		struct tnr_page_state *state = &region->states[span.first + i];
 
@@ -132,32 +155,57 @@ static void drop_behind(struct tnr_region *region, const struct tnr_walk *walk)
 	tnr_link_send(regions->link, TNR_FRAME_FORGET, &run, sizeof(run));
 }
 
+/* What a fast link carries in a round trip. Only bare pages are that cheap. */
+static uint32_t windows_in_flight(const struct tnr_regions *regions)
+{
+	uint64_t windows = regions->connection->round_trip / TNR_WINDOW_TIME;
+
+	return regions->gpu_idle ? tnr_min(windows, TNR_MOST_WINDOWS) : 0;
+}
+
 /*
  * A fetch queues behind the windows already written, so its answer paces the
  * writer. Launches wait in that queue too, and a short link needs less of it.
- * A cipher is slower than we are, so under TLS that queue is always full.
  */
-static int windows_ahead(const struct tnr_regions *regions,
-			 const struct tnr_window *window, bool write)
+static uint32_t windows_ahead(const struct tnr_regions *regions,
+			      const struct tnr_walk *walk,
+			      const struct tnr_window *window)
 {
 	const struct tnr_connection *connection = regions->connection;
+	const uint32_t flying = walk->strided ? 0 : windows_in_flight(regions);
 
 	if (!is_longest(window))
-		return is_bulk(window);
-	if (write && connection->round_trip < TNR_SHORT_ROUND_TRIP &&
+		return tnr_min(flying, 2 * window->order) + is_bulk(window);
+	if (walk->write && connection->round_trip < TNR_SHORT_ROUND_TRIP &&
 	    connection->now < regions->gpu_busy_at + TNR_GPU_BUSY_TIME)
-		return regions->link->tls ? 1 : TNR_WINDOWS_AHEAD - 1;
-	return TNR_WINDOWS_AHEAD;
+		return TNR_WINDOWS_AHEAD - 1;
+	/* So a walk that ends has fetched at most a few times what it used. */
+	return TNR_WINDOWS_AHEAD + tnr_min(flying, 4 * (walk->longest + 2));
+}
+
+/* Threads that share a fill each stop where the next one began. */
+static bool meets_other_writer(const struct tnr_region *region,
+			       const struct tnr_walk *walk,
+			       const struct tnr_window *window)
+{
+	const struct tnr_span span = tnr_window_part(region, window, 0);
+
+	return walk->write && span.count && is_passing(region, window) &&
+	       tnr_backoff_ended_after(
+		       &region->states[span.first + span.count / 2]
+				.write_backoff,
+		       walk->began_at, region->regions->connection->now);
 }
 
 static void fetch_ahead(struct tnr_region *region, const struct tnr_walk *walk,
 			struct tnr_window window)
 {
-	int ahead = windows_ahead(region->regions, &window, walk->write);
+	uint32_t ahead = windows_ahead(region->regions, walk, &window);
 
 	if (ahead)
 		tnr_link_push(region->regions->link);
-	while (ahead-- && tnr_window_advance(region, walk, &window))
+	while (ahead-- && tnr_window_advance(region, walk, &window) &&
+	       !meets_other_writer(region, walk, &window))
 		fetch_window(region, walk, &window);
 }
 
@@ -180,13 +228,14 @@ static struct tnr_span ready_around(const struct tnr_region *region,
 }
 
 static void grant_span(struct tnr_region *region, struct tnr_span span,
-		       bool write, bool bulk)
+		       bool write, const struct tnr_window *window)
 {
 	for (uint32_t page = span.first; page < span.first + span.count; page++)
 		if (region->states[page].granted == TNR_ACCESS_NONE)
 			region->states[page].granted = TNR_ACCESS_READ;
 	if (write)
-		tnr_dirty_lease(region, span.first, span.count, bulk);
+		tnr_dirty_lease(region, span.first, span.count, is_bulk(window),
+				is_passing(region, window));
 	tnr_region_enforce(region, span.first, span.count);
 }
 
@@ -195,17 +244,29 @@ static uint32_t grant(struct tnr_region *region,
 		      const struct tnr_window *window, bool write)
 {
 	struct tnr_span span;
+	uint32_t head;
 
 	for (uint32_t i = tnr_window_parts(window); --i;) {
 		span = tnr_window_part(region, window, i);
 		if (span.count && is_ready(&region->states[span.first]))
 			grant_span(region,
 				   ready_around(region, span, span.first),
-				   write, is_bulk(window));
+				   write, window);
 	}
 	span = ready_around(region, tnr_window_part(region, window, 0),
 			    window->page);
-	grant_span(region, span, write, is_bulk(window));
+	head = tnr_min(span.count, TNR_WAKING_PAGES);
+	if (span.first == window->page &&
+	    needs_no_twins(region, window, write) && head < span.count) {
+		grant_span(region, (struct tnr_span){ span.first, head }, write,
+			   window);
+		grant_span(region,
+			   (struct tnr_span){ span.first + head,
+					      span.count - head },
+			   write, window);
+	} else {
+		grant_span(region, span, write, window);
+	}
 	return window->strided ? window->count : span.count;
 }
 
@@ -270,14 +331,12 @@ static bool enter(struct tnr_region *region, const struct tnr_walk *walk,
 {
 	struct tnr_regions *regions = region->regions;
 
-	/* libcuda comes round to all of a copy buffer again. */
-	if (is_longest(window) && !window->strided &&
-	    !tnr_region_is_flagless(region)) {
+	if (is_passing(region, window)) {
 		drop_behind(region, walk);
 		if (regions->dirty.closing.count &&
 		    is_ready_and_clean(region,
 				       tnr_window_part(region, window, 0))) {
-			tnr_send_begin(regions);
+			tnr_send_begin(regions, false);
 			return true;
 		}
 	}
@@ -308,7 +367,7 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 	struct tnr_regions *regions = region->regions;
 	struct tnr_page_state *state = &region->states[fault->page];
 	struct tnr_window window;
-	bool entering, sending, valid;
+	bool entering, afterwards, sending, valid;
 
 	if (state->access >=
 	    (fault->write ? TNR_ACCESS_WRITE : TNR_ACCESS_READ)) {
@@ -330,7 +389,12 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		fault->walk = *fault->slot;
 	}
 	window = tnr_walk_window(region, &fault->walk);
-	sending = entering && enter(region, &fault->walk, &window);
+	if (entering)
+		tnr_foresee_note(region, tnr_window_part(region, &window, 0));
+	afterwards = entering && state->content == TNR_VALID &&
+		     needs_no_twins(region, &window, fault->write);
+	sending = entering && !afterwards &&
+		  enter(region, &fault->walk, &window);
 
 	valid = state->content == TNR_VALID &&
 		(!fault->write || may_write(region));
@@ -350,7 +414,12 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 	regions->window_at = sending && valid && fault->write ? tnr_now() : 0;
 	if (sending)
 		tnr_send_end(regions);
-	if (entering)
+	if (afterwards) {
+		drop_behind(region, &fault->walk);
+		fetch_window(region, &fault->walk, &window);
+	}
+	/* The answer may have shown that the GPU is idle. */
+	if (entering || (valid && is_longest(&window)))
 		fetch_ahead(region, &fault->walk, window);
 	return valid;
 }

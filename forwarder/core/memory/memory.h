@@ -54,6 +54,21 @@ uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling);
 /* A call or a launch shows that the last thread to be woken has run. */
 void tnr_regions_end_grace(struct tnr_regions *regions);
 void tnr_regions_note_submit(struct tnr_regions *regions);
+/* Counts the batches that were sent. */
+uint32_t tnr_regions_batches(const struct tnr_regions *regions);
+/*
+ * Returns what the first faults since the last call were about, as struct
+ * tnr_wire_pages. From now on it notes them, or does not.
+ */
+struct tnr_reader tnr_regions_take_touches(struct tnr_regions *regions,
+					   bool noting);
+/*
+ * Fetches pages that will be touched, if they are there. For a region that an ioctl
+ * is about to map, it puts a struct tnr_wire_fetch into @later.
+ */
+void tnr_regions_foresee(struct tnr_regions *regions,
+			 const struct tnr_wire_pages *run,
+			 struct tnr_buffer *later);
 /* While trapped, a store to a doorbell faults, and so wakes the session. */
 void tnr_regions_trap_doorbells(struct tnr_regions *regions, bool trapped);
 

@@ -75,7 +75,8 @@ static void aim(struct tnr_region *region, uint32_t page, uint32_t ack,
 
 	tnr_unacked_filter(region, page, ack, &patch->changes);
 	patch->live = tnr_region_page(region, page);
-	patch->twin = watch ? watch->twin : NULL;
+	patch->twin = watch && watch->lane != TNR_LANE_BARE ? watch->twin :
+							      NULL;
 }
 
 static int apply_patches(struct tnr_run run, struct tnr_reader *frame)

@@ -48,6 +48,8 @@ struct tnr_page_state {
 	/* I/O held it when it lost all access; and so gpud keeps it watched. */
 	uint8_t in_io : 1;
 	uint8_t kept : 1;
+	/* The last time that it was writable, it seems to have been filled. */
+	uint8_t filled : 1;
 };
 
 /* The page last granted, until its thread is known to have run. */
@@ -83,8 +85,10 @@ struct tnr_walk {
 	bool strided, uneven;
 	/* How many steps from @page on were granted, and the size of windows. */
 	uint32_t granted, order;
-	/* When it last moved, and how long it had taken over the window before. */
-	uint64_t moved_at, window_time;
+	/* How many of the longest windows it has had in a row. */
+	uint32_t longest;
+	/* When it began and last moved, and how long the window before took. */
+	uint64_t began_at, moved_at, window_time;
 };
 
 /* @count steps from @page. Unless strided, each is one page. */
@@ -114,8 +118,9 @@ struct tnr_regions {
 	bool doorbells_trapped;
 	/* While trapped: until when a clock may be read, and how long that was. */
 	uint64_t clock_until, clock_term;
-	uint32_t submits;
-	/* gpud has said that all those are done. */
+	/* SUBMITs that were sent, and those of the last IDLE. */
+	uint32_t submits, done_submits;
+	/* All are done, and what they wrote has landed. */
 	bool gpu_idle;
 	struct tnr_turn turn;
 	/* When the GPU last got work, or finished some. */
@@ -124,6 +129,8 @@ struct tnr_regions {
 	/* From the CPU to the GPU: the pages that may be written. */
 	struct tnr_watch_set dirty;
 	uint32_t batches;
+	/* The send that has begun includes the bare pages that are open. */
+	bool sends_all;
 	/* What those batches wrote that gpud has not acknowledged. */
 	struct tnr_buffer unacked;
 	size_t unacked_start;
@@ -148,6 +155,10 @@ struct tnr_regions {
 	struct tnr_buffer faults;
 	struct tnr_grace grace;
 	struct tnr_walk walks[TNR_WALKS];
+	/* Faults that are noted for later starts. */
+	bool notes_touches;
+	unsigned int touch_count;
+	struct tnr_wire_pages touches[TNR_FORESEEN_FAULTS];
 };
 
 struct tnr_region {
@@ -162,6 +173,8 @@ struct tnr_region {
 	/* gpud has it. Until then no frame may name it. */
 	bool live, detached;
 	bool writable, device;
+	/* gpud has made the memory, which so only the GPU's work writes. */
+	bool anonymous;
 	/* The pages that can fault. Those before and after are pinned in place. */
 	uint32_t leased_first, leased_end;
 	uint32_t watch_count, owed;
@@ -237,6 +250,8 @@ struct tnr_lease {
 /* The lease for a run of pages that starts with one of this backoff. */
 struct tnr_lease tnr_backoff_lease(struct tnr_backoff *backoff, bool bulk,
 				   uint64_t now);
+bool tnr_backoff_ended_after(const struct tnr_backoff *backoff, uint64_t time,
+			     uint64_t now);
 void tnr_backoff_end(struct tnr_backoff *backoff, uint64_t now);
 
 /* doorbell.c */
@@ -263,6 +278,9 @@ struct tnr_span tnr_window_part(const struct tnr_region *region,
 void tnr_fetch(struct tnr_region *region, struct tnr_span wanted,
 	       struct tnr_wire_fetch model);
 bool tnr_page_needs_fetch(const struct tnr_page_state *state);
+
+/* foresee.c */
+void tnr_foresee_note(struct tnr_region *region, struct tnr_span span);
 
 /* turn.c: asks for a turn if need be. Returns whether the CPU has it. */
 bool tnr_turn_take(struct tnr_regions *regions);
@@ -301,8 +319,17 @@ void tnr_fault_await_grace(struct tnr_region *region, uint32_t first,
 /* dirty.c */
 struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 				enum tnr_lane lane, bool zero);
+/* No write of an idle GPU's can cross ours, so whole pages may be sent. */
+static inline bool tnr_region_may_be_bare(const struct tnr_region *region)
+{
+	return region->anonymous && region->regions->dirty.skip_pinned;
+}
+
+/* @passing: the writer is expected to fill all of them, and to go on. */
 void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
-		     bool bulk);
+		     bool bulk, bool passing);
+/* Has the bare pages that are still open go with the next batch, and twinned. */
+void tnr_dirty_clothe(struct tnr_regions *regions);
 void tnr_dirty_remove(struct tnr_regions *regions, struct tnr_watch *watch);
 void tnr_dirty_protect_closing(struct tnr_regions *regions);
 void tnr_dirty_renew_moved(struct tnr_regions *regions);
@@ -310,9 +337,9 @@ void tnr_dirty_renew_moved(struct tnr_regions *regions);
 /*
  * send.c: the two halves of tnr_regions_send(). Between them, pages that are not
  * dirty may be made so. If the first returns false, only flagless pages are left
- * for the second to send.
+ * for the second to send. Unless @all, or with a launch, open bare pages stay.
  */
-bool tnr_send_begin(struct tnr_regions *regions);
+bool tnr_send_begin(struct tnr_regions *regions, bool all);
 void tnr_send_end(struct tnr_regions *regions);
 void tnr_send_poll(struct tnr_regions *regions);
 

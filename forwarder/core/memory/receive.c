@@ -207,6 +207,8 @@ static int commit(struct tnr_regions *regions, struct tnr_reader *frame)
 		return -EPROTO;
 	reveal_all(regions);
 	tnr_unacked_trim(regions, wire->ack);
+	regions->gpu_idle = regions->done_submits == regions->submits;
+	regions->dirty.skip_pinned = regions->gpu_idle;
 	if (wire->confirm)
 		tnr_link_send(regions->link, TNR_FRAME_LANDED, NULL, 0);
 	regions->connection->stats.batches_in++;
@@ -236,6 +238,11 @@ static void withdraw(struct tnr_run run, enum tnr_content content)
 			tnr_lease_close(&regions->dirty, state->watch);
 	}
 	tnr_region_enforce(run.region, run.wire->first, run.wire->count);
+	/* What is fetched for a page that I/O holds is merged by its twin. */
+	for (uint32_t i = 0; i < run.wire->count; i++)
+		if (states[i].in_io && states[i].watch &&
+		    states[i].watch->lane == TNR_LANE_BARE)
+			tnr_regions_send(regions);
 	tnr_io_keep(run.region, run.wire->first, run.wire->count);
 }
 
@@ -282,8 +289,7 @@ static int note_idle(struct tnr_regions *regions, struct tnr_reader *frame)
 
 	if (!idle)
 		return -EPROTO;
-	regions->gpu_idle = idle->submits == regions->submits;
-	regions->dirty.skip_pinned = regions->gpu_idle;
+	regions->done_submits = idle->submits;
 	return 0;
 }
 

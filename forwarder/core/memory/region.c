@@ -37,7 +37,8 @@ void tnr_regions_destroy(struct tnr_regions *regions)
 
 void tnr_regions_restart(struct tnr_regions *regions)
 {
-	regions->batches = regions->submits = regions->owed = 0;
+	regions->batches = regions->submits = regions->done_submits = 0;
+	regions->owed = 0;
 	regions->gpu_idle = true;
 	regions->turn = (struct tnr_turn){ 0 };
 	regions->last_commands = (struct tnr_delta){ 0 };
@@ -182,6 +183,7 @@ void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
 	tnr_link_send(region->regions->link, TNR_FRAME_REGION, &wire,
 		      sizeof(wire));
 	region->live = true;
+	region->anonymous = !uvm_file;
 	watch_pinned(region, 0, region->leased_first);
 	watch_pinned(region, region->leased_end, region->pages);
 }

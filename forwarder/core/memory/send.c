@@ -25,6 +25,9 @@ static void close_all(struct tnr_regions *regions)
 static bool try_snapshot(struct tnr_regions *regions)
 {
 	tnr_dirty_protect_closing(regions);
+	/* Not sooner, since I/O may keep a page open that was to be closed. */
+	if (regions->sends_all)
+		tnr_dirty_clothe(regions);
 	return tnr_watch_set_snapshot(&regions->dirty);
 }
 
@@ -143,13 +146,14 @@ static void send_batch(struct tnr_regions *regions)
 	regions->connection->active = true;
 }
 
-bool tnr_send_begin(struct tnr_regions *regions)
+bool tnr_send_begin(struct tnr_regions *regions, bool all)
 {
 	uint64_t start = tnr_now();
 	bool launched = regions->ops->prepare_work(regions->context);
 
 	/* An idle GPU reads nothing before the next launch. */
 	regions->dirty.skip_pinned = regions->gpu_idle && !launched;
+	regions->sends_all = all || launched;
 	tnr_turn_before_send(regions, launched);
 	take_snapshot(regions);
 	tnr_pace_scanned(&regions->connection->pace, start);
@@ -163,6 +167,10 @@ void tnr_send_end(struct tnr_regions *regions)
 	struct tnr_watch_array *closing = &regions->dirty.closing;
 
 	tnr_watch_set_complete(&regions->dirty);
+	for (size_t i = 0; i < closing->count; i++)
+		if (closing->items[i]->lane == TNR_LANE_BARE)
+			tnr_watch_set_touch_whole(&regions->dirty,
+						  closing->items[i]);
 	if (regions->dirty.moved.count)
 		send_batch(regions);
 	while (closing->count)
@@ -173,8 +181,13 @@ void tnr_send_end(struct tnr_regions *regions)
 
 void tnr_regions_send(struct tnr_regions *regions)
 {
-	tnr_send_begin(regions);
+	tnr_send_begin(regions, true);
 	tnr_send_end(regions);
+}
+
+uint32_t tnr_regions_batches(const struct tnr_regions *regions)
+{
+	return regions->batches;
 }
 
 /* Its fault then sends launches and window, while it fills the next. */
@@ -200,7 +213,7 @@ static void send_if_due(struct tnr_regions *regions)
 		return;
 
 	/* Flagless pages wait for whatever announces them. */
-	if (tnr_send_begin(regions))
+	if (tnr_send_begin(regions, false))
 		tnr_send_end(regions);
 	if (launched)
 		tnr_lease_charge(dirty);

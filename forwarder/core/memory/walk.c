@@ -113,6 +113,17 @@ static struct tnr_walk *find(struct tnr_region *region, int64_t page,
 	return NULL;
 }
 
+/* A buffer that is filled again and again need not earn its windows each time. */
+static bool was_filled(const struct tnr_region *region, uint32_t page)
+{
+	if (!region->anonymous || region->pages - page < TNR_FILLED_PAGES)
+		return false;
+	for (uint32_t i = 0; i < TNR_FILLED_PAGES; i++)
+		if (!region->states[page + i].filled)
+			return false;
+	return true;
+}
+
 struct tnr_walk *tnr_walk_follow(struct tnr_region *region, uint32_t page,
 				 bool write)
 {
@@ -126,10 +137,15 @@ struct tnr_walk *tnr_walk_follow(struct tnr_region *region, uint32_t page,
 			if (regions->walks[i].moved_at < walk->moved_at)
 				walk = &regions->walks[i];
 		*walk = (struct tnr_walk){ region->id, write, page,
-					   .moved_at = now };
+					   .began_at = now, .moved_at = now };
+		if (write && was_filled(region, page)) {
+			walk->direction = 1;
+			walk->order = LAST_ORDER;
+		}
 	}
 	walk->page = page;
 	walk->granted = 0;
+	walk->longest = walk->order == LAST_ORDER ? walk->longest + 1 : 0;
 	walk->window_time = now - walk->moved_at;
 	walk->moved_at = now;
 	return walk;

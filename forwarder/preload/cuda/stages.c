@@ -7,6 +7,7 @@
 #include "forwarder/preload/cuda/driver.h"
 #include "forwarder/preload/memory/memory.h"
 #include "forwarder/preload/service.h"
+#include "lib/pages/helpers.h"
 
 struct tnr_stages {
 	/* Rings are never freed. Their memory and events end with the context. */
@@ -22,6 +23,8 @@ struct tnr_stages {
 
 	struct tnr_request request;
 	struct tnr_slice slice;
+	/* One thread copies more slowly than the flows carry. */
+	struct tnr_helpers helpers;
 };
 
 static struct tnr_stages *_Atomic rings;
@@ -84,6 +87,8 @@ struct tnr_stages *tnr_stages_get(void *context)
 	*ring = (struct tnr_stages){ rings, id, true,
 				     .request.serve = serve_slice,
 				     .slice.done = slice_done };
+	tnr_helpers_init(&ring->helpers);
+	ring->helpers.for_application = true;
 	while (!atomic_compare_exchange_weak(&rings, &ring->next, ring))
 		;
 	/* One that fails stays taken, so that the tries come to an end. */
@@ -124,8 +129,9 @@ static bool send_slice(struct tnr_stages *ring, uint8_t *place,
 
 	buffer->size = 0;
 	tnr_buffer_reserve(buffer, TNR_SLICE_HEADROOM + TNR_SLICE_SIZE);
-	buffer->size = TNR_SLICE_HEADROOM;
-	tnr_buffer_put(buffer, from, size);
+	tnr_helpers_move(&ring->helpers, buffer->data + TNR_SLICE_HEADROOM,
+			 from, size);
+	buffer->size = TNR_SLICE_HEADROOM + size;
 	error = run_slice(ring, TNR_SLICE_SEND, place, size);
 	return !error || (may_touch(ring, error) && memcpy(place, from, size));
 }
@@ -222,7 +228,8 @@ static int take_slice(struct tnr_stages *ring, const struct tnr_copy *copy)
 
 	if (run_slice(ring, TNR_SLICE_TAKE, ring->memory, 0))
 		return report_loss(copy);
-	memcpy(slice->target, slice->bytes.next, slice->bytes.left);
+	tnr_helpers_move(&ring->helpers, slice->target, slice->bytes.next,
+			 slice->bytes.left);
 	ring->asked--;
 	return 0;
 }

@@ -47,7 +47,29 @@ static void make_room(struct tnr_worker *worker, enum tnr_lane lane,
 	tnr_lease_end_closed(worker);
 }
 
-static enum tnr_lane choose_lane(const struct tnr_real_region *region,
+void tnr_lease_clothe(struct tnr_worker *worker)
+{
+	struct tnr_watch_set *set = &worker->watched;
+	struct tnr_watch *watch;
+
+	if (!set->counts[TNR_LANE_BARE])
+		return;
+	make_room(worker, TNR_LANE_BULK, set->counts[TNR_LANE_BARE]);
+	while ((watch = TAILQ_FIRST(&set->lanes[TNR_LANE_BARE])))
+		tnr_watch_set_clothe(set, watch);
+	tnr_watch_set_fill(set);
+}
+
+/* Then nothing writes registered memory before the next launch or call. */
+static bool is_idle(struct tnr_worker *worker)
+{
+	return !worker->channels.paused && !worker->channels.waiting &&
+	       !worker->job_count && !tnr_ahead_is_busy(&worker->ahead) &&
+	       !tnr_channels_are_running(worker);
+}
+
+static enum tnr_lane choose_lane(struct tnr_worker *worker,
+				 const struct tnr_real_region *region,
 				 const struct tnr_wire_fetch *fetch)
 {
 	if (fetch->flags & TNR_FETCH_KEEP)
@@ -58,7 +80,12 @@ static enum tnr_lane choose_lane(const struct tnr_real_region *region,
 		return TNR_LANE_MANAGED;
 	if (region->backing == TNR_BACKING_DEVICE)
 		return TNR_LANE_DEVICE;
-	return fetch->flags & TNR_FETCH_QUICK ? TNR_LANE_QUICK : TNR_LANE_BULK;
+	if (fetch->flags & TNR_FETCH_QUICK)
+		return TNR_LANE_QUICK;
+	if (region->backing == TNR_BACKING_ANONYMOUS &&
+	    !(fetch->flags & TNR_FETCH_FLAGLESS) && is_idle(worker))
+		return TNR_LANE_BARE;
+	return TNR_LANE_BULK;
 }
 
 static bool watches_any(const struct tnr_real_region *region, uint32_t first,
@@ -120,7 +147,7 @@ int tnr_lease_fetch(struct tnr_worker *worker, struct tnr_reader *frame)
 
 	if (tnr_receive_holds(worker, region->id, fetch->first, fetch->count))
 		tnr_receive_held(worker);
-	lane = choose_lane(region, fetch);
+	lane = choose_lane(worker, region, fetch);
 	make_room(worker, lane, fetch->count);
 	for (uint32_t i = 0; i < fetch->count; i++) {
 		struct tnr_watch *watch = region->watches[fetch->first + i];

@@ -21,7 +21,8 @@ static void aim(struct tnr_worker *worker, struct tnr_real_region *region,
 	patch->live = region->base + page * TNR_PAGE_SIZE;
 	if (!watch)
 		return;
-	patch->twin = watch->twin;
+	if (watch->lane != TNR_LANE_BARE)
+		patch->twin = watch->twin;
 	watch->quiet_batches = 0;
 	if (watch->term)
 		watch->expires = worker->now + watch->term;
@@ -226,7 +227,10 @@ int tnr_receive_read(struct tnr_worker *worker, struct tnr_reader *frame)
 	if (!source)
 		return -EPROTO;
 	tnr_link_begin(link, TNR_FRAME_BYTES, read, sizeof(*read));
-	tnr_buffer_put(&link->out, (const void *)source, read->size);
+	tnr_helpers_move(&worker->watched.helpers,
+			 tnr_buffer_reserve(&link->out, read->size),
+			 (const void *)source, read->size);
+	link->out.size += read->size;
 	tnr_link_end(link);
 	tnr_link_push(link);
 	return 0;

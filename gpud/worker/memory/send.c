@@ -59,19 +59,38 @@ void tnr_send_clocks(struct tnr_worker *worker)
 	worker->clock_at = worker->now + TNR_PING_SECONDS * TNR_SECOND;
 }
 
-bool tnr_send_idle(struct tnr_worker *worker)
+static bool owes_idle(const struct tnr_worker *worker, enum tnr_lane lane)
 {
-	const struct tnr_channels *channels = &worker->channels;
-	const struct tnr_wire_idle idle = { .submits = channels->submits };
+	return worker->watched.counts[lane] &&
+	       worker->idle_submits != worker->channels.submits;
+}
 
-	if (!worker->watched.counts[TNR_LANE_PINNED] ||
-	    worker->idle_submits == idle.submits)
-		return false;
-	if (!worker->watched.skip_pinned || channels->waiting ||
-	    channels->paused || worker->now < channels->rung_at + TNR_IDLE_TIME)
-		return true;
+static bool is_known_idle(const struct tnr_worker *worker)
+{
+	return worker->watched.skip_pinned && !worker->channels.waiting &&
+	       !worker->channels.paused;
+}
+
+static void put_idle(struct tnr_worker *worker)
+{
+	const struct tnr_wire_idle idle = { .submits =
+						    worker->channels.submits };
+
 	worker->idle_submits = idle.submits;
 	tnr_link_send(&worker->link, TNR_FRAME_IDLE, &idle, sizeof(idle));
+}
+
+bool tnr_send_idle(struct tnr_worker *worker)
+{
+	const struct tnr_wire_commit commit = { .ack = worker->batches };
+
+	if (!owes_idle(worker, TNR_LANE_PINNED))
+		return false;
+	if (!is_known_idle(worker) ||
+	    worker->now < worker->channels.rung_at + TNR_IDLE_TIME)
+		return true;
+	put_idle(worker);
+	tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
 	return false;
 }
 
@@ -82,7 +101,7 @@ static void check_known(void *context, size_t index)
 
 	if (!watch->has_known)
 		return;
-	hash = tnr_page->hash(watch->twin);
+	hash = tnr_page->hash(tnr_watch_content(watch));
 	watch->has_known = hash.low == watch->known.low &&
 			   hash.high == watch->known.high;
 }
@@ -109,7 +128,7 @@ static void send_content(struct tnr_worker *worker, struct tnr_watch **run,
 	tnr_for_each_bit(i, content.sent) {
 		copies[sent] =
 			(struct tnr_page_copy){ space + sent * TNR_PAGE_SIZE,
-						run[i]->twin };
+						tnr_watch_content(run[i]) };
 		sent++;
 	}
 	tnr_helpers_copy(&worker->watched.helpers, copies, sent, run[0]->live);
@@ -185,8 +204,9 @@ static void take_snapshot(struct tnr_worker *worker)
 	struct tnr_watch_set *set = &worker->watched;
 	const uint64_t start = tnr_now();
 	/* Before the scan, which then finds all that the GPU has written. */
-	const bool still = set->counts[TNR_LANE_PINNED] && !set->skip_pinned &&
-			   !tnr_channels_are_running(worker);
+	const bool still =
+		(set->counts[TNR_LANE_PINNED] || set->counts[TNR_LANE_BARE]) &&
+		!set->skip_pinned && !tnr_channels_are_running(worker);
 
 	for (uint64_t deadline = 0, tries = 0; !try_snapshot(set); tries++) {
 		/* The pages that the first try has closed may have been all. */
@@ -227,6 +247,8 @@ static bool send_snapshot(struct tnr_worker *worker)
 		start_leases(worker);
 	tnr_watch_set_clear(set);
 	tnr_lease_end_closed(worker);
+	if (owes_idle(worker, TNR_LANE_BARE) && is_known_idle(worker))
+		put_idle(worker);
 	tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
 	worker->unacked_pages = 0;
 	return any_sent;

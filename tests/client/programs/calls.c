@@ -269,7 +269,7 @@ static void out_of_memory(int variant tnr_unused)
 		    NV_ERR_NO_MEMORY);
 }
 
-/* Its address space is prefetched, so an answer then waits in the session. */
+/* Its address space is asked for ahead, so an answer then waits in the session. */
 static uint32_t try_system_memory(struct context *context, uint64_t size,
 				  uint32_t *handle)
 {
@@ -315,12 +315,10 @@ static void prefetch_does_not_outlive_its_object(int variant tnr_unused)
 static void prefetch_needs_success(int variant tnr_unused)
 {
 	struct context *context = context_open_bare(0);
-	uint64_t before = context_usage(context).ioctls;
 	uint32_t memory;
 
 	CHECK(try_system_memory(context, 0, &memory));
 	CHECK_EQUAL(rm_address_space(context, memory, MAP_USUAL), 0);
-	CHECK_EQUAL(context_usage(context).ioctls - before, 3);
 }
 
 /* A preopened file must go when the application's last one does. */

@@ -98,6 +98,24 @@ static void upload(int variant tnr_unused)
 	channel_finish(channel);
 }
 
+/* As a model is loaded: two pinned buffers are filled and copied in turn. */
+static void load(int variant tnr_unused)
+{
+	const size_t size = 16 * MIB;
+	struct channel *channel = channel_open_first();
+	struct context *context = channel->context;
+	struct buffer stages = buffer_alloc(context, BUFFER_PINNED, 2 * size);
+	struct buffer to = buffer_alloc(context, BUFFER_VIDEO, size);
+
+	for (unsigned int left = case_scale(); left; left--) {
+		uint8_t *stage = stages.bytes + left % 2 * size;
+
+		pattern_fill(stage, size, left);
+		push_copy(channel, to.bytes, stage, size);
+		channel_finish(channel);
+	}
+}
+
 static struct buffer download_new(size_t size)
 {
 	struct channel *channel = channel_open_first();
@@ -171,6 +189,7 @@ const struct test_case test_cases[] = {
 	{ "read-back", launch_and_wait, true },
 	{ "spin", launch_and_spin, 0 },
 	{ "upload", upload, 0 },
+	{ "load", load, 0 },
 	{ "download", download, 0 },
 	{ "read-up", read_with, PAGE },
 	{ "read-down", read_with, -(int)PAGE },
