@@ -6,6 +6,7 @@
  */
 #include "forwarder/core/call.h"
 #include "forwarder/core/ahead.h"
+#include "forwarder/core/rm/parts.h"
 #include "lib/abi/nvidia.h"
 #include "lib/abi/cost.h"
 #include "lib/base/log.h"
@@ -62,6 +63,7 @@ struct pending {
 	/* By the tables. It is sent all the same, for gpud to answer and log. */
 	bool refused;
 	bool is_registered;
+	struct tnr_parts parts;
 	/* Pieces that are read; and of the last, the next field to look at. */
 	unsigned int loaded;
 	const struct tnr_field *field;
@@ -105,6 +107,7 @@ static void finish(struct pending *pending, int result,
 	tnr_plan_free(&pending->exchange.plan);
 	tnr_ahead_end(calls->ahead, &pending->claim);
 	tnr_buffer_free(&pending->frame);
+	tnr_buffer_free(&pending->parts.read);
 	free(pending);
 }
 
@@ -168,6 +171,8 @@ static void piece_loaded(struct pending *pending)
 	unsigned int index = pending->loaded++;
 
 	pending->field = plan->pieces[index].fields;
+	if (index == 1)
+		tnr_parts_narrow(&pending->parts, plan);
 	if (tnr_plan_expand(plan, index))
 		pending->refused = true;
 }
@@ -300,7 +305,7 @@ static void trace(const struct pending *pending, int result)
 static void deliver(struct pending *pending)
 {
 	const struct tnr_plan *plan = &pending->exchange.plan;
-	struct tnr_write writes[TNR_MAX_PIECES];
+	struct tnr_write writes[TNR_MAX_PIECES + 1];
 	unsigned int count = 0;
 
 	trace(pending, pending->result);
@@ -310,6 +315,7 @@ static void deliver(struct pending *pending)
 				(struct tnr_write){ pending->addresses[i],
 						    plan->pieces[i].data,
 						    plan->pieces[i].size };
+	count += tnr_parts_result(&pending->parts, &writes[count]);
 	finish(pending, pending->result, writes, count);
 }
 
@@ -540,7 +546,18 @@ static int ioctl_done(struct pending *pending, int result,
 		pending->failed_at = tnr_now();
 		return 0;
 	}
-	conclude(pending, result, changed | pending->changed);
+	changed |= pending->changed;
+	if (tnr_parts_advance(&pending->parts, &pending->exchange.plan, result,
+			      &changed)) {
+		tnr_ahead_end(pending->calls->ahead, &pending->claim);
+		pending->claim = (struct tnr_claim){};
+		pending->changed = changed;
+		pending->loaded = 1;
+		piece_loaded(pending);
+		advance(pending);
+		return 0;
+	}
+	conclude(pending, result, changed);
 	return 0;
 }
 

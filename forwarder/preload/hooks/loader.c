@@ -9,6 +9,7 @@
 #include "lib/base/log.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 /* The stack of a call that is about to go on. The arguments may be changed. */
 struct jump {
@@ -51,6 +52,11 @@ void jump_dlmopen(void);
 TNR_HOOK_ENTRY(dlopen, jump_dlopen);
 TNR_HOOK_ENTRY(dlmopen, jump_dlmopen);
 
+static bool is_ours(const struct link_map *handle)
+{
+	return handle->l_ld == _DYNAMIC;
+}
+
 /*
  * A lookup in libc's own handle would get past us. Only the very function that
  * a hook goes on to call is replaced, so a chain of interposers cannot loop.
@@ -60,6 +66,12 @@ static void *dlsym_in_handle(void *handle, const char *name)
 	void *found = tnr_hook_next_dlsym()(handle, name);
 	struct tnr_hook *hook;
 
+	/*
+	 * Nsight Compute's library stands in for libcuda. It takes whichever
+	 * defines dlopen() first for itself, and so hands out our handle.
+	 */
+	if (!found && is_ours(handle))
+		found = tnr_hook_next_dlsym()(RTLD_NEXT, name);
 	if (!found)
 		return NULL;
 	tnr_for_each_hook(hook)
