@@ -127,7 +127,7 @@ class Node:
         mounted = self._folder(uid) / "mounted"
         (mounted / cdi.guard_name(uid)).mkdir(parents=True, exist_ok=True)
         write_file(mounted / "key", self._take_lease(claim, record))
-        driver = self._pool.fetch_libraries(server, self._state)
+        driver = self._pool.fetch_libraries(server, mounted / "key", self._state)
         spec = cdi.spec(uid, server, mounted, self._state / "client", driver)
         write_file(self._spec(uid), json.dumps(spec, indent=1).encode())
 

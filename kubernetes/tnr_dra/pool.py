@@ -105,11 +105,16 @@ class Pool:
     def end_lease(self, server: str, name: str) -> None:
         self._run("lease", "end", name, "--server", server)
 
-    def fetch_libraries(self, server: str, cache: Path) -> Path:
-        """Returns the folder with lib/ and bin/ of the host's driver, which "run" keeps."""
+    def fetch_libraries(self, server: str, key_file: Path, cache: Path) -> Path:
+        """Returns the folder with lib/ and bin/ of the host's driver, which "run" keeps.
+
+        It takes a claim's key, and so also shows that a container could use that.
+        """
         folder = self._run(
             *("run", "--server", server, "--", "printenv", "TNR_LIBRARY_PATH"),
             timeout=FETCH_TIMEOUT,
+            TNR_KEY_FILE=str(key_file),
+            TNR_KEY_READERS="all",
             XDG_CACHE_HOME=str(cache),
         ).rstrip("\n")
         if not folder:
