@@ -88,7 +88,8 @@ start_control_plane() {
 		--leader-elect=false --feature-gates "$GATE=true"
 	# An emulated node is slow to boot.
 	daemon manager kube-controller-manager --kubeconfig "$KUBECONFIG" --secure-port 0 \
-		--leader-elect=false --root-ca-file "$CLUSTER/ca.crt" --node-monitor-grace-period 20m
+		--leader-elect=false --root-ca-file "$CLUSTER/ca.crt" --node-monitor-grace-period 20m \
+		--feature-gates "$GATE=true"
 }
 
 # The stock image is Debian 13 as it comes, whose glibc is not the driver's own.
