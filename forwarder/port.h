@@ -261,6 +261,11 @@ struct tnr_port_ops {
 	int (*start_companion)(struct tnr_port *port);
 	/* Optional. After parking, tnr_session_machine() may be another. */
 	void (*arrived)(struct tnr_port *port);
+	/*
+	 * Optional. From now on another process may read this one's last stores,
+	 * which only tnr_session_destroy() is sure to send.
+	 */
+	void (*joined)(struct tnr_port *port);
 
 	/*
 	 * Optional, for requests that arrive through memory. poll() runs in

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/counters.h"
+#include "lib/base/process.h"
 #include "lib/abi/nvidia.h"
 
 #include <fcntl.h>
@@ -23,15 +24,7 @@ static struct tnr_counters *map_counters(int fd, int protection)
 
 int tnr_counters_create(void)
 {
-	int file = memfd_create("counters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	if (file < 0)
-		return -1;
-	if (!ftruncate(file, sizeof(struct tnr_counters)) &&
-	    !fcntl(file, F_ADD_SEALS, SEALS))
-		return file;
-	close(file);
-	return -1;
+	return tnr_create_shared_file("counters", sizeof(struct tnr_counters));
 }
 
 struct tnr_counters *tnr_counters_view(int fd)

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "gpud/notes.h"
+#include "lib/base/process.h"
 #include "uapi/tnr_wire.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 static struct notes {
 	/* Another worker may store anything here, at any time. */
@@ -14,17 +13,7 @@ static struct notes {
 
 int tnr_notes_create(void)
 {
-	int file = memfd_create("notes", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	if (file < 0)
-		return -1;
-	/* By shrinking the file a worker could give another SIGBUS. */
-	if (!ftruncate(file, sizeof(*notes)) &&
-	    !fcntl(file, F_ADD_SEALS,
-		   F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-		return file;
-	close(file);
-	return -1;
+	return tnr_create_shared_file("notes", sizeof(*notes));
 }
 
 void tnr_notes_attach(int fd)

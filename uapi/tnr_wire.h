@@ -170,6 +170,8 @@ enum tnr_frame_type {
 	TNR_FRAME_RETRACT, /* tnr_wire_id, with an AHEAD's tag */
 	TNR_FRAME_POST, /* an IOCTL that cannot fail */
 	TNR_FRAME_READ, /* tnr_wire_write; answered by BYTES */
+	TNR_FRAME_JOINT_ASK, /* empty; see TNR_REGION_JOINT */
+	TNR_FRAME_JOINT_END, /* empty */
 
 	/* To the client. */
 	TNR_FRAME_WELCOME = 0x200, /* tnr_wire_welcome, and the machine */
@@ -185,6 +187,8 @@ enum tnr_frame_type {
 	TNR_FRAME_CLOCK, /* tnr_wire_clock */
 	TNR_FRAME_OUTCOME, /* as REPLY */
 	TNR_FRAME_BYTES, /* tnr_wire_write, and its bytes */
+	TNR_FRAME_JOINT_GRANT, /* empty */
+	TNR_FRAME_JOINT_RECALL, /* empty */
 
 	/* To the client, ahead of WELCOME and outside TLS. */
 	TNR_FRAME_CHALLENGE = 0x300, /* TNR_NONCE_SIZE random bytes */
@@ -290,6 +294,13 @@ struct tnr_wire_reply {
 #define TNR_REGION_USERMODE 0x2
 /* With USERMODE: gpud sends its count of memory errors as a WORD, and CLOCK. */
 #define TNR_REGION_ERRORS 0x4
+/*
+ * On an ioctl that exports: the client has leases on that memory only in a turn, as
+ * on all that it imports. A turn lasts from a JOINT_GRANT, which answers JOINT_ASK,
+ * to JOINT_END, and no other holder's CPU or GPU runs on the memory meanwhile. A
+ * session starts in one. After JOINT_RECALL a turn must end, and grant nothing more.
+ */
+#define TNR_REGION_JOINT 0x8
 
 /* Creates zeroed memory, or with a @file, maps that UVM file at @address. */
 struct tnr_wire_region {

@@ -46,7 +46,7 @@ static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t started_in;
 static char server[300], key_file[PATH_MAX];
 static const struct tnr_machine *_Atomic machine;
-static atomic_bool connected;
+static atomic_bool connected, joined;
 
 /* The session thread's. */
 static struct service {
@@ -60,7 +60,7 @@ static struct service {
 static void disconnect(void)
 {
 	tnr_service_session = NULL;
-	connected = false;
+	connected = joined = false;
 }
 
 static void port_fail(struct tnr_port *port tnr_unused)
@@ -102,6 +102,11 @@ static void port_arrived(struct tnr_port *port tnr_unused)
 	publish_machine(tnr_session_machine(tnr_service_session));
 }
 
+static void port_joined(struct tnr_port *port tnr_unused)
+{
+	joined = true;
+}
+
 static const struct tnr_port_ops port_ops = {
 	.caller_op = tnr_call_caller_op,
 	.finish = tnr_call_finish,
@@ -116,6 +121,7 @@ static const struct tnr_port_ops port_ops = {
 	.fail = port_fail,
 	.start_companion = tnr_companion_start,
 	.arrived = port_arrived,
+	.joined = port_joined,
 	.poll = port_poll,
 	.set_asleep = port_set_asleep,
 };
@@ -446,6 +452,16 @@ static void at_exit(int status tnr_unused, void *argument tnr_unused)
 	tnr_request_run(&request);
 	tnr_request_refuse_thread();
 }
+
+/* Python ends its children so. A child of vfork() has no session to end. */
+TNR_HOOK(void, _exit, int status)
+{
+	if (joined && tnr_request_is_served())
+		at_exit(status, NULL);
+	tnr_syscall(SYS_exit_group, status);
+}
+
+TNR_HOOK_ALIAS(_Exit, _exit);
 
 static __attribute__((constructor)) void initialise(void)
 {

@@ -23,20 +23,21 @@ static int post(const struct tnr_control *control,
 	return pair[0];
 }
 
-static size_t await(int socket, void *answer, size_t size, int *fd)
+static size_t await(int socket, void *answer, size_t size, int *fds)
 {
 	ssize_t received;
 
 	if (socket < 0)
 		return 0;
-	received = tnr_local_receive(socket, answer, size, fd, fd != NULL, 0);
+	received = tnr_local_receive(socket, answer, size, fds,
+				     fds ? TNR_ANSWER_FDS : 0, 0);
 	close(socket);
 	return received > 0 ? received : 0;
 }
 
 static size_t ask_once(struct tnr_control *control,
 		       const struct tnr_broker_request *request, void *answer,
-		       size_t size, int *fd)
+		       size_t size, int *fds)
 {
 	unsigned int listeners;
 	int socket;
@@ -46,7 +47,7 @@ static size_t ask_once(struct tnr_control *control,
 	socket = post(control, request);
 	pthread_mutex_unlock(&control->lock);
 
-	size = await(socket, answer, size, fd);
+	size = await(socket, answer, size, fds);
 	if (!size || request->kind != TNR_BROKER_PAY || !*(uint8_t *)answer)
 		return size;
 
@@ -64,12 +65,12 @@ static size_t ask_once(struct tnr_control *control,
 
 size_t tnr_control_ask(struct tnr_control *control,
 		       const struct tnr_broker_request *request, void *answer,
-		       size_t size, int *fd)
+		       size_t size, int *fds)
 {
 	const uint64_t deadline = tnr_now() + control->patience;
 	size_t received;
 
-	while (!(received = ask_once(control, request, answer, size, fd)) &&
+	while (!(received = ask_once(control, request, answer, size, fds)) &&
 	       tnr_now() < deadline)
 		usleep(RETRY_US);
 	return received;

@@ -8,6 +8,8 @@
 
 #include <pthread.h>
 
+#define TNR_ANSWER_FDS 2
+
 struct tnr_worker;
 
 struct tnr_control {
@@ -41,11 +43,11 @@ void tnr_control_start(struct tnr_worker *worker);
 
 /*
  * From a job, since these wait for a listener if there is none. The first returns
- * the answer's size, or 0; and sets *@fd, unless that is NULL.
+ * the answer's size, or 0; and sets TNR_ANSWER_FDS of @fds, unless that is NULL.
  */
 size_t tnr_control_ask(struct tnr_control *control,
 		       const struct tnr_broker_request *request, void *answer,
-		       size_t size, int *fd);
+		       size_t size, int *fds);
 bool tnr_control_agrees(struct tnr_control *control,
 			const struct tnr_broker_request *request);
 /* The same, for TNR_BROKER_USE. */

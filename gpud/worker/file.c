@@ -34,18 +34,21 @@ static void run_borrow(struct tnr_job *job)
 		container_of(job, struct tnr_request, job);
 	struct tnr_broker_request borrow = { .kind = TNR_BROKER_BORROW,
 					     .ticket = request->open.ticket };
+	int fds[TNR_ANSWER_FDS] = { -1, -1 };
 	struct loan loan;
 
-	request->fd = -1;
 	/* The node decides which tables apply, so the lender must vouch. */
 	if (tnr_control_ask(&request->worker->control, &borrow, &loan,
-			    sizeof(loan), &request->fd) == sizeof(loan) &&
-	    request->fd >= 0 && loan.node == request->open.node) {
+			    sizeof(loan), fds) == sizeof(loan) &&
+	    fds[0] >= 0 && loan.node == request->open.node) {
+		request->fd = fds[0];
+		request->board = fds[1];
 		request->sharing = loan.sharing;
 		return;
 	}
-	if (request->fd >= 0)
-		tnr_driver_close(request->fd);
+	if (fds[0] >= 0)
+		tnr_driver_close(fds[0]);
+	tnr_local_close(&fds[1], 1);
 	request->error = -EIO;
 }
 
@@ -102,6 +105,9 @@ static void poll_fired(struct tnr_op *op, int events)
 void tnr_file_opened(struct tnr_request *request)
 {
 	struct tnr_worker *worker = request->worker;
+	const bool borrowed = request->type == TNR_FRAME_BORROW;
+	const bool joint = borrowed && request->board >= 0 &&
+			   tnr_joint_borrow(worker, request->board);
 	struct tnr_device_file *file;
 
 	if (tnr_map_get(&worker->files, request->open.file)) {
@@ -116,8 +122,14 @@ void tnr_file_opened(struct tnr_request *request)
 					  .fd = request->fd,
 					  .references = 1,
 					  .poll.done = poll_fired };
-	file->mapped_elsewhere = request->sharing & TNR_SHARING_MAPPED;
-	if (request->type == TNR_FRAME_BORROW)
+	file->joint = joint;
+	file->mapped_elsewhere = !joint &&
+				 request->sharing & TNR_SHARING_MAPPED;
+	/* A third process could have it only with the lender's board too. */
+	if (joint)
+		tnr_sharing_mark(&file->sharing,
+				 TNR_SHARING_MAPPED | TNR_SHARING_PLAIN);
+	else if (borrowed)
 		tnr_sharing_mark(&file->sharing, TNR_SHARING_LENT);
 	tnr_map_put(&worker->files, file->id, file);
 }
@@ -162,16 +174,22 @@ int tnr_file_close(struct tnr_worker *worker, struct tnr_reader *frame)
 void tnr_file_lend(struct tnr_worker *worker, uint32_t id, int answer)
 {
 	struct tnr_device_file *file = tnr_map_get(&worker->files, id);
+	int fds[TNR_ANSWER_FDS] = { -1, -1 };
 	struct loan loan;
 
 	if (!file) {
 		tnr_local_send(answer, "", 1, NULL, 0);
 		return;
 	}
-	/* If it is mapped, the borrower imports nothing. */
+	fds[0] = file->fd;
+	if (tnr_sharing_state(&file->sharing) & TNR_SHARING_JOINT &&
+	    tnr_sharing_mark(&file->sharing,
+			     TNR_SHARING_MAPPED | TNR_SHARING_ON_BOARD))
+		fds[1] = tnr_joint_lend(worker);
+	/* If it is mapped, a borrower without the board imports nothing. */
 	tnr_sharing_mark(&file->sharing, TNR_SHARING_LENT);
 	loan = (struct loan){ file->node, tnr_sharing_state(&file->sharing) };
-	tnr_local_send(answer, &loan, sizeof(loan), &file->fd, 1);
+	tnr_local_send(answer, &loan, sizeof(loan), fds, ARRAY_SIZE(fds));
 }
 
 void tnr_file_watch_events(struct tnr_device_file *file)

@@ -119,7 +119,7 @@ static int relay(struct tnr_worker *worker, struct tnr_reader *frame)
 		tnr_reader_get(frame, struct tnr_fleet_request);
 	struct tnr_broker_request request = { .kind = TNR_BROKER_FLEET };
 	struct tnr_fleet_answer answer;
-	int listing = -1;
+	int listing[TNR_ANSWER_FDS];
 
 	if (!asked)
 		return -EPROTO;
@@ -127,12 +127,12 @@ static int relay(struct tnr_worker *worker, struct tnr_reader *frame)
 	/* This worker ends with its listener, and so waits for no other. */
 	worker->control.patience = 0;
 	if (tnr_control_ask(&worker->control, &request, &answer, sizeof(answer),
-			    &listing) != sizeof(answer))
+			    listing) != sizeof(answer))
 		_exit(EXIT_FAILURE);
 	tnr_link_begin(&worker->link, TNR_FRAME_ANSWER, &answer,
 		       sizeof(answer));
-	if (listing >= 0)
-		put_listing(&worker->link.out, listing);
+	if (*listing >= 0)
+		put_listing(&worker->link.out, *listing);
 	tnr_link_end(&worker->link);
 	explicit_bzero(&answer, sizeof(answer));
 	return 0;

@@ -10,8 +10,8 @@
 /* The GPU runs, unless the CPU's writes have yet to land or are being made. */
 static void run_channels(struct tnr_worker *worker)
 {
-	if (!worker->batch_open && !worker->held.frame_count &&
-	    !worker->cpu_has_turn)
+	if (tnr_joint_lets_run(worker) && !worker->batch_open &&
+	    !worker->held.frame_count && !worker->cpu_has_turn)
 		tnr_channels_run(worker);
 }
 
@@ -74,6 +74,7 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 
 	switch (type) {
 	case TNR_FRAME_GOODBYE:
+		tnr_joint_leave(&worker->joint);
 		tnr_worker_give_up(worker, "");
 	case TNR_FRAME_LANDED:
 		return worker->unconfirmed-- ? 0 : -EPROTO;
@@ -122,6 +123,9 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	case TNR_FRAME_TURN:
 	case TNR_FRAME_TURN_END:
 		return switch_turn(worker, type == TNR_FRAME_TURN);
+	case TNR_FRAME_JOINT_ASK:
+	case TNR_FRAME_JOINT_END:
+		return tnr_joint_receive(worker, type);
 	default:
 		return -EPROTO;
 	}
@@ -199,15 +203,20 @@ static void run_one_turn(struct tnr_worker *worker)
 
 	worker->now = tnr_now();
 	active = handle_frames(worker);
-	if (!worker->batch_open) {
+	if (worker->batch_open) {
+		/* The rest of the batch may be long in coming. */
+		tnr_joint_lets_run(worker);
+	} else {
 		tnr_receive_held_if_due(worker);
 		run_channels(worker);
+		active |= tnr_joint_grant(worker);
 		active |= report(worker);
 		active |= tnr_send_back_poll(worker);
 		/* A snapshot may have paused them. */
 		run_channels(worker);
 		polling = tnr_send_idle(worker) || worker->held.frame_count;
 	}
+	polling |= tnr_joint_needs_polling(&worker->joint);
 	if (worker->now >= worker->clock_at)
 		tnr_send_clocks(worker);
 	tnr_file_repoll(worker);

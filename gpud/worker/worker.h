@@ -17,6 +17,7 @@
 #include "gpud/worker/checks/objects.h"
 #include "gpud/worker/control.h"
 #include "gpud/worker/hold.h"
+#include "gpud/worker/joint.h"
 #include "gpud/worker/pool.h"
 #include "lib/abi/plan.h"
 #include "lib/pages/delta.h"
@@ -44,6 +45,8 @@ struct tnr_device_file {
 	bool fired;
 	/* It is borrowed, and holds memory that its lender has mapped. */
 	bool mapped_elsewhere;
+	/* It is borrowed with its lender's board. */
+	bool joint;
 	struct tnr_op poll;
 	/* Of the objects that were exported to it. */
 	struct tnr_sharing *sharing;
@@ -80,8 +83,9 @@ struct tnr_request {
 
 	struct tnr_wire_open open;
 	int fd;
-	/* Of a borrowed file: TNR_SHARING_*, as its lender has it. */
+	/* Of a borrowed file: TNR_SHARING_*, as its lender has it; and -1 or a file. */
 	unsigned int sharing;
+	int board;
 
 	struct tnr_wire_ioctl ioctl;
 	struct tnr_plan plan;
@@ -159,6 +163,7 @@ struct tnr_worker {
 	struct tnr_channels channels;
 	/* The CPU has its turn with managed memory. */
 	bool cpu_has_turn;
+	struct tnr_joint joint;
 };
 
 /* Handlers of frames return 0, or -EPROTO for one that breaks the protocol. */

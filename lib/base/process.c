@@ -2,7 +2,9 @@
 #include "lib/base/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -43,4 +45,16 @@ uint64_t tnr_pid_namespace(void)
 	struct stat status;
 
 	return stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
+}
+
+int tnr_create_shared_file(const char *name, size_t size)
+{
+	int file = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (file < 0 || (!ftruncate(file, size) &&
+			 !fcntl(file, F_ADD_SEALS,
+				F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)))
+		return file;
+	close(file);
+	return -1;
 }

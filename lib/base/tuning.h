@@ -217,6 +217,10 @@
 /* It ends sooner if nothing is written for this long, which doubles if in vain. */
 #define TNR_FIRST_TURN_PATIENCE (100 * TNR_US)
 #define TNR_LAST_TURN_PATIENCE (64 * TNR_MS)
+/* A turn with memory of several processes: long enough to fill a few MiB. */
+#define TNR_JOINT_TURN_TIME (10 * TNR_MS)
+/* It ends sooner if no fault comes for this long, or longer if faults repeat. */
+#define TNR_JOINT_PATIENCE (250 * TNR_US)
 /*
  * A batch for pages that are pinned in place lands far more slowly than it is
  * made. No more are sent ahead, or a kernel that keeps writing builds a backlog.

@@ -162,6 +162,17 @@ void pattern_fill(void *bytes, size_t size, uint64_t seed);
 /* Says where the first difference is. */
 bool pattern_holds(const void *bytes, size_t size, uint64_t seed);
 
+/* ---- export.c. Those that try give NV_STATUS. ---- */
+
+/* No CPU maps it. */
+uint32_t alloc_host_memory(struct context *context, size_t size);
+/* Maps its first page for the CPU. */
+uint32_t try_map(const struct context *context, uint32_t handle);
+uint32_t try_export(const struct context *context, int fd, uint16_t slot,
+		    uint32_t handle);
+/* The copy is the context's last handle. */
+uint32_t try_import(struct context *context, int fd, uint16_t slot);
+
 /* ---- channel.c ---- */
 
 /* On a new context. */

@@ -139,7 +139,7 @@ void race_gpu_to_cpu(struct race race, unsigned int changes)
 		inspect(&race, i, load64(race.flag));
 }
 
-static void write_round(const struct race *race, uint64_t round)
+void race_write(const struct race *race, uint64_t round)
 {
 	uint64_t stamp = sim_stamp(round, race->width);
 
@@ -163,13 +163,19 @@ static void check_findings(const struct race *race)
 	CHECK_EQUAL(race->findings->reversed, 0);
 }
 
+void race_observe(const struct race *race, unsigned int changes)
+{
+	launch(race, SIM_KERNEL_OBSERVE, changes, NULL);
+	check_findings(race);
+}
+
 void race_cpu_to_gpu(struct race race, unsigned int changes)
 {
 	uint64_t round = 0, woke_at = 0;
 
 	launch(&race, SIM_KERNEL_OBSERVE, changes, NULL);
 	while (!channel_is_idle(race.channel)) {
-		write_round(&race, ++round);
+		race_write(&race, ++round);
 		if (case_random() % 64 == 0)
 			case_dawdle(LONGEST_PAUSE_US);
 		nap_sometimes(&woke_at);
@@ -181,7 +187,7 @@ void race_in_lockstep(struct race race, unsigned int rounds)
 {
 	launch(&race, SIM_KERNEL_OBSERVE, rounds, race.signal);
 	for (uint64_t round = 1; round <= rounds; round++) {
-		write_round(&race, round);
+		race_write(&race, round);
 		channel_wait(race.channel, race.signal, sim_stamp(round, 8));
 		case_dawdle(LONGEST_PAUSE_US);
 	}

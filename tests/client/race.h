@@ -49,6 +49,9 @@ void race_start_gpu_writer(const struct race *race, uint64_t pause);
 void race_stop_gpu_writer(const struct race *race);
 /* Watches until the flag has changed so many times. */
 void race_read(const struct race *race, unsigned int changes);
+/* The same, by the GPU. And one round of writing by the CPU. */
+void race_observe(const struct race *race, unsigned int changes);
+void race_write(const struct race *race, uint64_t round);
 
 void race_gpu_to_cpu(struct race race, unsigned int changes);
 void race_cpu_to_gpu(struct race race, unsigned int changes);

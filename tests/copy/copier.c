@@ -186,7 +186,7 @@ static void kill_worker(void)
 
 static void loss(int up)
 {
-	uint8_t *host = calloc(DEVICE_SIZE, 1);
+	static uint8_t host[DEVICE_SIZE];
 
 	if (!case_has_hints())
 		return;

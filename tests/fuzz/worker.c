@@ -96,6 +96,7 @@ static void serve(void)
 {
 	driver_reset(worker.abi);
 	tnr_control_init(&worker.control, -1);
+	worker.joint.parties[TNR_PARTY_CPU].holds = true;
 	/* Or it would ask the driver, on its own behalf, which GPU each is. */
 	worker.control.instances = UINT32_MAX;
 	worker.loop = tnr_loop_create();

@@ -201,6 +201,8 @@ static void write_life(uint32_t region)
 	     0);
 	SEED(TNR_FRAME_TURN, 0);
 	SEED(TNR_FRAME_TURN_END, 0);
+	SEED(TNR_FRAME_JOINT_END, 0);
+	SEED(TNR_FRAME_JOINT_ASK, 0);
 	SEED(TNR_FRAME_UNKEEP, PLAIN, 9, 2, 0);
 	SEED(TNR_FRAME_PEEK, RINGS, 0, NV_USERD_GP_GET, 0);
 	for (uint32_t mapping = 0; mapping < 7; mapping++)

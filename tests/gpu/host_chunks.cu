@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Host memory from cuMemCreate(), which NCCL would share between its ranks. */
+/* Host memory from cuMemCreate(), which NCCL shares between its ranks. */
 #include "child.h"
 #include "pattern.h"
 #include "vmm.h"
@@ -46,20 +46,6 @@ static void cpu_access(void)
 	CUDA(cuMemRelease(chunk));
 }
 
-static void import_in_vain(int socket)
-{
-	CUmemGenericAllocationHandle chunk;
-	CUresult result;
-
-	CUDA(cudaFree(NULL));
-	result = cuMemImportFromShareableHandle(
-		&chunk, (void *)(intptr_t)receive_file(socket),
-		CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-	EXPECT(result != CUDA_SUCCESS,
-	       "two processes have memory that a CPU maps");
-	printf("the import gave %d\n", result);
-}
-
 static int export_chunk(CUmemGenericAllocationHandle chunk)
 {
 	int file;
@@ -85,15 +71,113 @@ static void imported_by_itself(void)
 	}
 }
 
-static void second_process_refused(void)
+#define ROUNDS 12
+#define ADDS 2000
+
+__global__ void await_and_advance(volatile uint32_t *words, size_t count,
+				  uint32_t flag)
 {
-	struct child child = start_child(import_in_vain);
+	while (words[count] != flag)
+		;
+	__threadfence_system();
+	for (size_t i = thread_index(); i < count; i += thread_count())
+		words[i] += SEED_STEP;
+}
+
+/* Each CPU and each context reads what each of the other process's wrote. */
+static void take_turns(int socket, uint32_t *words, uint32_t side)
+{
+	for (uint32_t round = 0; round < ROUNDS; round++) {
+		const bool writes = round % 2 == side;
+
+		if (writes && round & 2) {
+			LAUNCH(fill, 0, words, WORDS, 10 * round);
+			CUDA(cudaDeviceSynchronize());
+		} else if (writes) {
+			cpu_fill(words, WORDS, 10 * round);
+		}
+		meet(socket);
+		if (!writes && round & 4) {
+			LAUNCH(advance, 0, words, WORDS);
+			CUDA(cudaDeviceSynchronize());
+		}
+		if (!writes)
+			EXPECT_PATTERN(words, WORDS,
+				       10 * round + !!(round & 4));
+		meet(socket);
+	}
+}
+
+/* One CPU writes a message for the other process's running kernel. */
+static void send_to_kernel(int socket, uint32_t *words, uint32_t side)
+{
+	const size_t count = WORDS / 2;
+
+	if (side)
+		words[count] = 0;
+	meet(socket);
+	if (side)
+		await_and_advance<<<1, THREADS>>>(words, count, 1);
+	meet(socket);
+	if (!side) {
+		cpu_fill(words, count, 500);
+		__atomic_store_n(&words[count], 1, __ATOMIC_RELEASE);
+	}
+	CUDA(cudaDeviceSynchronize());
+	meet(socket);
+	EXPECT_PATTERN(words, count, 501);
+	meet(socket);
+}
+
+static void add_together(int socket, uint32_t *words, uint32_t side)
+{
+	if (side)
+		*words = 0;
+	meet(socket);
+	for (int i = 0; i < ADDS; i++) {
+		__atomic_fetch_add(words, 1, __ATOMIC_SEQ_CST);
+		usleep(10);
+	}
+	meet(socket);
+	EXPECT(*words == 2 * ADDS, "the sum is %u", *words);
+	meet(socket);
+}
+
+static void share(int socket, uint32_t *words, uint32_t side)
+{
+	take_turns(socket, words, side);
+	send_to_kernel(socket, words, side);
+	add_together(socket, words, side);
+}
+
+static void import_and_share(int socket)
+{
+	CUmemGenericAllocationHandle chunk;
+	uint32_t *words;
+
+	CUDA(cudaFree(NULL));
+	CUDA(cuMemImportFromShareableHandle(
+		&chunk, (void *)(intptr_t)receive_file(socket),
+		CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+	words = map_for_both(chunk);
+	EXPECT_PATTERN(words, WORDS, 7);
+	meet(socket);
+	share(socket, words, 1);
+	cpu_fill(words, WORDS, 8);
+}
+
+static void two_processes(void)
+{
+	struct child child = start_child(import_and_share);
 	CUmemGenericAllocationHandle chunk = create_host_chunk();
 	uint32_t *words = map_for_both(chunk);
 
+	cpu_fill(words, WORDS, 7);
 	send_file(child.socket, export_chunk(chunk));
+	meet(child.socket);
+	share(child.socket, words, 0);
 	finish_child(child);
-	EXCHANGE(words, WORDS, 1);
+	EXPECT_PATTERN(words, WORDS, 8);
 }
 
-MAIN(CASE(cpu_access), CASE(imported_by_itself), CASE(second_process_refused))
+MAIN(CASE(cpu_access), CASE(imported_by_itself), CASE(two_processes))

@@ -352,6 +352,8 @@ static bool may_write(struct tnr_region *region)
 
 static bool must_wait(struct tnr_region *region, const struct tnr_fault *fault)
 {
+	if (region->joint && !tnr_joint_take(region->regions))
+		return true;
 	/* A turn is asked for first, so that the fetch's answer comes in it. */
 	if (fault->write && !may_write(region) &&
 	    region->regions->turn.state != TNR_TURN_ASKED)
@@ -405,6 +407,8 @@ static bool serve(struct tnr_region *region, struct tnr_fault *fault)
 		    fault->slot->page == fault->page)
 			fault->slot->granted = granted;
 		start_grace(region, fault->page);
+		if (region->joint)
+			tnr_joint_note_grant(region, fault->page);
 	} else if (!fault->waited) {
 		tnr_debug("fetch of page %#x of region %u", fault->page,
 			  region->id);
@@ -438,6 +442,20 @@ void tnr_fault_serve(struct tnr_regions *regions)
 	}
 	regions->faults.size = kept * sizeof(*faults);
 	regions->connection->active |= kept < count;
+}
+
+bool tnr_fault_awaits_joint(const struct tnr_regions *regions)
+{
+	const struct tnr_fault *faults = (void *)regions->faults.data;
+
+	for (size_t i = 0; i < regions->faults.size / sizeof(*faults); i++) {
+		const struct tnr_region *region =
+			tnr_map_get(&regions->all, faults[i].region);
+
+		if (region && region->joint)
+			return true;
+	}
+	return false;
 }
 
 void tnr_region_fault(struct tnr_region *region, uint64_t page, bool write)

@@ -44,6 +44,8 @@ void tnr_fetch(struct tnr_region *region, struct tnr_span wanted,
 	struct tnr_page_state *states = region->states;
 	uint32_t end = wanted.first + wanted.count, next;
 
+	if (region->joint && wanted.count)
+		tnr_joint_note_fetch(region, wanted);
 	model.region = region->id;
 	for (model.first = wanted.first; model.first < end;
 	     model.first = next) {

@@ -2,10 +2,11 @@
 /* Pages that were touched at some point of one start, and so will be in the next. */
 #include "forwarder/core/memory/private.h"
 
-/* A look at these moves them, or is slow. The last never needs a fetch. */
+/* A look at these moves them, or is slow, or takes a turn. The last needs no fetch. */
 static bool is_foreseeable(const struct tnr_region *region)
 {
-	return !region->device && region->kind != TNR_KIND_MANAGED &&
+	return !region->device && !region->joint &&
+	       region->kind != TNR_KIND_MANAGED &&
 	       region->kind != TNR_KIND_UPLOAD;
 }
 

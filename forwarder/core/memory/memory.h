@@ -129,6 +129,8 @@ void tnr_region_attach(struct tnr_region *region);
 void tnr_region_give_back(struct tnr_region *region);
 /* Makes semaphores counters, or gives plain data one of the last three kinds. */
 void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind);
+/* Prepares it for other processes to have too. Returns false if it cannot be. */
+bool tnr_region_make_joint(struct tnr_region *region);
 /* libcuda must be able to touch it after a loss, to report an error. */
 void tnr_region_keep_on_loss(struct tnr_region *region);
 

@@ -73,6 +73,21 @@ struct tnr_turn {
 	uint64_t next_at;
 };
 
+/* Our turn with memory that other processes may have. */
+struct tnr_joint {
+	enum {
+		TNR_JOINT_ALONE,
+		TNR_JOINT_NONE,
+		TNR_JOINT_ASKED,
+		TNR_JOINT_HELD,
+		TNR_JOINT_ENDING
+	} state;
+	/* When it ends if no fault comes; and at the latest, once one is served. */
+	uint64_t quiet_at, ends_at;
+	/* The regions that may have leases. */
+	struct tnr_map touched;
+};
+
 /* Faults that follow one another through a region, up or down. */
 struct tnr_walk {
 	uint32_t region;
@@ -123,6 +138,7 @@ struct tnr_regions {
 	/* All are done, and what they wrote has landed. */
 	bool gpu_idle;
 	struct tnr_turn turn;
+	struct tnr_joint joint;
 	/* When the GPU last got work, or finished some. */
 	uint64_t gpu_busy_at;
 
@@ -175,6 +191,9 @@ struct tnr_region {
 	bool writable, device;
 	/* gpud has made the memory, which so only the GPU's work writes. */
 	bool anonymous;
+	/* Other processes may have it. The pages that we have had in this turn. */
+	bool joint;
+	struct tnr_span touched;
 	/* The pages that can fault. Those before and after are pinned in place. */
 	uint32_t leased_first, leased_end;
 	uint32_t watch_count, owed;
@@ -294,6 +313,14 @@ void tnr_turn_before_send(struct tnr_regions *regions, bool launched);
 void tnr_turn_after_send(struct tnr_regions *regions);
 bool tnr_turn_expire(struct tnr_regions *regions);
 
+/* joint.c: asks for a turn if need be. Returns whether this process has it. */
+bool tnr_joint_take(struct tnr_regions *regions);
+void tnr_joint_note_fetch(struct tnr_region *region, struct tnr_span span);
+void tnr_joint_note_grant(struct tnr_region *region, uint32_t page);
+int tnr_joint_receive(struct tnr_regions *regions, uint32_t type);
+/* Ends the turn if it is over. Returns whether it has yet to end. */
+bool tnr_joint_poll(struct tnr_regions *regions);
+
 /* io.c: keeps those pages valid that have gone stale under I/O. */
 void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count);
 /* The same, for a region whose copy on gpud is new, and holds zeros. */
@@ -309,6 +336,7 @@ void tnr_move_poll(struct tnr_regions *regions);
 
 /* fault.c: serves the faults that can be served. */
 void tnr_fault_serve(struct tnr_regions *regions);
+bool tnr_fault_awaits_joint(const struct tnr_regions *regions);
 /*
  * A page that the GPU never leaves alone goes stale as soon as it has arrived.
  * Before that, the thread that was woken for it gets a moment to use it.

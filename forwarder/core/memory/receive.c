@@ -310,6 +310,8 @@ int tnr_regions_receive(struct tnr_regions *regions, uint32_t type,
 		return note_idle(regions, frame);
 	if (type == TNR_FRAME_TURN_GRANT)
 		return tnr_turn_granted(regions, frame);
+	if (type == TNR_FRAME_JOINT_GRANT || type == TNR_FRAME_JOINT_RECALL)
+		return tnr_joint_receive(regions, type);
 	if (peek_run(regions, *frame, &run))
 		return -EPROTO;
 

@@ -26,6 +26,7 @@ void tnr_regions_destroy(struct tnr_regions *regions)
 	tnr_map_free(&regions->uploads);
 	tnr_map_free(&regions->moving);
 	tnr_map_free(&regions->slicing);
+	tnr_map_free(&regions->joint.touched);
 	tnr_buffer_free(&regions->pinned_stores);
 	tnr_buffer_free(&regions->deferred);
 	tnr_buffer_free(&regions->unacked);
@@ -41,6 +42,7 @@ void tnr_regions_restart(struct tnr_regions *regions)
 	regions->owed = 0;
 	regions->gpu_idle = true;
 	regions->turn = (struct tnr_turn){ 0 };
+	regions->joint.state = TNR_JOINT_ALONE;
 	regions->last_commands = (struct tnr_delta){ 0 };
 	regions->unacked.size = regions->unacked_start = 0;
 	regions->deferred.size = regions->deferred_start = 0;
@@ -54,6 +56,7 @@ uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling)
 	uint64_t due, now;
 
 	tnr_fault_serve(regions);
+	polling |= tnr_joint_poll(regions);
 	tnr_move_poll(regions);
 	tnr_slice_poll(regions);
 	tnr_send_poll(regions);
@@ -190,8 +193,9 @@ void tnr_region_announce(struct tnr_region *region, uint32_t uvm_file,
 
 void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind)
 {
-	if (region->kind !=
-	    (kind == TNR_KIND_COUNTERS ? TNR_KIND_SEMAPHORES : TNR_KIND_DATA))
+	if (region->joint ||
+	    region->kind != (kind == TNR_KIND_COUNTERS ? TNR_KIND_SEMAPHORES :
+							 TNR_KIND_DATA))
 		return;
 	region->kind = kind;
 	if (kind == TNR_KIND_PUSHBUFFER)
@@ -218,6 +222,7 @@ void tnr_region_destroy(struct tnr_region *region)
 		if (region->states[page].watch)
 			tnr_dirty_remove(regions, region->states[page].watch);
 	regions->owed -= region->owed;
+	tnr_map_remove(&regions->joint.touched, region->id);
 	tnr_map_remove(&regions->moving, region->id);
 	tnr_map_remove(&regions->doorbells, region->id);
 	tnr_map_remove(&regions->uploads, region->id);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Objects that stand for the same memory, by duplication or through a file. They
- * share their mappings, so that the memory has one copy on this host. gpud sees to
- * it that no other process has one too.
+ * share their mappings, so that the memory has one copy in this process. gpud lets
+ * another process have one too only if we have made the mappings joint.
  */
 #include "forwarder/core/rm/private.h"
 #include "lib/abi/export.h"
@@ -20,6 +20,7 @@ struct slot {
 struct tnr_aliases {
 	LIST_HEAD(, tnr_rm_object) objects;
 	LIST_HEAD(, slot) slots;
+	bool joint;
 };
 
 static void join(struct tnr_aliases *aliases, struct tnr_rm_object *object)
@@ -118,10 +119,12 @@ static void note_import(struct tnr_rm *rm, uint64_t key,
 	struct tnr_rm_object *copy = tnr_rm_add(rm, place);
 	const struct slot *slot = tnr_map_get(&rm->slots, key);
 
-	if (slot)
+	if (slot) {
 		join(slot->aliases, copy);
-	else
-		fill_slot(rm, key, copy);
+		return;
+	}
+	fill_slot(rm, key, copy);
+	copy->aliases->joint = true;
 }
 
 void tnr_alias_after(struct tnr_rm *rm, const struct tnr_exchange *exchange)
@@ -154,6 +157,41 @@ void tnr_alias_after(struct tnr_rm *rm, const struct tnr_exchange *exchange)
 				fill_slot(rm, key, object);
 		}
 	}
+}
+
+bool tnr_alias_is_joint(const struct tnr_rm_object *object)
+{
+	return object->aliases && object->aliases->joint;
+}
+
+static bool make_joint(struct tnr_rm_object *object)
+{
+	const struct tnr_rm_mapping *mapping;
+	const struct tnr_rm_object *alias;
+
+	if (!object || (object->node.class_id == NV01_MEMORY_LOCAL_USER &&
+			!tnr_alias_is_joint(object)))
+		return false;
+	LIST_FOREACH(alias, &aliases_of(object)->objects, alias_entry)
+		LIST_FOREACH(mapping, &alias->mappings, object_entry)
+			if (!tnr_region_make_joint(mapping->region))
+				return false;
+	object->aliases->joint = true;
+	return true;
+}
+
+void tnr_alias_before(struct tnr_rm *rm, struct tnr_exchange *exchange)
+{
+	struct tnr_export export;
+
+	if (!tnr_plan_export(&exchange->plan, &export) || export.imports)
+		return;
+	for (uint32_t i = 0; i < export.count; i++)
+		if (export.handles[i] &&
+		    !make_joint(
+			    find_memory(rm, export.client, export.handles[i])))
+			return;
+	exchange->wire.region_flags = TNR_REGION_JOINT;
 }
 
 const char *tnr_alias_check(struct tnr_rm *rm, const struct tnr_plan *plan)

@@ -143,6 +143,8 @@ static uint32_t create(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		mapping = tnr_rm_mapping_new(rm, memory, spec);
 	if (!mapping)
 		return NV_ERR_NO_MEMORY;
+	if (object && tnr_alias_is_joint(object))
+		tnr_region_make_joint(mapping->region);
 
 	mapping->first_page = exchange->mapping.first_page;
 	exchange->region = exchange->wire.region = mapping->id;
@@ -224,6 +226,13 @@ static void attach(struct tnr_rm *rm, struct tnr_rm_mapping *mapping,
 		tnr_map_put(&rm->usermodes, mapping->id, mapping);
 }
 
+/* Another thread may have exported the object during the call. */
+static bool follows_export(const struct tnr_rm_mapping *mapping)
+{
+	return !mapping->object || !tnr_alias_is_joint(mapping->object) ||
+	       tnr_region_make_joint(mapping->region);
+}
+
 static void finish(struct tnr_rm *rm, struct tnr_exchange *exchange,
 		   bool succeeded)
 {
@@ -234,7 +243,7 @@ static void finish(struct tnr_rm *rm, struct tnr_exchange *exchange,
 
 	if (succeeded && is_new)
 		attach(rm, mapping, exchange);
-	if (succeeded && mapping &&
+	if (succeeded && mapping && follows_export(mapping) &&
 	    !rm->connection->port->ops->arm(
 		    rm->connection->port, exchange->mapping_file.id,
 		    mapping->memory, wanted->first_page - mapping->first_page,

@@ -198,7 +198,7 @@ static void explain_refusal(struct tnr_rm *rm, struct tnr_plan *plan)
 		tnr_plan_set_status(plan, NV_ERR_INSUFFICIENT_PERMISSIONS);
 		break;
 	case TNR_STATUS_MAPPED_AND_SHARED:
-		tnr_log("memory that a CPU maps cannot be shared with another process; for NCCL, set NCCL_SHM_DISABLE=1");
+		tnr_log("a CPU cannot map memory that another process has, unless it is host memory that its owner exported before passing the descriptor");
 		tnr_plan_set_status(plan, NV_ERR_NOT_SUPPORTED);
 		break;
 	default:
@@ -258,5 +258,6 @@ uint32_t tnr_rm_before(struct tnr_rm *rm, struct tnr_exchange *exchange)
 		tnr_rm_mapping_end_devices(rm, freed);
 	if (plan->uvm)
 		tnr_uvm_before(rm, plan);
+	tnr_alias_before(rm, exchange);
 	return tnr_rm_mapping_before(rm, exchange);
 }

@@ -234,6 +234,13 @@ static bool admit_export(struct tnr_request *request,
 	if (export->imports)
 		return !file || !file->mapped_elsewhere ||
 		       refuse_sharing(request);
+	if (file &&
+	    (file->joint ||
+	     !tnr_sharing_mark(&file->sharing,
+			       request->ioctl.region_flags & TNR_REGION_JOINT ?
+				       TNR_SHARING_JOINT :
+				       TNR_SHARING_PLAIN)))
+		return refuse_sharing(request);
 	for (uint32_t i = 0; file && i < export->count; i++) {
 		struct object *object = object_of(
 			find(objects, export->client, export->handles[i]));

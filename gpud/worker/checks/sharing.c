@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-#define BOTH (TNR_SHARING_MAPPED | TNR_SHARING_LENT)
-
 struct tnr_sharing {
 	struct tnr_sharing *leader;
 	/* Holders, and the members that point here. */
@@ -47,9 +45,11 @@ bool tnr_sharing_mark(struct tnr_sharing **holder, unsigned int state)
 {
 	struct tnr_sharing *leader = find_leader(holder);
 
-	if ((leader->state | state) == BOTH)
+	state |= leader->state;
+	if ((state & TNR_SHARING_MAPPED && state & TNR_SHARING_LENT) ||
+	    (state & TNR_SHARING_PLAIN && state & TNR_SHARING_ON_BOARD))
 		return false;
-	leader->state |= state;
+	leader->state = state;
 	return true;
 }
 

@@ -13,56 +13,9 @@ enum way {
 	BY_FILE,
 };
 
-/* No CPU maps it. */
-static uint32_t alloc_host_memory(struct context *context, size_t size)
-{
-	uint8_t params[MEMORY_SIZE_AT + 8] = { 0 };
-
-	tnr_put64(params, MEMORY_SIZE_AT, size);
-	return rm_alloc(context, context->device, NV01_MEMORY_SYSTEM, params,
-			sizeof(params));
-}
-
 static uint8_t *map(const struct context *context, uint32_t handle)
 {
 	return rm_map(context, handle, false, NULL, SIZE, READ_WRITE, NULL);
-}
-
-static uint32_t try_map(const struct context *context, uint32_t handle)
-{
-	struct nv_rm_map_memory call = { context->client, context->device,
-					 handle, .length = SIZE,
-					 .fd = open_node("nvidiactl") };
-
-	CHECK(!rm_escape(context->ctl, NV_ESC_RM_MAP_MEMORY, &call,
-			 sizeof(call)));
-	return call.status;
-}
-
-static uint32_t try_export(const struct context *context, int fd, uint16_t slot,
-			   uint32_t handle)
-{
-	struct export_objects params = { fd,
-					 context->device,
-					 .capacity = 8,
-					 .objects = { handle },
-					 .count = 1,
-					 .first = slot };
-
-	return rm_control(context, context->client, CONTROL_EXPORT_TO_FD,
-			  &params, sizeof(params));
-}
-
-static uint32_t try_import(struct context *context, int fd, uint16_t slot)
-{
-	struct import_objects params = { fd,
-					 context->device,
-					 { ++context->last_handle },
-					 .count = 1,
-					 .first = slot };
-
-	return rm_control(context, context->client, CONTROL_IMPORT_FROM_FD,
-			  &params, sizeof(params));
 }
 
 static uint32_t make_alias(struct context *context, uint32_t handle,
@@ -132,52 +85,6 @@ static void content_outlives_mapping(int variant tnr_unused)
 		CHECK(!munmap(bytes, SIZE));
 		CHECK_EQUAL(rm_free(context, context->device, alias), NV_OK);
 	}
-}
-
-/* Sends the status of the import, and then that of mapping it. */
-static void import_and_map(int socket, void *argument tnr_unused)
-{
-	struct context *context = context_open();
-
-	peer_send(socket, try_import(context, peer_receive_fd(socket), 0));
-	peer_send(socket, try_map(context, context->last_handle));
-}
-
-static void mapped_memory_stays(int way)
-{
-	struct peer peer = peer_start(import_and_map, NULL);
-	struct context *context = context_open();
-	const uint32_t original = alloc_host_memory(context, SIZE);
-	const int fd = open_node("nvidiactl");
-
-	CHECK_EQUAL(try_export(context, fd, 0, original), NV_OK);
-	map(context, make_alias(context, original, way));
-	peer_send_fd(peer.socket, fd);
-	CHECK_EQUAL(peer_receive(peer.socket), NV_ERR_NOT_SUPPORTED);
-	peer_receive(peer.socket);
-	peer_join(&peer);
-	CHECK_EQUAL(try_map(context, original), NV_OK);
-}
-
-static void shared_memory_is_not_mapped(int variant tnr_unused)
-{
-	struct peer peer = peer_start(import_and_map, NULL);
-	struct context *context = context_open();
-	const uint32_t shared = alloc_host_memory(context, SIZE);
-	const uint32_t mapped = alloc_host_memory(context, SIZE);
-	const int fd = open_node("nvidiactl");
-
-	CHECK_EQUAL(try_export(context, fd, 0, shared), NV_OK);
-	peer_send_fd(peer.socket, fd);
-	CHECK_EQUAL(peer_receive(peer.socket), NV_OK);
-	CHECK_EQUAL(peer_receive(peer.socket), NV_ERR_NOT_SUPPORTED);
-	peer_join(&peer);
-
-	CHECK_EQUAL(try_map(context, shared), NV_ERR_NOT_SUPPORTED);
-	CHECK_EQUAL(try_map(context, make_alias(context, shared, BY_DUPLICATE)),
-		    NV_ERR_NOT_SUPPORTED);
-	map(context, mapped);
-	CHECK_EQUAL(try_export(context, fd, 1, mapped), NV_ERR_NOT_SUPPORTED);
 }
 
 /* Its address comes from RM, and UVM knows nothing of it. */
@@ -254,9 +161,6 @@ const struct test_case test_cases[] = {
 	{ "duplicate-has-one-copy", one_copy, BY_DUPLICATE },
 	{ "import-has-one-copy", one_copy, BY_FILE },
 	{ "content-outlives-mapping", content_outlives_mapping, 0 },
-	{ "mapped-duplicate-stays", mapped_memory_stays, BY_DUPLICATE },
-	{ "mapped-import-stays", mapped_memory_stays, BY_FILE },
-	{ "shared-memory-is-not-mapped", shared_memory_is_not_mapped, 0 },
 	{ "graphics-channel", graphics_channel, 0 },
 	{ "graphics-asks-sizes", graphics_asks_sizes, 0 },
 	{ 0 },
