@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "forwarder/core/ahead.h"
+#include "forwarder/core/post.h"
 #include "lib/abi/cost.h"
 #include "lib/abi/effect.h"
-#include "lib/abi/nvidia.h"
 #include "lib/base/log.h"
 
 #include <errno.h>
@@ -38,8 +38,7 @@ struct tnr_ahead {
 
 	/* The files on which calls have succeeded. */
 	struct tnr_map makers;
-	/* By client and memory: the object with which that is registered. */
-	struct tnr_map video;
+	struct tnr_posts posts;
 };
 
 struct tnr_ahead *tnr_ahead_create(struct tnr_connection *connection,
@@ -73,7 +72,7 @@ void tnr_ahead_destroy(struct tnr_ahead *ahead)
 	drop_until(ahead, ahead->count);
 	tnr_script_destroy(ahead->script);
 	tnr_follow_free(&ahead->followers);
-	tnr_map_free(&ahead->video);
+	tnr_post_free(&ahead->posts);
 	tnr_map_free(&ahead->makers);
 	free(ahead);
 }
@@ -159,49 +158,12 @@ static bool meet(struct tnr_ahead *ahead, struct tnr_claim *claim,
 	return true;
 }
 
-static uint64_t video_key(uint32_t client, uint32_t memory)
-{
-	return (uint64_t)client << 32 | memory;
-}
-
-/* The object that a control is for, and the file through which it is reached. */
-static uintptr_t video_value(const struct tnr_exchange *exchange)
-{
-	const struct nv_rm_control *control =
-		(void *)exchange->plan.pieces[0].data;
-
-	return (uint64_t)exchange->wire.file << 32 | control->object;
-}
-
-/*
- * cudaFree() starts by taking back a registration that only ever was an entry in
- * a list of the driver's. That cannot fail while the entry is there.
- */
 static bool post(struct tnr_ahead *ahead, struct tnr_claim *claim,
 		 const struct tnr_exchange *exchange)
 {
-	const struct tnr_plan *plan = &exchange->plan;
-	const struct nv_rm_control *control = (void *)plan->pieces[0].data;
-	const uint32_t *memory = tnr_plan_control(
-		plan, NV503C_CTRL_CMD_UNREGISTER_VIDMEM, sizeof(*memory));
-	const struct tnr_object_tree *objects = tnr_rm_objects(ahead->rm);
-	struct tnr_link *link = &ahead->connection->link;
-	uintptr_t object;
-
-	if (!memory)
+	if (!tnr_post_send(&ahead->posts, &ahead->connection->link,
+			   tnr_rm_objects(ahead->rm), exchange))
 		return false;
-	object = (uintptr_t)tnr_map_remove(&ahead->video,
-					   video_key(control->client, *memory));
-	if (!object || object != video_value(exchange) || control->flags ||
-	    control->status || control->params_size != sizeof(*memory) ||
-	    !tnr_object_find(objects, control->client, control->object) ||
-	    !tnr_object_find(objects, control->client, *memory))
-		return false;
-
-	tnr_link_begin(link, TNR_FRAME_POST, &exchange->wire,
-		       sizeof(exchange->wire));
-	tnr_plan_put(&link->out, plan, plan->count);
-	tnr_link_end(link);
 	tnr_buffer_put(&claim->answer, claim->call.flat.data,
 		       claim->call.flat.size);
 	return claim->answered = true;
@@ -374,32 +336,14 @@ void tnr_ahead_note_success(struct tnr_ahead *ahead,
 			    const struct tnr_exchange *exchange)
 {
 	const struct tnr_hinted_call call = hinted(claim, exchange);
-	const struct tnr_plan *plan = &exchange->plan;
-	const struct nv_rm_control *control = (void *)plan->pieces[0].data;
-	const struct nv_register_vidmem *video = tnr_plan_control(
-		plan, NV503C_CTRL_CMD_REGISTER_VIDMEM, sizeof(*video));
-	const struct nv_rm_free *freed = tnr_plan_escape(plan, NV_ESC_RM_FREE);
 	struct tnr_object_place place;
 
 	tnr_map_put(&ahead->makers, exchange->wire.file, ahead);
-	if (freed)
-		tnr_map_remove(&ahead->video,
-			       video_key(freed->client, freed->object));
-	if (tnr_object_place_of(plan, &place)) {
-		tnr_map_remove(&ahead->video,
-			       video_key(place.client, place.handle));
-		if (place.class_id == NV50_THIRD_PARTY_P2P)
-			tnr_map_free(&ahead->video);
-		if (place.root)
-			tnr_script_note_client(ahead->script, place.client);
-	}
-	if (!claim->call.flat.size)
-		return;
-	if (video)
-		tnr_map_put(&ahead->video,
-			    video_key(control->client, video->memory),
-			    (void *)video_value(exchange));
-	tnr_follow_note(&ahead->followers, &call);
+	tnr_post_note(&ahead->posts, exchange);
+	if (tnr_object_place_of(&exchange->plan, &place) && place.root)
+		tnr_script_note_client(ahead->script, place.client);
+	if (claim->call.flat.size)
+		tnr_follow_note(&ahead->followers, &call);
 }
 
 void tnr_ahead_end(struct tnr_ahead *ahead, struct tnr_claim *claim)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "lib/abi/effect.h"
 #include "lib/base/log.h"
 #include "tests/sim/sim.h"
 
@@ -117,17 +116,6 @@ static uint32_t unmap_external(const struct nv_uvm_range *params)
 	return NV_OK;
 }
 
-static uint32_t unregister_channel(const uint8_t *params,
-				   const struct tnr_row *row)
-{
-	const struct sim_object *object =
-		sim_object_find(tnr_get32(params, row->status_at - 8),
-				tnr_get32(params, row->status_at - 4));
-
-	return object && object->class_id == CLASS_CHANNEL ? NV_OK :
-							     STATUS_NOT_FOUND;
-}
-
 static uint32_t free_range(const struct nv_uvm_range *params)
 {
 	struct sim_range *range = tnr_abi_branch(sim_abi) <
@@ -179,8 +167,6 @@ static uint32_t run_command(struct sim_file *file, const struct tnr_row *row,
 		return map_external(params, row->size);
 	case UVM_UNMAP_EXTERNAL:
 		return unmap_external(params);
-	case UVM_UNREGISTER_CHANNEL:
-		return unregister_channel(params, row);
 	case UVM_FREE:
 		return free_range(params);
 	default:
