@@ -94,11 +94,12 @@ start_up() {
 	all_steps stream 1 && within calls 1 "$calls" && within round_trips 1 $((calls + 10))
 }
 
-# With 8 channels it makes about 165 calls, of which rules leave 95 to wait for.
+# With 8 channels it makes about 165 calls, of which rules leave 95 to wait for, and a
+# script 53. Some layouts of its address space spoil up to 13 more guesses.
 learned_start_up() {
 	local -x PROGRAM=ahead TNR_LEARN=1
 
-	all_steps start-up 1 && all_steps start-up 1 && within round_trips 1 $((TNR_HINTS ? 62 : 190))
+	all_steps start-up 1 && all_steps start-up 1 && within round_trips 1 $((TNR_HINTS ? 72 : 190))
 }
 
 # As cudaMalloc() and cudaFree() do, it makes 4 calls and then 3.

@@ -2,6 +2,7 @@
 SANITIZERS ?= address thread
 address_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all
 thread_FLAGS := -fsanitize=thread -Wno-tsan
+thread_WRAPS := -Wl,--wrap=io_uring_queue_init,--wrap=io_uring_queue_exit
 
 .PHONY: test-programs test-sanitizers sanitized-programs $(SANITIZERS:%=%-programs)
 test-programs: $(SANITIZERS:%=%-programs)
@@ -24,5 +25,5 @@ SANITIZED := $(BUILD)/tnr-gpud-sim $(BUILD)/tnr-forwarder \
 
 sanitized-programs: $(SANITIZED)
 $(SANITIZED): $(BUILD)/obj/tests/sanitizers/runtime.o
-TNR_LDFLAGS += -Wl,--wrap=setrlimit,--wrap=personality
+TNR_LDFLAGS += -Wl,--wrap=setrlimit,--wrap=personality $($(SANITIZER)_WRAPS)
 endif

@@ -20,10 +20,37 @@ int __wrap_setrlimit(int resource, const struct rlimit *limit)
 }
 
 #ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+
 /* TSan keeps the addresses of the legacy layout for itself. */
 int __wrap_personality(unsigned long persona)
 {
 	return persona == 0xffffffff ? __real_personality(persona) : 0;
+}
+
+/*
+ * liburing maps and unmaps by raw system calls. So TSan would take a new ring for
+ * the one that another thread had at that address.
+ */
+int __real_io_uring_queue_init(unsigned int entries, void *ring,
+			       unsigned int flags);
+void __real_io_uring_queue_exit(void *ring);
+
+static char ring_addresses;
+
+int __wrap_io_uring_queue_init(unsigned int entries, void *ring,
+			       unsigned int flags)
+{
+	int error = __real_io_uring_queue_init(entries, ring, flags);
+
+	__tsan_acquire(&ring_addresses);
+	return error;
+}
+
+void __wrap_io_uring_queue_exit(void *ring)
+{
+	__tsan_release(&ring_addresses);
+	__real_io_uring_queue_exit(ring);
 }
 
 FOR_THE_RUNTIME const char *__tsan_default_options(void)

@@ -65,6 +65,12 @@ static void plug(int variant)
 			tnr_loop_run(loop, TNR_FOREVER);
 }
 
+static void unplug(void)
+{
+	for (int i = 0; i < 2; i++)
+		tnr_link_unplug(&ends[i].link);
+}
+
 static void start(int variant)
 {
 	loop = tnr_loop_create();
@@ -113,8 +119,7 @@ START_TEST(every_frame_arrives_once_and_in_order)
 		if (tnr_link_position(&ends[0].link) < cut_at)
 			continue;
 		cut_at += random64() % (1 << 20);
-		for (int i = 0; i < 2; i++)
-			tnr_link_unplug(&ends[i].link);
+		unplug();
 		take_turn(end);
 		plug(_i);
 		cuts++;
@@ -211,6 +216,7 @@ int main(void)
 	TCase *tests = tcase_create("resume");
 
 	tcase_set_timeout(tests, 120);
+	tcase_add_checked_fixture(tests, NULL, unplug);
 	tcase_add_loop_test(tests, every_frame_arrives_once_and_in_order, 0,
 			    VARIANTS);
 	tcase_add_test(tests, one_flow_that_fails_cuts_the_link);

@@ -168,27 +168,34 @@ START_TEST(a_slow_reader_gets_every_frame_before_the_end)
 }
 END_TEST
 
+static pthread_barrier_t checked;
+
 static void *read_nothing(void *argument tnr_unused)
 {
-	static struct tnr_link link;
+	struct tnr_link link;
 
 	open_link(&link, TNR_TLS_SERVER);
-	return &link;
+	pthread_barrier_wait(&checked);
+	close_link(&link);
+	return NULL;
 }
 
 START_TEST(a_peer_that_does_not_read_lets_every_thread_sleep)
 {
 	struct tnr_link link;
-	pthread_t peer = start(_i, read_nothing, &link);
+	pthread_t peer;
 
+	pthread_barrier_init(&checked, NULL, 2);
+	peer = start(_i, read_nothing, &link);
 	for (size_t i = 0; i < FRAMES; i++)
 		send_frame(&link, i);
-	pthread_join(peer, NULL);
 	do
 		tnr_link_flush(&link);
 	while (tnr_loop_run(link.loop, 50 * TNR_MS));
 	ck_assert(tnr_link_congested(&link) && !link.error);
+	pthread_barrier_wait(&checked);
 	close_link(&link);
+	pthread_join(peer, NULL);
 }
 END_TEST
 

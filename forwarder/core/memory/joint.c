@@ -128,21 +128,21 @@ int tnr_joint_receive(struct tnr_regions *regions, uint32_t type)
 	return 0;
 }
 
-static bool is_over(const struct tnr_regions *regions)
+static bool is_over(const struct tnr_regions *regions, bool wanted)
 {
 	const struct tnr_joint *joint = &regions->joint;
 	const uint64_t now = regions->connection->now;
 
 	return (joint->ends_at && now >= joint->ends_at) ||
-	       (now >= joint->quiet_at && !tnr_fault_awaits_joint(regions));
+	       (now >= joint->quiet_at && !wanted);
 }
 
-bool tnr_joint_poll(struct tnr_regions *regions)
+bool tnr_joint_poll(struct tnr_regions *regions, bool wanted)
 {
 	struct tnr_joint *joint = &regions->joint;
 	struct tnr_region *region;
 
-	if (joint->state == TNR_JOINT_HELD && is_over(regions))
+	if (joint->state == TNR_JOINT_HELD && is_over(regions, wanted))
 		joint->state = TNR_JOINT_ENDING;
 	if (joint->state != TNR_JOINT_ENDING)
 		return joint->state == TNR_JOINT_HELD;
@@ -154,7 +154,7 @@ bool tnr_joint_poll(struct tnr_regions *regions)
 	}
 	tnr_link_send(regions->link, TNR_FRAME_JOINT_END, NULL, 0);
 	joint->state = TNR_JOINT_NONE;
-	if (tnr_fault_awaits_joint(regions))
+	if (wanted)
 		tnr_joint_take(regions);
 	return false;
 }

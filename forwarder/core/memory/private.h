@@ -318,8 +318,8 @@ bool tnr_joint_take(struct tnr_regions *regions);
 void tnr_joint_note_fetch(struct tnr_region *region, struct tnr_span span);
 void tnr_joint_note_grant(struct tnr_region *region, uint32_t page);
 int tnr_joint_receive(struct tnr_regions *regions, uint32_t type);
-/* Ends the turn if it is over. Returns whether it has yet to end. */
-bool tnr_joint_poll(struct tnr_regions *regions);
+/* Ends the turn if it is over, and returns whether it has yet to. @wanted: by a fault. */
+bool tnr_joint_poll(struct tnr_regions *regions, bool wanted);
 
 /* io.c: keeps those pages valid that have gone stale under I/O. */
 void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count);

@@ -56,7 +56,7 @@ uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling)
 	uint64_t due, now;
 
 	tnr_fault_serve(regions);
-	polling |= tnr_joint_poll(regions);
+	polling |= tnr_joint_poll(regions, tnr_fault_awaits_joint(regions));
 	tnr_move_poll(regions);
 	tnr_slice_poll(regions);
 	tnr_send_poll(regions);

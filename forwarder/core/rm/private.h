@@ -81,7 +81,7 @@ tnr_rm_find(const struct tnr_rm *rm, uint32_t client, uint32_t handle)
 			NULL;
 }
 
-/* rm.c. It replaces any object in @place. */
+/* object.c. It replaces any object in @place. */
 struct tnr_rm_object *tnr_rm_add(struct tnr_rm *rm,
 				 const struct tnr_object_place *place);
 
