@@ -125,8 +125,11 @@ START_TEST(every_frame_arrives_once_and_in_order)
 		cuts++;
 	}
 	ck_assert_uint_gt(cuts, 30);
-	for (int i = 0; i < 2; i++)
-		ck_assert_uint_gt(ends[i].link.outbox.released, 0);
+	/* The acknowledgements may have queued behind the last frame. */
+	for (int i = 0;
+	     !ends[0].link.outbox.released || !ends[1].link.outbox.released;
+	     i ^= 1)
+		take_turn(&ends[i]);
 	if (_i & WITH_FLOWS)
 		ck_assert_uint_gt(ends[0].link.flow_traffic.received, 1 << 20);
 }
