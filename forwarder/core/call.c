@@ -471,7 +471,7 @@ static void memory_registered(struct pending *pending, int error)
 	uint32_t status = NV_ERR_NO_MEMORY;
 
 	if (error == -EBUSY) {
-		tnr_log("cannot register %lu bytes at %#lx: that memory is shared with the GPU already, and cannot be twice",
+		tnr_log("cannot register %lu bytes at %#lx: that memory is shared with the GPU already, and cannot be twice; for NCCL, set NCCL_CUMEM_HOST_ENABLE=1 or NCCL_SHM_DISABLE=1",
 			caller_op->size, caller_op->address);
 		status = NV_ERR_NOT_SUPPORTED;
 	} else if (error == -EFAULT) {
