@@ -8,6 +8,13 @@ test: deps
 	@$(SUBMAKE) all test-programs
 	@BUILD=$(BUILD) tests/run $(TESTS)
 
+.PHONY: test-guests
+test-guests: deps
+	@$(SUBMAKE) all test-programs
+	@for kernel in $(or $(KERNELS),6.12 6.1 5.10); do \
+		BUILD=$(BUILD) tests/run --kernel $$kernel $(or $(TESTS),guest ports) || exit; \
+	done
+
 .PHONY: test-without-hints
 test-without-hints:
 	@TNR_HINTS=0 $(SUBMAKE) test

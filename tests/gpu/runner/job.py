@@ -162,6 +162,8 @@ class Job:
 
     def _environment(self) -> dict[str, str]:
         environment = {**os.environ, "PYTHONUNBUFFERED": "1"}
+        # A container may have NVIDIA's library, but no ICD file that names it.
+        environment.setdefault("OCL_ICD_VENDORS", "libnvidia-opencl.so.1")
         environment.update(self.run.keys.environment if self.run.keys else NO_KEY)
         if self.port == "signal":
             environment["TNR_FAULTS"] = "signal"
