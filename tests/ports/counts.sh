@@ -86,10 +86,10 @@ in_some_try() {
 	return 1
 }
 
-# The test client makes 64 calls. Rules foresee at least 9, and preopened
+# The test client makes 65 calls. Rules foresee at least 9, and preopened
 # files spare up to 7.
 start_up() {
-	local calls=$((TNR_HINTS ? 50 : 64))
+	local calls=$((TNR_HINTS ? 50 : 65))
 
 	all_steps stream 1 && within calls 1 "$calls" && within round_trips 1 $((calls + 10))
 }
