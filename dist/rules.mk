@@ -68,6 +68,9 @@ remove_folders = $(foreach folder,$(1),[ ! -d '$(DESTDIR)$(folder)' ] || \
 # $(call on_live_system,COMMAND): a staged install changes nothing outside DESTDIR.
 on_live_system = $(if $(DESTDIR),,$(1))
 RELOAD_SYSTEMD = if [ -w /run/systemd/system ]; then systemctl daemon-reload; fi
+# The folder outlives the service, for the sake of restarts.
+CLEAR_RUN_FOLDER = [ ! -w /run/systemd/system ] || \
+	systemctl -q is-active tnr-forwarder.service || rm -rf /run/tnr-vgpu
 stop_service = if [ -w /etc/systemd/system ] && [ -e '$(SYSTEMDDIR)/$(1)' ]; then \
 	[ ! -d /run/systemd/system ] || systemctl stop $(1); \
 	rm -f /etc/systemd/system/*.wants/$(1); fi
@@ -93,6 +96,7 @@ install-gpud: $(strip $(call gpud_files,name_files))
 
 uninstall-client:
 	@$(call on_live_system,$(call stop_service,tnr-forwarder.service))
+	@$(call on_live_system,$(CLEAR_RUN_FOLDER))
 	$(call client_files,remove_files)
 	@$(call remove_folders,$(PREFIX)/lib/tnr-vgpu $(call manual_folders,tnr-vgpu))
 	@$(call on_live_system,$(RELOAD_SYSTEMD))
