@@ -143,7 +143,8 @@ shared_cpu() (
 # steady CASE BYTES: with that much coming back for each launch.
 #
 # Through the module, every netlink message belongs to a call or a fault. Each
-# rest of the session may cost a fault at the doorbell; nothing else may.
+# rest of the session may cost faults at the doorbell's page, for a read and for a
+# write; nothing else may.
 steady() {
 	local rests fetches hides=$FEW bytes=230
 
@@ -154,7 +155,7 @@ steady() {
 	fetches=$((counts[fetch_waits] > 0 ? counts[fetch_waits] : 0))
 	at_most calls 0 && at_most round_trips "$FEW" &&
 		at_most hides "$hides" && at_most other_page_faults "$hides" &&
-		at_most faults $((hides + rests)) &&
+		at_most faults $((hides + 2 * rests)) &&
 		within bytes_sent $((100 * LAUNCHES)) $((bytes * LAUNCHES)) &&
 		at_most bytes_received $(($2 * LAUNCHES + fetches * PAGE))
 }

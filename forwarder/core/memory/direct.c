@@ -15,12 +15,16 @@ void tnr_region_make_direct(struct tnr_region *region, uint32_t first,
 			    uint32_t count)
 {
 	for (uint32_t page = first; page < first + count; page++) {
+		struct tnr_wire_pages run = { region->id, page, 1, 0 };
 		struct tnr_page_state *state = &region->states[page];
 
 		if (state->watch)
 			tnr_dirty_remove(region->regions, state->watch);
 		state->direct++;
-		/* gpud's lease runs out by itself; what it sends is ignored. */
+		/* Or gpud would send our commands back, only to be ignored. */
+		if (state->content == TNR_VALID)
+			tnr_link_send(region->regions->link, TNR_FRAME_FORGET,
+				      &run, sizeof(run));
 		state->content = TNR_STALE;
 		state->hidden = false;
 		/* Most of a pushbuffer is never used. Its first faults map it. */

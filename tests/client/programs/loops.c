@@ -3,6 +3,7 @@
  * Work whose traffic tests/ports/counts.sh counts. TNR_TEST_SCALE says how
  * often a case repeats its step, and nothing else in it depends on that.
  */
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -44,8 +45,9 @@ static void launch(int pause_us)
 }
 
 /*
- * A session that has had time to fall asleep traps the doorbell, and on a busy
- * machine it always has. So those faults are counted apart.
+ * A session that has had time to fall asleep traps the doorbell's page, and on
+ * a busy machine it always has. A launch writes that page, and the end of a wait
+ * reads it. So those faults are counted apart.
  */
 static void launch_and_wait(int reads_back)
 {
@@ -65,7 +67,12 @@ static void launch_and_wait(int reads_back)
 		channel_ring(channel);
 		at_doorbell += page_faults() - before;
 
+		while (!channel_is_idle(channel))
+			sched_yield();
+
+		before = page_faults();
 		channel_finish(channel);
+		at_doorbell += page_faults() - before;
 		CHECK(!reads_back || pattern_holds(result.bytes, 8, left));
 	}
 	case_note("stats: doorbell_faults=%ld other_page_faults=%ld",
