@@ -4,9 +4,9 @@
  * is not part of the forwarder, which may neither write files nor run programs.
  */
 #include "cli/forwarder.h"
-#include "cli/nccl.h"
 #include "cli/options.h"
 #include "cli/store.h"
+#include "cli/sysfs.h"
 #include "cli/system.h"
 #include "lib/base/buffer.h"
 #include "lib/base/log.h"
@@ -37,7 +37,7 @@ static bool catch_up(const struct tnr_forwarder *forwarder,
 			 forwarder->config.server, "--key-file",
 			 forwarder->config.key_file ?: "", insecure))
 		return false;
-	if (!tnr_nccl_update_system(&forwarder->machine))
+	if (!tnr_sysfs_update_system(&forwarder->machine))
 		return false;
 	return !tnr_exists(CDI_SPEC) ||
 	       tnr_execute(SELF, "cdi", "--output", CDI_SPEC);

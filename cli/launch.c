@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LIBRARY "libtnr-preload.so"
-
 /*
  * Ours goes first, since a library such as tcmalloc has an mmap() that calls no
  * other. Only AddressSanitizer stays ahead: it insists, and passes calls on.
@@ -37,8 +35,9 @@ static bool add_to_preload(const char *library)
 	}
 	if (strstr(others, library))
 		return true;
-	if (strstr(others, LIBRARY)) {
-		tnr_log("LD_PRELOAD has another " LIBRARY " already");
+	if (strstr(others, TNR_PRELOAD_LIBRARY)) {
+		tnr_log("LD_PRELOAD has another " TNR_PRELOAD_LIBRARY
+			" already");
 		return false;
 	}
 
@@ -52,11 +51,12 @@ static bool add_to_preload(const char *library)
 
 int tnr_launch(const struct tnr_client_config *config, char **program)
 {
-	tnr_scoped char *library = tnr_find_part(LIBRARY, TNR_PARTS_FOLDER);
+	tnr_scoped char *library =
+		tnr_find_part(TNR_PRELOAD_LIBRARY, TNR_PARTS_FOLDER);
 	int error;
 
 	if (!library)
-		tnr_log(LIBRARY
+		tnr_log(TNR_PRELOAD_LIBRARY
 			" is neither in this program's folder nor in " TNR_PARTS_FOLDER
 			" from there");
 	if (!library || !add_to_preload(library) ||

@@ -10,6 +10,7 @@
 #define TNR_EXIT_NOT_EXECUTABLE 126
 #define TNR_EXIT_NOT_FOUND 127
 
+#define TNR_PRELOAD_LIBRARY "libtnr-preload.so"
 #define TNR_NAME_A_SERVER \
 	"run 'tnr-vgpu login', or name the GPU host with --server or TNR_SERVER"
 #define TNR_TAKES_LAUNCH \

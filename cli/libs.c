@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
  * Installs the GPU host's own copy of NVIDIA's libraries. Outside the store it
- * touches two paths and those of icd.c and nccl.c, which no package owns.
+ * touches one path and those of icd.c, nccl.c and smi.c, which no package owns.
  */
 #include "cli/groups.h"
 #include "cli/icd.h"
 #include "cli/nccl.h"
 #include "cli/options.h"
-#include "cli/store.h"
+#include "cli/smi.h"
 #include "cli/supply.h"
+#include "cli/sysfs.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
 
@@ -20,32 +21,6 @@
 /* The loader takes the first of several libraries with one name. */
 #define LOADER_CONFIG "/etc/ld.so.conf.d/00-tnr-vgpu.conf"
 #define LOADER_LINE TNR_SYSTEM_COPY "/lib\n"
-#define SMI_FOLDER "/usr/local/bin"
-#define SMI_LINK SMI_FOLDER "/nvidia-smi"
-#define SMI_TARGET TNR_SYSTEM_COPY "/bin/nvidia-smi"
-
-static bool smi_link_is_ours(void)
-{
-	char target[sizeof(SMI_TARGET) + 1] = "";
-
-	return readlink(SMI_LINK, target, sizeof(target) - 1) > 0 &&
-	       !strcmp(target, SMI_TARGET);
-}
-
-static bool link_smi(void)
-{
-	if (!tnr_exists(SMI_TARGET) || smi_link_is_ours())
-		return true;
-	if (!tnr_make_folders(SMI_FOLDER))
-		return false;
-	if (!symlink(SMI_TARGET, SMI_LINK))
-		return true;
-	if (errno != EEXIST)
-		return tnr_cannot("link", SMI_LINK);
-	tnr_log(SMI_LINK
-		" is not ours, and stays; the server's is " SMI_TARGET);
-	return true;
-}
 
 static void warn_if_shadowed(enum tnr_driver_file_id id, const char *version)
 {
@@ -64,7 +39,7 @@ static bool show_to_system(const char *version)
 {
 	if (!tnr_replace_file(LOADER_CONFIG, LOADER_LINE, strlen(LOADER_LINE),
 			      0644) ||
-	    !tnr_execute("ldconfig", "-X") || !link_smi() ||
+	    !tnr_execute("ldconfig", "-X") || !tnr_smi_show() ||
 	    !tnr_icd_update_system(TNR_SYSTEM_COPY))
 		return false;
 	warn_if_shadowed(TNR_DRIVER_FILE_SMI, version);
@@ -75,10 +50,9 @@ static bool show_to_system(const char *version)
 
 static bool hide_from_system(void)
 {
-	if (!tnr_icd_update_system(NULL) || !tnr_nccl_update_system(NULL))
+	if (!tnr_icd_update_system(NULL) || !tnr_nccl_update_system(NULL) ||
+	    !tnr_smi_hide())
 		return false;
-	if (smi_link_is_ours() && unlink(SMI_LINK))
-		return tnr_cannot("remove", SMI_LINK);
 	if (unlink(LOADER_CONFIG))
 		return errno == ENOENT || tnr_cannot("remove", LOADER_CONFIG);
 	return tnr_execute("ldconfig", "-X");
@@ -107,7 +81,8 @@ static bool install(const struct tnr_options *options, const char *store,
 	else
 		tnr_log("without a key, anyone on the way to %s could send code to run here; give --key-file, or --insecure if you trust the network",
 			config.server);
-	described = !copy || !system || tnr_nccl_update_system(&server.machine);
+	described = !copy || !system ||
+		    tnr_sysfs_update_system(&server.machine);
 	/* It would not wait for a slow disk, or for ldconfig. */
 	tnr_server_close(&server);
 
@@ -181,7 +156,7 @@ const struct tnr_command tnr_libs_command = {
 		"They must match the GPU host's driver; 'run' and 'follow' see to that.\n"
 		"Root's go to " TNR_SYSTEM_STORE
 		", and every program finds them\n"
-		"through " LOADER_CONFIG " and " SMI_LINK ".\n"
+		"through " LOADER_CONFIG " and " TNR_SMI_LINK ".\n"
 		"A user's go to ~/.cache/tnr-vgpu/driver, where 'tnr-vgpu run' finds them.\n"
 		"CUDA, NVML and video always come. The groups of --with are added to those of\n"
 		"earlier installs, unless 'none' is among them.\n",

@@ -2,6 +2,7 @@
 /* The folder is named after its content, and never changes once it has that name. */
 #include "cli/sysfs.h"
 #include "cli/nccl.h"
+#include "cli/smi.h"
 #include "cli/system.h"
 #include "lib/base/log.h"
 
@@ -118,13 +119,19 @@ static bool create(const char *folder, struct tnr_pci_path *paths,
 	return tnr_exists(folder);
 }
 
+static char *name_in(const char *parent, const struct tnr_pci_path *paths,
+		     unsigned int count)
+{
+	return tnr_format(
+		"%s/%016llx", parent,
+		(unsigned long long)XXH3_64bits(paths, count * sizeof(*paths)));
+}
+
 void tnr_sysfs_use(const struct tnr_machine *machine)
 {
 	static struct tnr_pci_path paths[TNR_MAX_GPUS];
 	const unsigned int count = tnr_pci_paths(machine, paths);
-	tnr_scoped char *name = tnr_format(
-		"tnr-vgpu/pci/%016llx",
-		(unsigned long long)XXH3_64bits(paths, count * sizeof(*paths)));
+	tnr_scoped char *name = name_in("tnr-vgpu/pci", paths, count);
 	tnr_scoped char *folder =
 		tnr_user_path("XDG_CACHE_HOME", ".cache", name);
 	const bool usable =
@@ -135,4 +142,20 @@ void tnr_sysfs_use(const struct tnr_machine *machine)
 		tnr_log("NVML and NCCL will not see the GPU host's PCI tree: set XDG_CACHE_HOME to a folder that can be written");
 	/* Not unset, or an outer "run" would put its own back. */
 	setenv(TNR_PCI_VARIABLE, usable ? folder : "", true);
+}
+
+bool tnr_sysfs_update_system(const struct tnr_machine *machine)
+{
+	static struct tnr_pci_path paths[TNR_MAX_GPUS];
+	const unsigned int count = tnr_pci_paths(machine, paths);
+	tnr_scoped char *folder = name_in(TNR_SMI_TREES, paths, count);
+
+	if (!tnr_nccl_update_system(machine))
+		return false;
+	if (!count)
+		return !unlink(TNR_SMI_SYSFS) || errno == ENOENT ||
+		       tnr_cannot("remove", TNR_SMI_SYSFS);
+	return !tnr_exists(TNR_SYSTEM_STORE) ||
+	       ((tnr_exists(folder) || create(folder, paths, count)) &&
+		tnr_replace_link(TNR_SMI_SYSFS, strrchr(folder, '/') + 1));
 }

@@ -124,6 +124,16 @@ on_new_sim() {
 	fi
 }
 
+as_nobody() {
+	setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
+}
+
+# client_cases PROGRAM [CASE...]: in tests/host, runs them under "tnr-vgpu run".
+client_cases() {
+	"$TNR_BIN/tnr-vgpu" run --server "$TNR_SERVER" -- \
+		"$TNR_BIN/tests/client-$1" "${@:2}" || not_ok "all cases of $1"
+}
+
 end_test_script() {
 	local status=$?
 

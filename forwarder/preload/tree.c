@@ -5,6 +5,7 @@
 #include "forwarder/preload/lines.h"
 #include "forwarder/preload/service.h"
 #include "lib/abi/mig.h"
+#include "lib/abi/pci.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -109,12 +110,17 @@ static bool normalise(int at, const char *path, char *normal)
 	return true;
 }
 
+static bool is_wanted(void)
+{
+	return !tnr_env_is(TNR_PCI_ONLY_VARIABLE, "1");
+}
+
 static bool is_covered(int at, const char *path, char *normal)
 {
 	if (tnr_thread_is_ours || !path ||
 	    !(strstr(path, "nvidia") || strstr(path, "proc/") ||
 	      strstr(path, "char/")) ||
-	    !normalise(at, path, normal))
+	    !is_wanted() || !normalise(at, path, normal))
 		return false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(covered_prefixes); i++)
@@ -133,7 +139,7 @@ bool tnr_tree_covers(int at, const char *path)
 bool tnr_tree_extends(const char *path, struct tnr_entry *folder)
 {
 	return !tnr_thread_is_ours && path &&
-	       (strstr(path, "dev") || strstr(path, "driver")) &&
+	       (strstr(path, "dev") || strstr(path, "driver")) && is_wanted() &&
 	       normalise(AT_FDCWD, path, folder->path) &&
 	       (!strcmp(folder->path, "/dev") ||
 		!strcmp(folder->path, "/proc/driver"));

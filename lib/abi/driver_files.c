@@ -165,11 +165,21 @@ struct search {
 	char *found;
 };
 
+static char *resolve(const char *path)
+{
+	tnr_scoped char *real = realpath(path, NULL);
+	tnr_scoped char *wrapped =
+		real ? tnr_format("%s" TNR_WRAPPED_SUFFIX, real) : NULL;
+
+	return real ? realpath(access(wrapped, F_OK) ? real : wrapped, NULL) :
+		      NULL;
+}
+
 static void try_folder(struct search *search, const char *folder, int length)
 {
 	tnr_scoped char *path =
 		tnr_format("%.*s/%s", length, folder, search->name);
-	char *real = length && !search->found ? realpath(path, NULL) : NULL;
+	char *real = length && !search->found ? resolve(path) : NULL;
 
 	if (real &&
 	    (search->version ? tnr_driver_file_matches(search->id, real,

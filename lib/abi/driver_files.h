@@ -7,6 +7,8 @@
 #include "uapi/tnr_host.h"
 
 #define TNR_DRIVER_DATA_FOLDER "/usr/share/nvidia"
+/* A script that starts a program has a link to it, by its own name with this. */
+#define TNR_WRAPPED_SUFFIX ".wrapped"
 
 /* Files that are large, and that few need. */
 #define TNR_GROUP_GRAPHICS 0x1

@@ -18,6 +18,8 @@
 #define TNR_NCCL_TOPOLOGY TNR_NCCL_FOLDER "/" TNR_NCCL_FILE
 /* Under "run", this names a folder with that file and with a sysfs of the tree. */
 #define TNR_PCI_VARIABLE "TNR_PCI_FOLDER"
+/* If this is 1, the preload library shows that tree, and leaves the GPUs alone. */
+#define TNR_PCI_ONLY_VARIABLE "TNR_PCI_ONLY"
 
 enum tnr_pci_number {
 	TNR_PCI_CLASS,

@@ -20,10 +20,6 @@ refuses() {
 	exits_with 1 "${@:2}" &>said && matches "$1" "$(<said)"
 }
 
-as_nobody() {
-	setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
-}
-
 # Does with the forwarder what systemd would, as far as attach can tell.
 pretend_systemd() {
 	mkdir -p bin /run/systemd/system
