@@ -393,8 +393,8 @@ struct tnr_wire_submit {
 };
 
 /*
- * From TURN to TURN_END the GPU does not run, so that the CPU may write managed
- * memory. The grant follows a batch of all that the GPU has written.
+ * From TURN_GRANT to TURN_END the GPU does not run, so that the CPU may write.
+ * The grant answers a TURN, and follows a batch of all that the GPU has written.
  */
 struct tnr_wire_turn {
 	/* Not 0 if work is waiting for the turn's end. */

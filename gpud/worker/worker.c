@@ -11,24 +11,8 @@
 static void run_channels(struct tnr_worker *worker)
 {
 	if (tnr_joint_lets_run(worker) && !worker->batch_open &&
-	    !worker->held.frame_count && !worker->cpu_has_turn)
+	    !worker->held.frame_count && !worker->turn.held)
 		tnr_channels_run(worker);
-}
-
-static int switch_turn(struct tnr_worker *worker, bool to_cpu)
-{
-	struct tnr_wire_turn grant = { 0 };
-
-	if (worker->cpu_has_turn == to_cpu)
-		return -EPROTO;
-	worker->cpu_has_turn = to_cpu;
-	if (!to_cpu)
-		return 0;
-	grant.paused = tnr_channels_pause(worker);
-	tnr_send_changes_back(worker);
-	tnr_link_send(&worker->link, TNR_FRAME_TURN_GRANT, &grant,
-		      sizeof(grant));
-	return 0;
 }
 
 /* What must have happened before a frame of @type is taken. */
@@ -121,8 +105,9 @@ static int handle_frame(struct tnr_worker *worker, uint32_t type,
 	case TNR_FRAME_PEEK:
 		return tnr_receive_peek(worker, frame);
 	case TNR_FRAME_TURN:
+		return tnr_cpu_turn_ask(worker);
 	case TNR_FRAME_TURN_END:
-		return switch_turn(worker, type == TNR_FRAME_TURN);
+		return tnr_cpu_turn_end(worker);
 	case TNR_FRAME_JOINT_ASK:
 	case TNR_FRAME_JOINT_END:
 		return tnr_joint_receive(worker, type);
@@ -210,11 +195,13 @@ static void run_one_turn(struct tnr_worker *worker)
 		tnr_receive_held_if_due(worker);
 		run_channels(worker);
 		active |= tnr_joint_grant(worker);
+		active |= tnr_cpu_turn_grant(worker);
 		active |= report(worker);
 		active |= tnr_send_back_poll(worker);
 		/* A snapshot may have paused them. */
 		run_channels(worker);
-		polling = tnr_send_idle(worker) || worker->held.frame_count;
+		polling = tnr_send_idle(worker) || worker->held.frame_count ||
+			  worker->turn.asked;
 	}
 	polling |= tnr_joint_needs_polling(&worker->joint);
 	if (worker->now >= worker->clock_at)

@@ -19,6 +19,7 @@
 #include "gpud/worker/hold.h"
 #include "gpud/worker/joint.h"
 #include "gpud/worker/pool.h"
+#include "gpud/worker/turn.h"
 #include "lib/abi/plan.h"
 #include "lib/pages/delta.h"
 #include "lib/abi/machine.h"
@@ -161,8 +162,7 @@ struct tnr_worker {
 	struct tnr_delta last_commands;
 
 	struct tnr_channels channels;
-	/* The CPU has its turn with managed memory. */
-	bool cpu_has_turn;
+	struct tnr_cpu_turn turn;
 	struct tnr_joint joint;
 };
 

@@ -212,8 +212,13 @@
 #define TNR_LONGEST_BULK_HOLD (40 * TNR_MS)
 /* While pauses repeat, how seldom the driver is asked if they met any work. */
 #define TNR_PAUSES_PER_QUERY 16
-/* The CPU's turn with managed memory, if the GPU is waiting: a few pauses. */
+/* Work that ends this soon is not worth a pause, so the CPU's turn waits for it. */
+#define TNR_TURN_WAIT (500 * TNR_US)
+/* That turn, if the GPU is waiting: a few pauses; or the fill of a training batch. */
 #define TNR_TURN_TIME (2 * TNR_MS)
+#define TNR_FILL_TURN_TIME (40 * TNR_MS)
+/* The GPU then gets as long, but is not owed what an outage took. */
+#define TNR_LONGEST_GPU_TURN (200 * TNR_MS)
 /* It ends sooner if nothing is written for this long, which doubles if in vain. */
 #define TNR_FIRST_TURN_PATIENCE (100 * TNR_US)
 #define TNR_LAST_TURN_PATIENCE (64 * TNR_MS)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * A flag must never overtake its message, wherever it lies: one processor writes
- * 16 KiB, fences and sets the flag, while the other waits and then reads.
+ * 16 KiB, fences and sets the flag, while the other waits and then reads. Nor may
+ * two stores cross, so that each processor misses the other's.
  */
 #include "pattern.h"
 
@@ -131,5 +132,57 @@ static void managed_to_cpu(void)
 	pass_messages(managed_words, stale_on_cpu);
 }
 
+#define CROSSINGS 2000
+
+__global__ void store_and_load(volatile uint32_t *ours,
+			       const volatile uint32_t *theirs, uint32_t *saw)
+{
+	for (uint32_t round = 0; round < CROSSINGS; round++) {
+		announce(ours, round + 1);
+		saw[round] = *theirs;
+		__nanosleep(50000);
+	}
+}
+
+/* If the CPU's read misses a round, that round must see the CPU's store. */
+static void cross(uint32_t *(*allocate)(size_t))
+{
+	/* Off a registration's first and last page, which have no turns. */
+	volatile uint32_t *cpu_word = allocate(PAGE) + PAGE / 2;
+	volatile uint32_t *gpu_word = cpu_word + 1;
+	uint32_t *saw = pinned_words(CROSSINGS), stores = 0, round;
+	static uint32_t must_see[CROSSINGS + 1];
+
+	*cpu_word = *gpu_word = 0;
+	LAUNCH_ONE(store_and_load, 0, gpu_word, cpu_word, saw);
+	for (round = 0; round < CROSSINGS; usleep(stores % 8 ? 0 : 1000)) {
+		announce(cpu_word, ++stores);
+		round = *gpu_word;
+		EXPECT(round <= CROSSINGS, "the GPU's word is %u", round);
+		must_see[round] = stores;
+	}
+	CUDA(cudaDeviceSynchronize());
+	for (round = 0; round < CROSSINGS; round++)
+		EXPECT(saw[round] >= must_see[round],
+		       "round %u and the CPU's store %u missed each other",
+		       round + 1, must_see[round]);
+}
+
+static void pinned_crossing(void)
+{
+	cross(pinned_words);
+}
+
+static void registered_crossing(void)
+{
+	cross(registered_words);
+}
+
+static void managed_crossing(void)
+{
+	cross(managed_words);
+}
+
 MAIN(CASE(pinned_to_gpu), CASE(pinned_to_cpu), CASE(registered_to_gpu),
-     CASE(registered_to_cpu), CASE(managed_to_gpu), CASE(managed_to_cpu))
+     CASE(registered_to_cpu), CASE(managed_to_gpu), CASE(managed_to_cpu),
+     CASE(pinned_crossing), CASE(registered_crossing), CASE(managed_crossing))

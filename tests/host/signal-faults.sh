@@ -5,18 +5,14 @@
 
 export TNR_FAULTS=signal
 
-cases() {
-	"$TNR_BIN/tnr-vgpu" run --server "$TNR_SERVER" -- \
-		"$TNR_BIN/tests/client-$1" "${@:2}" || not_ok "all cases of $1"
-}
-
 sim_start || exit
 
 # A system call raises no signal, so the cases of file I/O are not for this way.
-cases memory kind old-values register managed
-cases submit copy ring threads event-wakes
-cases order gpu-semaphore gpu-wide cpu-semaphore cpu-wide put-pinned first-touch
-cases merge alternate-pinned crossing-pinned
-cases progress storm-pinned storm-across-pages bulk-pinned
-cases identity reuse-mixed
-cases idle launch cpu-store-pinned
+client_cases memory kind old-values register managed
+client_cases submit copy ring threads event-wakes
+client_cases order gpu-semaphore gpu-wide cpu-semaphore cpu-wide put-pinned first-touch
+client_cases merge alternate-pinned crossing-pinned
+client_cases turns cross-pinned cross-in-a-fill
+client_cases progress storm-pinned storm-across-pages bulk-pinned
+client_cases identity reuse-mixed
+client_cases idle launch cpu-store-pinned

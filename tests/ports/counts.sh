@@ -160,6 +160,11 @@ steady() {
 		at_most bytes_received $(($2 * LAUNCHES + fetches * PAGE))
 }
 
+# To ask gpud for each turn would take one for each launch.
+idle_turns() {
+	more_steps idle-turns 20 "$LAUNCHES" && at_most round_trips $((LAUNCHES / 2))
+}
+
 # copy CASE THERE BACK: the names of the counts for each direction.
 copy() {
 	local steps=16 size
@@ -211,6 +216,7 @@ check "short pauses between launches take no fault" in_some_try short_pauses
 	check "a session keeps up on a CPU where the application spins" in_some_try shared_cpu
 check "launch and sync takes no fetch and no fault" in_some_try steady sync 200
 check "launch and read back takes no fetch and no fault" in_some_try steady read-back 320
+check "a write after a sync takes no round trip" in_some_try idle_turns
 check "an upload travels once" in_some_try copy upload bytes_sent bytes_received
 check "a download travels once" in_some_try copy download bytes_received bytes_sent
 for name in read-{down,short-stride,long-stride,uneven-stride} write-{down,falling-stride}; do

@@ -324,6 +324,11 @@ enum sim_kernel {
 	SIM_KERNEL_TAINT,
 	/* Takes @value nanoseconds. */
 	SIM_KERNEL_SLEEP,
+	/*
+	 * For round 1, 2 and so on, @value nanoseconds apart: stores the round to
+	 * @flag, fences, and copies @signal to the round's element.
+	 */
+	SIM_KERNEL_CROSS,
 };
 
 /* Takes the place of a QMD. @flag and @signal have 8 bytes. */

@@ -119,6 +119,24 @@ static enum sim_step pass_time(struct sim_running_kernel *kernel)
 	return tnr_now() < kernel->resume_at ? SIM_STEP_WAITING : SIM_STEP_DONE;
 }
 
+static enum sim_step cross(struct sim_running_kernel *kernel)
+{
+	const struct sim_launch *launch = &kernel->launch;
+	uint64_t seen;
+
+	if (pass_time(kernel) != SIM_STEP_DONE)
+		return SIM_STEP_WAITING;
+	kernel->resume_at = 0;
+	if (!sim_store(launch->flag, 8, kernel->position + 1))
+		return SIM_STEP_BAD_ADDRESS;
+	__builtin_ia32_mfence();
+	if (!sim_load(launch->signal, 8, &seen) ||
+	    !sim_store(element(launch, kernel->position), launch->width, seen))
+		return SIM_STEP_BAD_ADDRESS;
+	return ++kernel->position < launch->count ? SIM_STEP_BUSY :
+						    SIM_STEP_DONE;
+}
+
 enum sim_step sim_kernel_step(struct sim_running_kernel *kernel,
 			      uint64_t *random)
 {
@@ -143,6 +161,8 @@ enum sim_step sim_kernel_step(struct sim_running_kernel *kernel,
 		return SIM_STEP_DONE;
 	case SIM_KERNEL_SLEEP:
 		return pass_time(kernel);
+	case SIM_KERNEL_CROSS:
+		return cross(kernel);
 	default:
 		return SIM_STEP_BAD_COMMAND;
 	}

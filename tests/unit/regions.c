@@ -318,6 +318,7 @@ START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
 	size_t fetching = 0;
 
 	connection.port->ops = &ops;
+	regions->overlaps = true;
 	connection.round_trip = read_aheads[_i].round_trip;
 	regions->gpu_busy_at = connection.now - read_aheads[_i].since_launch;
 	if (read_aheads[_i].gpu_progresses)

@@ -41,10 +41,10 @@ void tnr_dirty_lease(struct tnr_region *region, uint32_t first, uint32_t count,
 
 	if (passing && tnr_region_may_be_bare(region))
 		lane = TNR_LANE_BARE;
-	if (region->kind == TNR_KIND_MANAGED) {
+	if (region->kind == TNR_KIND_MANAGED)
 		lane = TNR_LANE_MANAGED;
-		tnr_turn_use(regions, false);
-	}
+	if (tnr_turn_is_needed(region))
+		tnr_turn_note_grant(regions, count, bulk);
 	for (uint32_t i = 0; i < count; i++) {
 		struct tnr_watch *watch = states[i].watch;
 
@@ -177,8 +177,8 @@ void tnr_dirty_renew_moved(struct tnr_regions *regions)
 		if (watch->term)
 			tnr_lease_renew(&regions->dirty, watch,
 					regions->connection->now + watch->term);
-		if (watch->lane == TNR_LANE_MANAGED)
-			tnr_turn_use(regions, true);
+		if (watch->term && tnr_turn_is_needed(watch->region))
+			tnr_turn_note_write(regions);
 		if (watch->term && last_word(watch) != watch->last_word)
 			state_of(watch)->filled = true;
 	}

@@ -160,7 +160,9 @@ static uint32_t windows_in_flight(const struct tnr_regions *regions)
 {
 	uint64_t windows = regions->connection->round_trip / TNR_WINDOW_TIME;
 
-	return regions->gpu_idle ? tnr_min(windows, TNR_MOST_WINDOWS) : 0;
+	return regions->gpu_idle || regions->turn.state == TNR_TURN_HELD ?
+		       tnr_min(windows, TNR_MOST_WINDOWS) :
+		       0;
 }
 
 /*
@@ -346,15 +348,14 @@ static bool enter(struct tnr_region *region, const struct tnr_walk *walk,
 
 static bool may_write(struct tnr_region *region)
 {
-	return region->kind != TNR_KIND_MANAGED ||
-	       tnr_turn_take(region->regions);
+	return !tnr_turn_is_needed(region) || tnr_turn_take(region->regions);
 }
 
 static bool must_wait(struct tnr_region *region, const struct tnr_fault *fault)
 {
 	if (region->joint && !tnr_joint_take(region->regions))
 		return true;
-	/* A turn is asked for first, so that the fetch's answer comes in it. */
+	/* A turn is asked for first, so that a fetch can share its round trip. */
 	if (fault->write && !may_write(region) &&
 	    region->regions->turn.state != TNR_TURN_ASKED)
 		return true;

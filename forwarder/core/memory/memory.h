@@ -74,7 +74,7 @@ void tnr_regions_trap_doorbells(struct tnr_regions *regions, bool trapped);
 
 enum tnr_region_kind {
 	TNR_KIND_DATA,
-	/* The GPU and the CPU take turns to write it. */
+	/* Its pages move between the processors, on the GPU host. */
 	TNR_KIND_MANAGED,
 	/* As in enum tnr_registration_kind. Pinned pages cannot fault. */
 	TNR_KIND_BORROWED,
@@ -129,6 +129,8 @@ void tnr_region_attach(struct tnr_region *region);
 void tnr_region_give_back(struct tnr_region *region);
 /* Makes semaphores counters, or gives plain data one of the last three kinds. */
 void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind);
+/* A channel's first commands lie in it, which only the driver can have written. */
+void tnr_region_note_first_commands(struct tnr_region *region);
 /* Prepares it for other processes to have too. Returns false if it cannot be. */
 bool tnr_region_make_joint(struct tnr_region *region);
 /* libcuda must be able to touch it after a loss, to report an error. */

@@ -58,7 +58,7 @@ struct tnr_grace {
 	uint64_t until;
 };
 
-/* The CPU's turn to write managed memory. */
+/* The CPU's turn to write. */
 struct tnr_turn {
 	enum {
 		TNR_TURN_NONE,
@@ -66,11 +66,11 @@ struct tnr_turn {
 		TNR_TURN_HELD,
 		TNR_TURN_ENDING
 	} state;
-	/* The GPU's work waits for its end. A write has been seen in it. */
-	bool contended, used;
+	/* gpud knows of it; and the GPU's work waits for its end. */
+	bool asked, contended;
+	/* A write has been seen in it; and a thread has been given long windows. */
+	bool used, fills;
 	uint64_t began_at, quiet_at, patience;
-	/* Until then the GPU has its turn. */
-	uint64_t next_at;
 };
 
 /* Our turn with memory that other processes may have. */
@@ -126,6 +126,8 @@ struct tnr_regions {
 	const struct tnr_regions_ops *ops;
 	void *context;
 	bool audit;
+	/* By the user's choice, only managed memory has turns. */
+	bool overlaps;
 	/* All by id; those of two kinds; and those that move as a whole. */
 	struct tnr_map all, doorbells, uploads, moving;
 	/* Those with a slice that waits to be sent. */
@@ -191,6 +193,8 @@ struct tnr_region {
 	bool writable, device;
 	/* gpud has made the memory, which so only the GPU's work writes. */
 	bool anonymous;
+	/* A channel began with commands in it, so it is the driver's own. */
+	bool has_first_commands;
 	/* Other processes may have it. The pages that we have had in this turn. */
 	bool joint;
 	struct tnr_span touched;
@@ -248,6 +252,12 @@ static inline bool tnr_region_is_flagless(const struct tnr_region *region)
 	       region->kind == TNR_KIND_DOWNLOAD;
 }
 
+/* No launch has been sent or found since gpud told that all work is done. */
+static inline bool tnr_gpu_stays_idle(const struct tnr_regions *regions)
+{
+	return regions->dirty.skip_pinned;
+}
+
 /* access.c: makes the port enforce what the pages' states say. */
 void tnr_region_enforce(struct tnr_region *region, uint32_t first,
 			uint32_t count);
@@ -301,11 +311,15 @@ bool tnr_page_needs_fetch(const struct tnr_page_state *state);
 /* foresee.c */
 void tnr_foresee_note(struct tnr_region *region, struct tnr_span span);
 
-/* turn.c: asks for a turn if need be. Returns whether the CPU has it. */
+/* turn.c: whether the CPU may write it only in a turn. */
+bool tnr_turn_is_needed(const struct tnr_region *region);
+/* Asks for a turn if need be. Returns whether the CPU has it. */
 bool tnr_turn_take(struct tnr_regions *regions);
 int tnr_turn_granted(struct tnr_regions *regions, struct tnr_reader *frame);
-/* Managed memory has been granted, or with @written, found changed. */
-void tnr_turn_use(struct tnr_regions *regions, bool written);
+/* Pages that need a turn have been granted; or found changed. */
+void tnr_turn_note_grant(struct tnr_regions *regions, uint32_t pages,
+			 bool bulk);
+void tnr_turn_note_write(struct tnr_regions *regions);
 /* Whether a send is due, to see if the turn is still in use. */
 bool tnr_turn_is_due(const struct tnr_regions *regions);
 /* Around each send; and after one that was due. */
@@ -347,10 +361,11 @@ void tnr_fault_await_grace(struct tnr_region *region, uint32_t first,
 /* dirty.c */
 struct tnr_watch *tnr_dirty_add(struct tnr_region *region, uint32_t page,
 				enum tnr_lane lane, bool zero);
-/* No write of an idle GPU's can cross ours, so whole pages may be sent. */
+/* While the GPU stands still no write can cross ours, so whole pages may be sent. */
 static inline bool tnr_region_may_be_bare(const struct tnr_region *region)
 {
-	return region->anonymous && region->regions->dirty.skip_pinned;
+	return region->anonymous && (tnr_turn_is_needed(region) ||
+				     tnr_gpu_stays_idle(region->regions));
 }
 
 /* @passing: the writer is expected to fill all of them, and to go on. */

@@ -13,6 +13,7 @@ struct tnr_regions *tnr_regions_create(struct tnr_connection *connection,
 	regions->ops = ops;
 	regions->context = context;
 	regions->audit = tnr_env_is("TNR_AUDIT", "1");
+	regions->overlaps = tnr_env_is("TNR_OVERLAP", "1");
 	regions->gpu_idle = true;
 	tnr_watch_set_init(&regions->dirty);
 	return regions;
@@ -73,9 +74,7 @@ uint64_t tnr_regions_poll(struct tnr_regions *regions, bool polling)
 		   !tnr_pace_at_rest(&connection->pace, now);
 	polling |= tnr_watch_set_count(&regions->dirty) ||
 		   regions->moving.count ||
-		   (turn->state == TNR_TURN_NONE ?
-			    regions->faults.size && turn->next_at > now :
-			    turn->contended);
+		   (turn->state != TNR_TURN_NONE && turn->contended);
 	return tnr_min(tnr_pace_timeout(&connection->pace, now, polling),
 		       due - tnr_min(due, now));
 }
@@ -204,6 +203,12 @@ void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind)
 		return;
 	tnr_map_put(&region->regions->uploads, region->id, region);
 	/* The CPU only writes it, and the next wait reports the loss. */
+	tnr_region_keep_on_loss(region);
+}
+
+void tnr_region_note_first_commands(struct tnr_region *region)
+{
+	region->has_first_commands = true;
 	tnr_region_keep_on_loss(region);
 }
 

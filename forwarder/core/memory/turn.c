@@ -1,27 +1,50 @@
 // SPDX-License-Identifier: MIT
 /*
- * Managed memory has one writer at a time, as it has on a local GPU, or atomics
- * would lose updates. The worker cannot make the GPU wait for one page, so time
- * is sliced instead: the CPU writes only in a turn, during which no work runs.
+ * Shared memory has one writer at a time. Otherwise atomics would lose updates,
+ * and two stores could cross on the wire, so that each processor read the other's
+ * old value. The worker cannot make the GPU wait for one page, so time is sliced
+ * instead: the CPU writes only in a turn, during which no work runs.
  *
- * While the GPU is idle a turn lasts until the next launch. Otherwise it is
- * short, and the GPU then gets at least as long.
+ * While the GPU is idle a turn lasts until the next launch. Otherwise it is short.
  */
 #include "forwarder/core/memory/private.h"
 
 #include <errno.h>
 
+/* The driver's own memory holds none of the application's words. */
+bool tnr_turn_is_needed(const struct tnr_region *region)
+{
+	if (region->kind == TNR_KIND_MANAGED)
+		return true;
+	return (region->kind == TNR_KIND_DATA ||
+		region->kind == TNR_KIND_BORROWED) &&
+	       !region->device && !region->has_first_commands &&
+	       !region->regions->overlaps;
+}
+
 bool tnr_turn_take(struct tnr_regions *regions)
 {
 	struct tnr_turn *turn = &regions->turn;
 
-	if (turn->state == TNR_TURN_NONE &&
-	    regions->connection->now >= turn->next_at) {
-		tnr_link_send(regions->link, TNR_FRAME_TURN, NULL, 0);
-		turn->state = TNR_TURN_ASKED;
-		turn->contended = turn->used = false;
+	if (turn->state != TNR_TURN_NONE)
+		return turn->state == TNR_TURN_HELD;
+	*turn = (struct tnr_turn){ .patience = turn->patience };
+	/* Only our next launch can start the GPU, so gpud need not know. */
+	if (tnr_gpu_stays_idle(regions)) {
+		turn->state = TNR_TURN_HELD;
+		return true;
 	}
-	return turn->state == TNR_TURN_HELD;
+	tnr_link_send(regions->link, TNR_FRAME_TURN, NULL, 0);
+	turn->state = TNR_TURN_ASKED;
+	turn->asked = true;
+	return false;
+}
+
+static void wait_for_writes(struct tnr_turn *turn, uint32_t pages)
+{
+	turn->quiet_at =
+		tnr_max(turn->quiet_at, tnr_now() + turn->patience +
+						pages * TNR_PAGE_WRITE_TIME);
 }
 
 int tnr_turn_granted(struct tnr_regions *regions, struct tnr_reader *frame)
@@ -36,15 +59,21 @@ int tnr_turn_granted(struct tnr_regions *regions, struct tnr_reader *frame)
 	turn->contended |= grant->paused;
 	turn->patience = tnr_max(turn->patience, TNR_FIRST_TURN_PATIENCE);
 	turn->began_at = tnr_now();
-	tnr_turn_use(regions, false);
+	wait_for_writes(turn, 0);
 	regions->connection->active = true;
 	return 0;
 }
 
-void tnr_turn_use(struct tnr_regions *regions, bool written)
+void tnr_turn_note_grant(struct tnr_regions *regions, uint32_t pages, bool bulk)
 {
-	regions->turn.used |= written;
-	regions->turn.quiet_at = tnr_now() + regions->turn.patience;
+	regions->turn.fills |= bulk;
+	wait_for_writes(&regions->turn, pages);
+}
+
+void tnr_turn_note_write(struct tnr_regions *regions)
+{
+	regions->turn.used = true;
+	wait_for_writes(&regions->turn, 0);
 }
 
 /* A thread that waits for a page has not stopped writing. */
@@ -52,8 +81,10 @@ bool tnr_turn_is_due(const struct tnr_regions *regions)
 {
 	const struct tnr_connection *connection = regions->connection;
 	const struct tnr_turn *turn = &regions->turn;
-	uint64_t longest = tnr_max(TNR_TURN_TIME, turn->patience) +
-			   TNR_TERM_ROUND_TRIPS * connection->round_trip;
+	uint64_t longest =
+		tnr_max(turn->fills ? TNR_FILL_TURN_TIME : TNR_TURN_TIME,
+			turn->patience) +
+		TNR_TERM_ROUND_TRIPS * connection->round_trip;
 
 	return turn->state == TNR_TURN_HELD && turn->contended &&
 	       (connection->now >= turn->began_at + longest ||
@@ -78,27 +109,27 @@ void tnr_turn_before_send(struct tnr_regions *regions, bool launched)
 		turn->contended = true;
 	if (launched && turn->state == TNR_TURN_HELD && !turn->contended)
 		turn->state = TNR_TURN_ENDING;
-	if (turn->state == TNR_TURN_ENDING)
-		TAILQ_FOREACH(watch, &regions->dirty.lanes[TNR_LANE_MANAGED],
-			      entry)
+	if (turn->state != TNR_TURN_ENDING)
+		return;
+	for_each_leased(watch, &regions->dirty)
+		if (tnr_turn_is_needed(watch->region))
 			tnr_lease_close(&regions->dirty, watch);
 }
 
 void tnr_turn_after_send(struct tnr_regions *regions)
 {
 	struct tnr_turn *turn = &regions->turn;
-	uint64_t now;
 
 	if (turn->state != TNR_TURN_ENDING)
 		return;
-	tnr_link_send(regions->link, TNR_FRAME_TURN_END, NULL, 0);
+	if (turn->asked)
+		tnr_link_send(regions->link, TNR_FRAME_TURN_END, NULL, 0);
 	turn->state = TNR_TURN_NONE;
-	if (!turn->contended)
-		return;
-	now = tnr_now();
-	turn->next_at = now + (now - turn->began_at);
+	/* A fault may be waiting to ask for the next. */
+	regions->connection->active = true;
 	/* However long the woken thread waits for a CPU, some turn outlasts that. */
-	turn->patience = turn->used ? 0 :
-				      tnr_min(2 * turn->patience,
-					      TNR_LAST_TURN_PATIENCE);
+	if (turn->contended)
+		turn->patience = turn->used ? 0 :
+					      tnr_min(2 * turn->patience,
+						      TNR_LAST_TURN_PATIENCE);
 }

@@ -304,7 +304,7 @@ static void send_entry_commands(struct tnr_rm *rm, struct tnr_channel *channel,
 			size / sizeof(uint32_t));
 
 	if (mapping && !channel->started && !mapping->spec.read_only) {
-		tnr_region_keep_on_loss(mapping->region);
+		tnr_region_note_first_commands(mapping->region);
 		if (tnr_hint_is_pushbuffer(&channel->object->node,
 					   mapping->object->use,
 					   mapping->memory->pages))

@@ -60,12 +60,14 @@ void tnr_lease_clothe(struct tnr_worker *worker)
 	tnr_watch_set_fill(set);
 }
 
-/* Then nothing writes registered memory before the next launch or call. */
-static bool is_idle(struct tnr_worker *worker)
+/* Then nothing writes registered memory before a launch, a call or a TURN_END. */
+static bool stands_still(struct tnr_worker *worker)
 {
-	return !worker->channels.paused && !worker->channels.waiting &&
-	       !worker->job_count && !tnr_ahead_is_busy(&worker->ahead) &&
-	       !tnr_channels_are_running(worker);
+	if (worker->job_count || tnr_ahead_is_busy(&worker->ahead))
+		return false;
+	return worker->turn.held ||
+	       (!worker->channels.paused && !worker->channels.waiting &&
+		!tnr_channels_are_running(worker));
 }
 
 static enum tnr_lane choose_lane(struct tnr_worker *worker,
@@ -83,7 +85,7 @@ static enum tnr_lane choose_lane(struct tnr_worker *worker,
 	if (fetch->flags & TNR_FETCH_QUICK)
 		return TNR_LANE_QUICK;
 	if (region->backing == TNR_BACKING_ANONYMOUS &&
-	    !(fetch->flags & TNR_FETCH_FLAGLESS) && is_idle(worker))
+	    !(fetch->flags & TNR_FETCH_FLAGLESS) && stands_still(worker))
 		return TNR_LANE_BARE;
 	return TNR_LANE_BULK;
 }

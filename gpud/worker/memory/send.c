@@ -59,10 +59,9 @@ void tnr_send_clocks(struct tnr_worker *worker)
 	worker->clock_at = worker->now + TNR_PING_SECONDS * TNR_SECOND;
 }
 
-static bool owes_idle(const struct tnr_worker *worker, enum tnr_lane lane)
+static bool owes_idle(const struct tnr_worker *worker)
 {
-	return worker->watched.counts[lane] &&
-	       worker->idle_submits != worker->channels.submits;
+	return worker->idle_submits != worker->channels.submits;
 }
 
 static bool is_known_idle(const struct tnr_worker *worker)
@@ -84,7 +83,7 @@ bool tnr_send_idle(struct tnr_worker *worker)
 {
 	const struct tnr_wire_commit commit = { .ack = worker->batches };
 
-	if (!owes_idle(worker, TNR_LANE_PINNED))
+	if (!worker->watched.counts[TNR_LANE_PINNED] || !owes_idle(worker))
 		return false;
 	if (!is_known_idle(worker) ||
 	    worker->now < worker->channels.rung_at + TNR_IDLE_TIME)
@@ -204,9 +203,8 @@ static void take_snapshot(struct tnr_worker *worker)
 	struct tnr_watch_set *set = &worker->watched;
 	const uint64_t start = tnr_now();
 	/* Before the scan, which then finds all that the GPU has written. */
-	const bool still =
-		(set->counts[TNR_LANE_PINNED] || set->counts[TNR_LANE_BARE]) &&
-		!set->skip_pinned && !tnr_channels_are_running(worker);
+	const bool still = !set->skip_pinned &&
+			   !tnr_channels_are_running(worker);
 
 	for (uint64_t deadline = 0, tries = 0; !try_snapshot(set); tries++) {
 		/* The pages that the first try has closed may have been all. */
@@ -247,7 +245,7 @@ static bool send_snapshot(struct tnr_worker *worker)
 		start_leases(worker);
 	tnr_watch_set_clear(set);
 	tnr_lease_end_closed(worker);
-	if (owes_idle(worker, TNR_LANE_BARE) && is_known_idle(worker))
+	if (owes_idle(worker) && is_known_idle(worker))
 		put_idle(worker);
 	tnr_link_send(&worker->link, TNR_FRAME_COMMIT, &commit, sizeof(commit));
 	worker->unacked_pages = 0;

@@ -92,6 +92,21 @@ static void launch_and_spin(int variant tnr_unused)
 	}
 }
 
+/* Each write needs a turn, and the wait before it has shown that the GPU is idle. */
+static void write_and_wait(int variant tnr_unused)
+{
+	struct channel *channel = channel_open_first();
+	struct context *context = channel->context;
+	struct buffer from = buffer_alloc(context, BUFFER_PINNED, PAGE);
+	struct buffer to = buffer_alloc(context, BUFFER_VIDEO, PAGE);
+
+	for (unsigned int left = case_scale(); left; left--) {
+		store64(from.bytes, left);
+		push_copy(channel, to.bytes, from.bytes, 8);
+		channel_finish(channel);
+	}
+}
+
 static void upload(int variant tnr_unused)
 {
 	struct channel *channel = channel_open_first();
@@ -195,6 +210,7 @@ const struct test_case test_cases[] = {
 	{ "sync", launch_and_wait, false },
 	{ "read-back", launch_and_wait, true },
 	{ "spin", launch_and_spin, 0 },
+	{ "idle-turns", write_and_wait, 0 },
 	{ "upload", upload, 0 },
 	{ "load", load, 0 },
 	{ "download", download, 0 },

@@ -90,11 +90,15 @@ static void never_while_idle(int kind)
 	CHECK_EQUAL(context_usage(channel->context).pauses, 0);
 }
 
+/* In memory that has no turns. */
 static void never_for_one_store(int variant tnr_unused)
 {
 	struct channel *channel = channel_open_first();
-	struct buffer buffer =
-		buffer_alloc(channel->context, BUFFER_PINNED, PAGE);
+	struct buffer buffer = buffer_alloc(channel->context,
+					    tnr_env_is("TNR_OVERLAP", "1") ?
+						    BUFFER_PINNED :
+						    BUFFER_MAPPED_VIDEO,
+					    PAGE);
 
 	for (uint64_t round = 1; round <= 20; round++) {
 		push_acquire(channel, buffer.bytes, round);
