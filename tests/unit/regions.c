@@ -318,7 +318,6 @@ START_TEST(launches_on_a_short_link_wait_behind_fewer_windows)
 	size_t fetching = 0;
 
 	connection.port->ops = &ops;
-	regions->overlaps = true;
 	connection.round_trip = read_aheads[_i].round_trip;
 	regions->gpu_busy_at = connection.now - read_aheads[_i].since_launch;
 	if (read_aheads[_i].gpu_progresses)
@@ -345,6 +344,28 @@ START_TEST(a_page_that_is_no_longer_written_is_no_longer_compared)
 	tnr_send_poll(regions);
 	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_READ);
 	ck_assert_uint_eq(tnr_watch_set_count(&regions->dirty), 0);
+}
+END_TEST
+
+START_TEST(memory_that_kernels_come_to_reach_waits_for_a_turn)
+{
+	struct tnr_region *region = pages[DATA].region;
+
+	region->anonymous = false;
+	tnr_regions_note_submit(regions);
+	fault_and_answer(DATA, true);
+	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_WRITE);
+
+	tnr_region_note_kernels_reach(region);
+	tnr_regions_send(regions);
+	tnr_region_fault(region, 0, true);
+	tnr_fault_serve(regions);
+	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_READ);
+
+	receive(TNR_FRAME_TURN_GRANT, &(struct tnr_wire_turn){ .paused = 1 },
+		sizeof(struct tnr_wire_turn));
+	tnr_fault_serve(regions);
+	ck_assert_int_eq(pages[DATA].access, TNR_ACCESS_WRITE);
 }
 END_TEST
 
@@ -385,6 +406,8 @@ int main(void)
 	tcase_add_test(tests, pinned_pages_change_at_one_instant);
 	tcase_add_loop_test(
 		tests, a_page_under_io_is_right_before_its_counter_moves, 0, 2);
+	tcase_add_test(tests,
+		       memory_that_kernels_come_to_reach_waits_for_a_turn);
 	tcase_add_test(tests, leases_grow_while_a_page_is_wanted_again_at_once);
 	return unit_run("regions", tests);
 }

@@ -129,6 +129,8 @@ void tnr_region_attach(struct tnr_region *region);
 void tnr_region_give_back(struct tnr_region *region);
 /* Makes semaphores counters, or gives plain data one of the last three kinds. */
 void tnr_region_classify(struct tnr_region *region, enum tnr_region_kind kind);
+/* CUDA's kernels can address it from now on. Registered memory always counts so. */
+void tnr_region_note_kernels_reach(struct tnr_region *region);
 /* A channel's first commands lie in it, which only the driver can have written. */
 void tnr_region_note_first_commands(struct tnr_region *region);
 /* Prepares it for other processes to have too. Returns false if it cannot be. */

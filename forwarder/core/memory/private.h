@@ -193,6 +193,7 @@ struct tnr_region {
 	bool writable, device;
 	/* gpud has made the memory, which so only the GPU's work writes. */
 	bool anonymous;
+	bool kernels_reach;
 	/* A channel began with commands in it, so it is the driver's own. */
 	bool has_first_commands;
 	/* Other processes may have it. The pages that we have had in this turn. */

@@ -11,15 +11,33 @@
 
 #include <errno.h>
 
-/* The driver's own memory holds none of the application's words. */
+/*
+ * The driver's own memory holds none of the application's words. What only
+ * graphics can address is handed over at a submission, and never shared in one.
+ */
 bool tnr_turn_is_needed(const struct tnr_region *region)
 {
 	if (region->kind == TNR_KIND_MANAGED)
 		return true;
 	return (region->kind == TNR_KIND_DATA ||
 		region->kind == TNR_KIND_BORROWED) &&
+	       (region->anonymous || region->kernels_reach) &&
 	       !region->device && !region->has_first_commands &&
 	       !region->regions->overlaps;
+}
+
+void tnr_region_note_kernels_reach(struct tnr_region *region)
+{
+	const bool needed = tnr_turn_is_needed(region);
+
+	region->kernels_reach = true;
+	if (needed || !tnr_turn_is_needed(region) || !region->watch_count)
+		return;
+	/* These were granted outside a turn. */
+	for (uint32_t page = 0; page < region->pages; page++)
+		if (region->states[page].watch)
+			tnr_lease_close(&region->regions->dirty,
+					region->states[page].watch);
 }
 
 bool tnr_turn_take(struct tnr_regions *regions)

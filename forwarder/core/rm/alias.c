@@ -164,6 +164,25 @@ bool tnr_alias_is_joint(const struct tnr_rm_object *object)
 	return object->aliases && object->aliases->joint;
 }
 
+void tnr_alias_spread_uvm(struct tnr_rm_object *object)
+{
+	struct tnr_rm_object *alias = object;
+	struct tnr_rm_mapping *mapping;
+
+	while (!alias->in_uvm) {
+		alias = tnr_alias_next(alias);
+		if (!alias || alias == object)
+			return;
+	}
+	alias = object;
+	do {
+		alias->in_uvm = true;
+		LIST_FOREACH(mapping, &alias->mappings, object_entry)
+			tnr_region_note_kernels_reach(mapping->region);
+		alias = tnr_alias_next(alias);
+	} while (alias && alias != object);
+}
+
 static bool make_joint(struct tnr_rm_object *object)
 {
 	const struct tnr_rm_mapping *mapping;

@@ -219,9 +219,11 @@ static void attach(struct tnr_rm *rm, struct tnr_rm_mapping *mapping,
 	mapping->map_id = map ? map->map_id : 0;
 	mapping->object = tnr_rm_find(rm, exchange->mapping.client,
 				      exchange->mapping.memory);
-	if (mapping->object)
+	if (mapping->object) {
 		LIST_INSERT_HEAD(&mapping->object->mappings, mapping,
 				 object_entry);
+		tnr_alias_spread_uvm(mapping->object);
+	}
 	if (mapping->spec.kind == TNR_KIND_DOORBELL)
 		tnr_map_put(&rm->usermodes, mapping->id, mapping);
 }

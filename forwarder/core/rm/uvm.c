@@ -81,7 +81,7 @@ static void add_external(struct tnr_rm *rm, const struct tnr_exchange *exchange)
 	const struct tnr_piece *piece = &exchange->plan.pieces[0];
 	const struct nv_uvm_map_external_tail *tail =
 		(void *)(piece->data + piece->size - sizeof(*tail));
-	const struct tnr_rm_object *object =
+	struct tnr_rm_object *object =
 		tnr_rm_find(rm, tail->client, tail->memory);
 	struct gpu_range *range = add_range(
 		&rm->gpu_ranges, (void *)piece->data,
@@ -94,7 +94,11 @@ static void add_external(struct tnr_rm *rm, const struct tnr_exchange *exchange)
 		(struct tnr_wire_ioctl){ .file = exchange->wire.file,
 					 .request = exchange->wire.request };
 	memcpy(range->params, piece->data, range->params_size);
-	if (object && object->protected)
+	if (!object)
+		return;
+	object->in_uvm = true;
+	tnr_alias_spread_uvm(object);
+	if (object->protected)
 		protect_range(rm, range);
 }
 

@@ -99,11 +99,15 @@ static void never_for_one_store(int variant tnr_unused)
 						    BUFFER_PINNED :
 						    BUFFER_MAPPED_VIDEO,
 					    PAGE);
+	struct buffer unreachable = buffer_alloc_notifier(channel->context);
 
 	for (uint64_t round = 1; round <= 20; round++) {
 		push_acquire(channel, buffer.bytes, round);
 		channel_submit(channel);
 		case_sleep(1);
+		store64(unreachable.bytes, round);
+		/* A call sends that store in a batch of its own. */
+		context_usage(channel->context);
 		store64(buffer.bytes, round);
 		channel_finish(channel);
 	}
