@@ -10,7 +10,11 @@ int tnr_cpu_turn_ask(struct tnr_worker *worker)
 	if (turn->asked || turn->held)
 		return -EPROTO;
 	turn->asked = true;
-	turn->due = tnr_max(turn->due, tnr_now() + TNR_TURN_WAIT);
+	/* Work that has outlasted a pause is unlikely to end soon. */
+	turn->due =
+		tnr_max(turn->due, tnr_now() + (worker->channels.pauses ?
+							TNR_SHORTEST_GPU_TURN :
+							TNR_TURN_WAIT));
 	return 0;
 }
 
@@ -18,13 +22,16 @@ bool tnr_cpu_turn_grant(struct tnr_worker *worker)
 {
 	struct tnr_cpu_turn *turn = &worker->turn;
 	struct tnr_wire_turn grant = { 0 };
+	uint64_t now;
 
-	if (!turn->asked ||
-	    (tnr_channels_are_running(worker) && tnr_now() < turn->due))
+	if (!turn->asked)
+		return false;
+	now = tnr_now();
+	if (now < turn->due && tnr_channels_are_running(worker))
 		return false;
 	grant.paused = tnr_channels_pause(worker);
-	*turn = (struct tnr_cpu_turn){ .held = true };
-	turn->paused_at = grant.paused ? tnr_now() : 0;
+	*turn = (struct tnr_cpu_turn){ .held = true,
+				       .paused_at = grant.paused ? now : 0 };
 	tnr_send_changes_back(worker);
 	tnr_link_send(&worker->link, TNR_FRAME_TURN_GRANT, &grant,
 		      sizeof(grant));

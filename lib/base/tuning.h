@@ -218,6 +218,7 @@
 #define TNR_TURN_TIME (2 * TNR_MS)
 #define TNR_FILL_TURN_TIME (40 * TNR_MS)
 /* The GPU then gets as long, but is not owed what an outage took. */
+#define TNR_SHORTEST_GPU_TURN (100 * TNR_US)
 #define TNR_LONGEST_GPU_TURN (200 * TNR_MS)
 /* It ends sooner if nothing is written for this long, which doubles if in vain. */
 #define TNR_FIRST_TURN_PATIENCE (100 * TNR_US)
