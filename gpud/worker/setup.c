@@ -89,6 +89,8 @@ static void confine(struct tnr_worker *worker, enum tnr_service service)
 	else if (tnr_driver_start())
 		tnr_worker_give_up(worker,
 				   "the worker cannot start the driver");
+	else
+		tnr_joint_init(&worker->joint);
 	if (tnr_sandbox_enter(&worker->policy))
 		tnr_worker_give_up(
 			worker,
@@ -128,7 +130,6 @@ void tnr_worker_main(int socket, int control)
 	signals = tnr_catch_signals((const int[]){ SIGINT, SIGTERM, 0 });
 	if (signals < 0 || !read_setup(worker, &setup, &tls))
 		tnr_worker_give_up(worker, "the worker cannot start");
-	tnr_joint_init(&worker->joint);
 	confine(worker, setup.service);
 	if (tls && !tnr_hold_start_tls(&worker->link, tls))
 		_exit(TNR_EXIT_HANDSHAKE);

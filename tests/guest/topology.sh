@@ -26,6 +26,10 @@ identities() {
 	"$@" --query-gpu=pci.bus_id,pci.device_id,pci.sub_device_id --format=csv,noheader
 }
 
+removes_all() {
+	libs remove && [[ ! -L $SMI && ! -e /usr/local/lib/tnr-vgpu ]]
+}
+
 mkdir bin
 ln -s /bin/true bin/ldconfig
 devices=$(ls /sys/bus/pci/devices)
@@ -44,4 +48,4 @@ check "doctor finds the program behind the script" prints '^ok +nvidia-smi +/usr
 
 forwarder-ctl stop
 check "under run, it uses that one's GPU host" same 'X PIX PHB SYS' "$(links "$CLI" run $SMI)"
-check "libs remove takes the script away" eval 'libs remove && [[ ! -L $SMI && ! -e /usr/local/lib/tnr-vgpu ]]'
+check "libs remove takes the script away" removes_all
