@@ -11,6 +11,7 @@
 #include "lib/base/log.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PROGRAM TNR_SYSTEM_COPY "/bin/nvidia-smi"
@@ -37,14 +38,25 @@ static bool link_is_ours(void)
 	       !strcmp(start, TNR_SYSTEM_STORE "/");
 }
 
-static bool write_script(void)
+/* Root runs the script too, so it loads nothing that a user could change. */
+static bool link_library(void)
 {
 	tnr_scoped char *library =
 		tnr_find_part(TNR_PRELOAD_LIBRARY, TNR_PARTS_FOLDER);
+	struct stat status;
 
+	if (library && !stat(library, &status) && !status.st_uid)
+		return tnr_replace_link(LIBRARY_LINK, library);
+	tnr_log("nvidia-smi will not see the GPU host's PCI tree, since root has no " TNR_PRELOAD_LIBRARY
+		" beside this program: install the package");
+	return true;
+}
+
+static bool write_script(void)
+{
 	return tnr_replace_file(SCRIPT, script, strlen(script), 0755) &&
 	       tnr_replace_link(SCRIPT TNR_WRAPPED_SUFFIX, PROGRAM) &&
-	       (!library || tnr_replace_link(LIBRARY_LINK, library));
+	       link_library();
 }
 
 bool tnr_smi_show(void)

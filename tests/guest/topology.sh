@@ -4,7 +4,9 @@
 # On an attached machine, nvidia-smi sees the GPU host's PCI tree, and nothing else does.
 . "$(dirname "$0")/../lib.sh"
 
-CLI=$TNR_BIN/tnr-vgpu
+# A copy that is root's, whoever has built it.
+install -D -t /opt/topology "$TNR_BIN"/{tnr-vgpu,libtnr-preload.so} || exit
+CLI=/opt/topology/tnr-vgpu
 SMI=/usr/local/bin/nvidia-smi
 CURRENT=/usr/local/lib/tnr-vgpu/driver/current
 tree=$(realpath "$(dirname "$0")/../sim/pci-tree.sh")
@@ -26,6 +28,11 @@ identities() {
 	"$@" --query-gpu=pci.bus_id,pci.device_id,pci.sub_device_id --format=csv,noheader
 }
 
+spurns_a_users_library() {
+	install -D -o 65534 -t own /opt/topology/* &&
+		CLI=own/tnr-vgpu libs install && same '' "$(find /usr/local/lib/tnr-vgpu -lname '*/own/*')"
+}
+
 removes_all() {
 	libs remove && [[ ! -L $SMI && ! -e /usr/local/lib/tnr-vgpu ]]
 }
@@ -45,6 +52,7 @@ check "it uses the module, whatever TNR_SERVER says" prints '^GPU 3' env TNR_SER
 check "sysfs has no new device" same "$devices" "$(ls /sys/bus/pci/devices)"
 check "doctor finds the program behind the script" prints '^ok +nvidia-smi +/usr/local/lib/tnr-vgpu/' \
 	env PATH=/usr/local/bin /bin/sh -c "$CLI doctor; true"
+check "it loads no library that a user owns" spurns_a_users_library
 
 forwarder-ctl stop
 check "under run, it uses that one's GPU host" same 'X PIX PHB SYS' "$(links "$CLI" run $SMI)"
