@@ -167,12 +167,16 @@ struct search {
 
 static char *resolve(const char *path)
 {
-	tnr_scoped char *real = realpath(path, NULL);
-	tnr_scoped char *wrapped =
-		real ? tnr_format("%s" TNR_WRAPPED_SUFFIX, real) : NULL;
+	tnr_scoped char *wrapped = NULL;
+	char *real = realpath(path, NULL);
 
-	return real ? realpath(access(wrapped, F_OK) ? real : wrapped, NULL) :
-		      NULL;
+	if (!real)
+		return NULL;
+	wrapped = tnr_format("%s" TNR_WRAPPED_SUFFIX, real);
+	if (access(wrapped, F_OK))
+		return real;
+	free(real);
+	return realpath(wrapped, NULL);
 }
 
 static void try_folder(struct search *search, const char *folder, int length)

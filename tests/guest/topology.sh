@@ -9,10 +9,8 @@ install -D -t /opt/topology "$TNR_BIN"/{tnr-vgpu,libtnr-preload.so} || exit
 CLI=/opt/topology/tnr-vgpu
 SMI=/usr/local/bin/nvidia-smi
 CURRENT=/usr/local/lib/tnr-vgpu/driver/current
-tree=$(realpath "$(dirname "$0")/../sim/pci-tree.sh")
 cd "$TEST_TMP" || exit
-# shellcheck source=tests/sim/pci-tree.sh
-. "$tree"
+. "$TEST_TOP/tests/sim/pci-tree.sh"
 
 # ldconfig would take a guest long.
 libs() {
@@ -48,6 +46,7 @@ check "libs install takes over the link of an older release" libs install
 check "nvidia-smi knows how the GPUs are connected" same 'X PIX PHB SYS' "$(links $SMI)"
 check "for any user" same 'X PIX PHB SYS' "$(LD_LIBRARY_PATH=$CURRENT/lib links as_nobody $SMI)"
 check "it names the cards as under run" same "$(identities "$CLI" run nvidia-smi)" "$(identities $SMI)"
+check "and so names all four" same 4 "$(identities $SMI | grep -c '^00000000:4[0-3]:00.0, 0x')"
 check "it uses the module, whatever TNR_SERVER says" prints '^GPU 3' env TNR_SERVER=127.0.0.1:1 $SMI -L
 check "sysfs has no new device" same "$devices" "$(ls /sys/bus/pci/devices)"
 check "doctor finds the program behind the script" prints '^ok +nvidia-smi +/usr/local/lib/tnr-vgpu/' \

@@ -5,10 +5,8 @@
 . "$(dirname "$0")/../lib.sh"
 
 export XDG_CACHE_HOME=$TEST_TMP/cache
-tree=$(realpath "$(dirname "$0")/../sim/pci-tree.sh")
 cd "$TEST_TMP" || exit
-# shellcheck source=tests/sim/pci-tree.sh
-. "$tree"
+. "$TEST_TOP/tests/sim/pci-tree.sh"
 
 "$TNR_BIN/tnr-vgpu" keygen >all.key
 "$TNR_BIN/tnr-vgpu" keygen >one.key

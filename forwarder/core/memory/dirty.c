@@ -170,16 +170,19 @@ void tnr_dirty_protect_closing(struct tnr_regions *regions)
 void tnr_dirty_renew_moved(struct tnr_regions *regions)
 {
 	const struct tnr_watch_array *moved = &regions->dirty.moved;
+	bool in_turn = false;
 
 	for (size_t i = 0; i < moved->count; i++) {
 		struct tnr_watch *watch = moved->items[i];
 
-		if (watch->term)
-			tnr_lease_renew(&regions->dirty, watch,
-					regions->connection->now + watch->term);
-		if (watch->term && tnr_turn_is_needed(watch->region))
-			tnr_turn_note_write(regions);
-		if (watch->term && last_word(watch) != watch->last_word)
+		if (!watch->term)
+			continue;
+		tnr_lease_renew(&regions->dirty, watch,
+				regions->connection->now + watch->term);
+		in_turn |= tnr_turn_is_needed(watch->region);
+		if (last_word(watch) != watch->last_word)
 			state_of(watch)->filled = true;
 	}
+	if (in_turn)
+		tnr_turn_note_write(regions);
 }

@@ -91,9 +91,9 @@ struct tnr_rm_object *tnr_rm_add(struct tnr_rm *rm,
 const char *tnr_alias_check(struct tnr_rm *rm, const struct tnr_plan *plan);
 void tnr_alias_before(struct tnr_rm *rm, struct tnr_exchange *exchange);
 void tnr_alias_after(struct tnr_rm *rm, const struct tnr_exchange *exchange);
-/* Whether its mappings must be joint. */
 /* If it or an alias is in UVM, so are all, and their regions are told. */
 void tnr_alias_spread_uvm(struct tnr_rm_object *object);
+/* Whether its mappings must be joint. */
 bool tnr_alias_is_joint(const struct tnr_rm_object *object);
 /* Goes round the objects for one memory. NULL if there has been only one. */
 struct tnr_rm_object *tnr_alias_next(const struct tnr_rm_object *object);
