@@ -60,6 +60,11 @@ class Case:
         return self.name.startswith("frameworks.")
 
     @property
+    def draws(self) -> bool:
+        """Beside other work an H100 fails these natively, and stalls that work."""
+        return self.name.startswith(("egl.", "vulkan.frame"))
+
+    @property
     def needs_keys(self) -> bool:
         return self.name.startswith(("keys.", "tools."))
 

@@ -83,15 +83,18 @@ def run_natively(run: Run, case: Case) -> Outcome:
     return outcomes[0]
 
 
-def run_cases(run: Run, cases: list[Case], options: argparse.Namespace) -> int:
-    verdicts = Verdicts(run.logs, options.quiet, lambda case: run_natively(run, case))
+def run_together(
+    run: Run, cases: list[Case], options: argparse.Namespace, verdicts: Verdicts
+) -> None:
     events: Queue[Outcome | Future[None]] = Queue()
     in_guest = [c for c in cases if "module" in c.ports and "module" in options.ports]
-    batches = guest_batches(in_guest, options.guests)
-    guests, host = (
-        ThreadPoolExecutor(len(batches) + 1),
-        ThreadPoolExecutor(options.jobs),
-    )
+    if any(case.draws for case in cases):
+        batches = guest_batches(in_guest, 1)
+        guests = host = ThreadPoolExecutor(1)
+    else:
+        batches = guest_batches(in_guest, options.guests)
+        guests = ThreadPoolExecutor(len(batches) + 1)
+        host = ThreadPoolExecutor(options.jobs)
 
     jobs = [guests.submit(Job(run, "module", batch, events.put)) for batch in batches]
     # The native run is the reference, so it runs even when it is not judged.
@@ -125,6 +128,12 @@ def run_cases(run: Run, cases: list[Case], options: argparse.Namespace) -> int:
             native = natives.get(outcome.case)
             verdicts.judge(outcome, None if native is outcome else native)
             sys.stdout.flush()
+
+
+def run_cases(run: Run, cases: list[Case], options: argparse.Namespace) -> int:
+    verdicts = Verdicts(run.logs, options.quiet, lambda case: run_natively(run, case))
+    for draws in (False, True):
+        run_together(run, [c for c in cases if c.draws == draws], options, verdicts)
     return verdicts.conclude()
 
 
