@@ -113,6 +113,7 @@ static inline bool nv_is_root_class(uint32_t class_id)
 #define NV2080_CTRL_CMD_GPU_GET_ID 0x20800142
 #define NV2080_CTRL_CMD_GPU_GET_PIDS 0x2080018d
 #define NV2080_CTRL_CMD_GPU_GET_PID_INFO 0x2080018e
+#define NV2080_CTRL_CMD_TIMER_GET_GPU_CPU_TIME_CORRELATION_INFO 0x20800406
 #define NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS 0x2080110b
 #define NVB06F_CTRL_CMD_GET_CHANNEL_HW_STATE 0xb06f010f
 #define NV2080_CTRL_CMD_GR_GET_CTX_BUFFER_SIZE 0x20801218
@@ -160,6 +161,19 @@ struct nv_disable_channels {
 	uint64_t event;
 	uint32_t clients[64], channels[64];
 };
+
+/* ctrl2080tmr.h: NV2080_CTRL_TIMER_GET_GPU_CPU_TIME_CORRELATION_INFO_PARAMS */
+struct nv_time_pairs {
+	uint8_t clock, count, pad[6];
+	struct nv_time_pair {
+		uint64_t cpu, gpu;
+	} pairs[16];
+};
+
+/* The time of day in microseconds; the TSC; CLOCK_MONOTONIC_RAW, in one pair. */
+#define NV2080_TIMER_GPU_CPU_TIME_CPU_CLK_ID_OSTIME 1
+#define NV2080_TIMER_GPU_CPU_TIME_CPU_CLK_ID_TSC 2
+#define NV2080_TIMER_GPU_CPU_TIME_CPU_CLK_ID_PLATFORM_API 3
 
 /* nvos.h: NVOS64_PARAMETERS. NVOS21_PARAMETERS is the same up to @params. */
 struct nv_rm_alloc {

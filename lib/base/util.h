@@ -40,13 +40,18 @@ static inline bool tnr_fits(uint64_t first, uint64_t count, uint64_t total)
 	return first <= total && count <= total - first;
 }
 
-/* Monotonic nanoseconds. */
-static inline uint64_t tnr_now(void)
+/* In nanoseconds. */
+static inline uint64_t tnr_time_by(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * TNR_SECOND + now.tv_nsec;
+}
+
+static inline uint64_t tnr_now(void)
+{
+	return tnr_time_by(CLOCK_MONOTONIC);
 }
 
 /* Fields of NVIDIA's structs are named by their byte offset. */

@@ -235,6 +235,8 @@ STRUCTS = (
     ("nv_account_list", "whole", "NV0000_CTRL_GPUACCT_GET_ACCOUNTING_PIDS_PARAMS", "gpuId pid pidTbl pidCount"),
     ("nv_account", "start", "NV0000_CTRL_GPUACCT_GET_PROC_ACCOUNTING_INFO_PARAMS", "gpuId pid subPid"),
     ("nv_account", "start", "NV0000_CTRL_GPUACCT_GET_PROC_ACCOUNTING_INFO_V2_PARAMS", "gpuId pid subPid"),
+    ("nv_time_pairs", "whole", "NV2080_CTRL_TIMER_GET_GPU_CPU_TIME_CORRELATION_INFO_PARAMS", "cpuClkId sampleCount cpuTime gpuTime"),
+    ("nv_time_pair", "whole", "NV2080_CTRL_TIMER_GPU_CPU_TIME_SAMPLE", "cpuTime gpuTime"),
     ("nv_share_policy", "whole", "RS_SHARE_POLICY", "target limbs type action"),
     ("nv_notification", "whole", "NvNotification", "nanoseconds info32 info16 status"),
     (

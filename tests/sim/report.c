@@ -145,11 +145,18 @@ static uint32_t zeros(struct sim_control *control)
 	return NV_OK;
 }
 
+/* The CPU's times are those of another machine, which fit no clock here. */
 static uint32_t time_pairs(struct sim_control *control)
 {
-	/* After a header: pairs of CPU time and GPU time. */
-	for (uint32_t at = 8; at + 8 <= control->size; at += 8)
-		tnr_put64(control->params, at, tnr_now());
+	struct nv_time_pairs *times = control->params;
+	unsigned int count = times->count;
+
+	if (count > ARRAY_SIZE(times->pairs))
+		return NV_ERR_INVALID_ARGUMENT;
+	if (times->clock == NV2080_TIMER_GPU_CPU_TIME_CPU_CLK_ID_PLATFORM_API)
+		count = 1;
+	for (unsigned int i = 0; i < count; i++)
+		times->pairs[i] = (struct nv_time_pair){ i + 1, sim_clock() };
 	return NV_OK;
 }
 
@@ -335,7 +342,8 @@ const struct sim_handler sim_reports[] = {
 	  users_of_class },
 	{ NV2080_CTRL_CMD_GPU_GET_PID_INFO, sizeof(struct pid_info_list),
 	  memory_of_users },
-	{ 0x20800406, SIM_ANY_SIZE, time_pairs },
+	{ NV2080_CTRL_CMD_TIMER_GET_GPU_CPU_TIME_CORRELATION_INFO,
+	  sizeof(struct nv_time_pairs), time_pairs },
 	{ 0x20800802, sizeof(struct list_params), no_facts }, /* BIOS */
 	{ CONTROL_MEMORY_INFO, sizeof(struct list_params), memory_facts },
 	{ 0x20801303, SIM_ANY_SIZE, inline_memory_facts },

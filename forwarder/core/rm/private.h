@@ -24,6 +24,8 @@ struct tnr_rm {
 	struct tnr_map slots;
 	struct tnr_map copy_buffer_searches;
 	struct tnr_staging_search staging_search;
+	/* How far our clock is ahead of the GPU's, modulo 2^64. */
+	uint64_t clock_offset;
 	bool told_of_profiling;
 };
 
@@ -100,6 +102,10 @@ struct tnr_rm_object *tnr_alias_next(const struct tnr_rm_object *object);
 /* Returns an object that goes on standing for the memory, or NULL. */
 struct tnr_rm_object *tnr_alias_forget(struct tnr_rm *rm,
 				       struct tnr_rm_object *object);
+
+/* clock.c */
+void tnr_clock_before(struct tnr_exchange *exchange);
+void tnr_clock_after(struct tnr_rm *rm, const struct tnr_exchange *exchange);
 
 /* mapping.c. The first takes @memory over, and may return NULL. */
 struct tnr_rm_mapping *tnr_rm_mapping_new(struct tnr_rm *rm,

@@ -199,6 +199,8 @@ void tnr_rm_after(struct tnr_rm *rm, struct tnr_exchange *exchange,
 	struct tnr_object_place place;
 
 	explain_refusal(rm, &exchange->plan);
+	if (succeeded)
+		tnr_clock_after(rm, exchange);
 	if (freed && succeeded)
 		tnr_object_forget(&rm->objects, &freed->node);
 	else if (succeeded && tnr_object_place_of(&exchange->plan, &place) &&
@@ -243,6 +245,7 @@ uint32_t tnr_rm_before(struct tnr_rm *rm, struct tnr_exchange *exchange)
 		tnr_rm_mapping_end_devices(rm, freed);
 	if (plan->uvm)
 		tnr_uvm_before(rm, plan);
+	tnr_clock_before(exchange);
 	tnr_alias_before(rm, exchange);
 	return tnr_rm_mapping_before(rm, exchange);
 }

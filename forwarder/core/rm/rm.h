@@ -27,6 +27,8 @@ struct tnr_exchange {
 	struct tnr_rm_mapping *registered;
 	/* Set if it has ended a registration of borrowed memory. */
 	const struct tnr_rm *returning;
+	/* If it asks for a clock of the CPU: when, by ours and by that one. */
+	uint64_t asked_at, cpu_time;
 };
 
 /* It also makes the regions, and supplies their ops. */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Channels that are made in unusual ways, and the clock in the doorbell's page. */
+/* Channels that are made in unusual ways, and the GPU's clock. */
 #include "tests/client/client.h"
+
+#include <x86intrin.h>
 
 static void without_token(int variant tnr_unused)
 {
@@ -70,10 +72,58 @@ static void clock_advances(int pause_ms)
 	}
 }
 
+#define TIME_OF_DAY NV2080_TIMER_GPU_CPU_TIME_CPU_CLK_ID_OSTIME
+#define TSC NV2080_TIMER_GPU_CPU_TIME_CPU_CLK_ID_TSC
+#define RAW NV2080_TIMER_GPU_CPU_TIME_CPU_CLK_ID_PLATFORM_API
+#define FIRMWARE 0x14
+
+static uint64_t cpu_time(int clock)
+{
+	if (clock == TIME_OF_DAY)
+		return tnr_time_by(CLOCK_REALTIME) / TNR_US;
+	return clock == TSC ? __rdtsc() : tnr_time_by(CLOCK_MONOTONIC_RAW);
+}
+
+static struct nv_time_pairs ask_pairs(struct context *context, int clock,
+				      int count)
+{
+	struct nv_time_pairs times = { .clock = clock, .count = count };
+
+	CHECK_EQUAL(
+		rm_control(
+			context, context->subdevice,
+			NV2080_CTRL_CMD_TIMER_GET_GPU_CPU_TIME_CORRELATION_INFO,
+			&times, sizeof(times)),
+		NV_OK);
+	return times;
+}
+
+/* As on a local GPU, the CPU's times are of this machine, and of the call. */
+static void time_pairs(int clock)
+{
+	struct context *context = context_open();
+
+	for (int asked = 1; asked < 16; asked++) {
+		const int count = clock == RAW ? 1 : asked;
+		uint64_t last = cpu_time(clock);
+		const struct nv_time_pairs times =
+			ask_pairs(context, clock, asked);
+
+		for (int i = 0; i < count; last = times.pairs[i++].cpu)
+			CHECK_THAT(times.pairs[i].cpu, >=, last);
+		CHECK_THAT(last, <=, cpu_time(clock));
+		CHECK_EQUAL(times.pairs[count].cpu, 0);
+	}
+	CHECK_EQUAL(ask_pairs(context, FIRMWARE, 1).pairs[0].cpu, 1);
+}
+
 const struct test_case test_cases[] = {
 	{ "without-token", without_token, 0 },
 	{ "userd-in-registered-memory", userd_in_registered_memory, 0 },
 	{ "clock-read-often", clock_advances, 0 },
 	{ "clock-read-at-rest", clock_advances, 30 },
+	{ "clock-beside-time-of-day", time_pairs, TIME_OF_DAY },
+	{ "clock-beside-tsc", time_pairs, TSC },
+	{ "clock-beside-raw-time", time_pairs, RAW },
 	{ 0 },
 };

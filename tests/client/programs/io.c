@@ -183,10 +183,7 @@ static void gpu_to_file(int variant)
 
 static uint64_t cpu_time(void)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-	return time.tv_sec * TNR_SECOND + time.tv_nsec;
+	return tnr_time_by(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 /* A page that stays dirty is compared without end, which this process pays for. */
