@@ -11,6 +11,7 @@
 #include "lib/base/log.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,14 +39,28 @@ static bool link_is_ours(void)
 	       !strcmp(start, TNR_SYSTEM_STORE "/");
 }
 
+/* Who owns a folder on the way to @path could replace it. */
+static bool is_roots(const char *path)
+{
+	tnr_scoped char *copy = realpath(path, NULL);
+	struct stat status;
+
+	for (char *part = copy; part; part = dirname(part)) {
+		if (stat(part, &status) || status.st_uid)
+			return false;
+		if (!strcmp(part, "/"))
+			return true;
+	}
+	return false;
+}
+
 /* Root runs the script too, so it loads nothing that a user could change. */
 static bool link_library(void)
 {
 	tnr_scoped char *library =
 		tnr_find_part(TNR_PRELOAD_LIBRARY, TNR_PARTS_FOLDER);
-	struct stat status;
 
-	if (library && !stat(library, &status) && !status.st_uid)
+	if (library && is_roots(library))
 		return tnr_replace_link(LIBRARY_LINK, library);
 	tnr_log("nvidia-smi will not see the GPU host's PCI tree, since root has no " TNR_PRELOAD_LIBRARY
 		" beside this program: install the package");

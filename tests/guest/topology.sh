@@ -26,9 +26,10 @@ identities() {
 	"$@" --query-gpu=pci.bus_id,pci.device_id,pci.sub_device_id --format=csv,noheader
 }
 
-spurns_a_users_library() {
-	install -D -o 65534 -t own /opt/topology/* &&
-		CLI=own/tnr-vgpu libs install && same '' "$(find /usr/local/lib/tnr-vgpu -lname '*/own/*')"
+# spurns_a_users PATH: the library, or a folder above it.
+spurns_a_users() {
+	rm -rf own && install -D -t own/bin /opt/topology/* && chown 65534 "$1" &&
+		CLI=own/bin/tnr-vgpu libs install && same '' "$(find /usr/local/lib/tnr-vgpu -lname '*/own/*')"
 }
 
 removes_all() {
@@ -51,7 +52,8 @@ check "it uses the module, whatever TNR_SERVER says" prints '^GPU 3' env TNR_SER
 check "sysfs has no new device" same "$devices" "$(ls /sys/bus/pci/devices)"
 check "doctor finds the program behind the script" prints '^ok +nvidia-smi +/usr/local/lib/tnr-vgpu/' \
 	env PATH=/usr/local/bin /bin/sh -c "$CLI doctor; true"
-check "it loads no library that a user owns" spurns_a_users_library
+check "it loads no library that a user owns" spurns_a_users own/bin/libtnr-preload.so
+check "nor one that a user could replace" spurns_a_users own
 
 forwarder-ctl stop
 check "under run, it uses that one's GPU host" same 'X PIX PHB SYS' "$(links "$CLI" run $SMI)"
