@@ -53,9 +53,15 @@ bool tnr_ioctl_refuse(struct tnr_request *request, uint32_t status,
 		      const char *reason)
 {
 	static atomic_ulong refusals;
-	unsigned long number = ++refusals;
+	unsigned long number;
 	char name[160];
 
+	/* Nobody has asked for a guess. Who does sends it again, and hears why. */
+	if (request->type == TNR_FRAME_AHEAD) {
+		request->error = -ECANCELED;
+		return false;
+	}
+	number = ++refusals;
 	tnr_plan_describe(&request->plan, name, sizeof(name));
 	if (number <= MAX_LOGGED_REFUSALS)
 		tnr_log("refused %s: %s", name, reason);

@@ -11,5 +11,10 @@ undoes_all() {
 		"$TNR_BIN/tests/client-ahead" start-up
 }
 
+refuses_no_guess() {
+	on_new_sim "$TNR_BIN/tests/client-ahead" other-client >/dev/null && same '' "$(grep refused "$SIM_LOG")"
+}
+
 "$TNR_BIN/tests/client-ahead" || exit
 [[ $TNR_PORT == module ]] || check "every call of a start can be undone" undoes_all
+check "a wrong guess is not logged as a refusal" refuses_no_guess

@@ -225,6 +225,38 @@ static void taken_range_keeps_its_memory(int variant tnr_unused)
 	use(&process, 0, 7);
 }
 
+static uint32_t list_gpus(const struct context *context)
+{
+	uint32_t ids[32] = { 0 };
+
+	return rm_control(context, context->client,
+			  NV0000_CTRL_CMD_GPU_GET_ATTACHED_IDS, ids,
+			  sizeof(ids));
+}
+
+static void keep_one_client(int socket tnr_unused, void *argument)
+{
+	const struct context *both[] = { context_open_bare(0),
+					 context_open_bare(0) };
+	const int kept = *(int *)argument;
+	const struct context *freed = both[!kept];
+
+	CHECK_EQUAL(rm_free(freed, freed->client, freed->client), NV_OK);
+	for (int i = 0; i < 10; i++)
+		CHECK_EQUAL(list_gpus(both[kept]), NV_OK);
+	exit(EXIT_SUCCESS);
+}
+
+/* The second process's guesses name the root client that it has just freed. */
+static void other_client_is_freed(int variant tnr_unused)
+{
+	for (int kept = 0; kept < 2; kept++) {
+		struct peer peer = peer_start(keep_one_client, &kept);
+
+		peer_join(&peer);
+	}
+}
+
 /* For tests/ports/counts.sh, as are the next. */
 static void allocate_and_free(int variant tnr_unused)
 {
@@ -253,6 +285,7 @@ static void start_up(int variant tnr_unused)
 const struct test_case test_cases[] = {
 	{ "programs-that-part", programs_that_part, 0 },
 	{ "taken-range", taken_range_keeps_its_memory, 0 },
+	{ "other-client", other_client_is_freed, 0 },
 	{ "allocate-and-free", allocate_and_free, 0 },
 	{ "start-up", start_up, 0 },
 	{ 0 },
