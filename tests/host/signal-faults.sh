@@ -16,3 +16,7 @@ client_cases turns cross-pinned cross-in-a-fill
 client_cases progress storm-pinned storm-across-pages bulk-pinned
 client_cases identity reuse-mixed
 client_cases idle launch cpu-store-pinned
+
+check "a debugger's user is told what SIGSEGV means for it" \
+	complains 0 'cuda-gdb needs userfaultfd' client_cases debugger traced
+check "and nobody else is" same '' "$(client_cases debugger one-part 2>&1 >/dev/null)"

@@ -4,9 +4,12 @@
  * use, the kernel keeps our handler, and the application's action for SIGSEGV
  * is only recorded: it gets each signal that is not about our memory.
  */
+#include "forwarder/preload/lines.h"
 #include "forwarder/preload/memory/guard.h"
 #include "forwarder/preload/memory/instant.h"
+#include "lib/base/log.h"
 
+#include <fnmatch.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -226,6 +229,20 @@ void tnr_segv_install(void)
 		}
 }
 
+static bool is_traced(void)
+{
+	struct tnr_lines lines;
+	const char *line;
+	bool traced = false;
+
+	if (!tnr_lines_open(&lines, "/proc/self/status"))
+		return false;
+	while ((line = tnr_lines_next(&lines)))
+		traced |= !fnmatch("TracerPid:\t[1-9]*", line, 0);
+	tnr_lines_close(&lines);
+	return traced;
+}
+
 const struct tnr_guard *tnr_segv_create(void)
 {
 	static const struct tnr_guard guard = {
@@ -238,6 +255,8 @@ const struct tnr_guard *tnr_segv_create(void)
 		.wake = wake,
 	};
 
+	if (is_traced())
+		tnr_log("without userfaultfd, page faults arrive as SIGSEGV: tell a debugger 'handle SIGSEGV nostop noprint'; to stop in a kernel, cuda-gdb needs userfaultfd (Linux 6.4) or the module");
 	tnr_segv_install();
 	return &guard;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A debugger's reads and writes, which can be larger than a frame. */
 #include <stdlib.h>
+#include <sys/ptrace.h>
 
 #include "tests/client/client.h"
 
@@ -47,9 +48,26 @@ static void large_access(int length)
 	free(bytes);
 }
 
+/* It maps nothing, so no signal comes for the tracer to pass on. */
+static void open_traced(int socket tnr_unused, void *argument tnr_unused)
+{
+	CHECK(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+	context_open_bare(0);
+	exit(EXIT_SUCCESS);
+}
+
+/* tests/host/signal-faults.sh reads what it is told. */
+static void traced(int variant tnr_unused)
+{
+	struct peer peer = peer_start(open_traced, NULL);
+
+	peer_join(&peer);
+}
+
 const struct test_case test_cases[] = {
 	{ "one-part", large_access, MIB },
 	{ "two-parts", large_access, MIB + 8 },
 	{ "many-parts", large_access, 15 * MIB },
+	{ "traced", traced, 0 },
 	{ 0 },
 };

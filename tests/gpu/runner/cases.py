@@ -31,7 +31,10 @@ PORTS_BY_CASE = (
     ("isolation.*", ("preload", "signal")),
     # A guest has one forwarder, and so one key.
     ("keys.*", ("preload", "signal")),
+    ("tools.gdb_refused", ("preload",)),
     ("tools.*_refused", ("preload", "signal")),
+    # Among signals for page faults, cuda-gdb does not stop in a kernel.
+    ("tools.gdb", ("native", "preload", "module")),
     ("*_refused", ("preload", "signal", "module")),
     ("loss.*", ("preload", "signal", "module")),
     # Without userfaultfd, the kernel cannot wait for a page: these get EFAULT.
@@ -61,7 +64,7 @@ class Case:
 
     @property
     def draws(self) -> bool:
-        """Beside other work an H100 fails these natively, and stalls that work."""
+        """Beside other work these have failed natively, and stalled that work."""
         return self.name.startswith(("egl.", "vulkan.frame"))
 
     @property
