@@ -96,14 +96,14 @@ def run_together(
         guests = ThreadPoolExecutor(len(batches) + 1)
         host = ThreadPoolExecutor(options.jobs)
 
-    jobs = [guests.submit(Job(run, "module", batch, events.put)) for batch in batches]
     # The native run is the reference, so it runs even when it is not judged.
-    jobs += [
+    jobs = [
         host.submit(Job(run, port, [case], events.put))
         for case in cases
         for port in case.ports
         if port == "native" or (port != "module" and port in options.ports)
     ]
+    jobs += [guests.submit(Job(run, "module", batch, events.put)) for batch in batches]
     for job in jobs:
         job.add_done_callback(events.put)
 

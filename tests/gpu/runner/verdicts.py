@@ -20,6 +20,10 @@ def results(outcome: Outcome) -> list[str]:
     return [line for line in outcome.output if line.startswith("result ")]
 
 
+def has_failed(outcome: Outcome) -> bool:
+    return bool(outcome.problems) and not outcome.problems[0].startswith("not run")
+
+
 def roughly_equal(ours: str, native: str) -> bool:
     """For lines of the form "result NAME DIGEST NORM"."""
     (_, name, _, norm), (_, native_name, _, native_norm) = ours.split(), native.split()
@@ -84,7 +88,7 @@ class Verdicts:
     def _compare(self, outcome: Outcome, native: Outcome) -> list[str]:
         """Adds to the outcome's problems, and returns lines that explain."""
         if native.problems:
-            if outcome.problems and not outcome.problems[0].startswith("not run"):
+            if has_failed(outcome) and has_failed(native):
                 outcome.problems.append("fails natively too")
             elif results(outcome) or outcome.case.name == "smi.report":
                 outcome.problems.append("no native run to compare with")
