@@ -25,6 +25,8 @@ from .workloads import WORKLOADS, Workload
 BENCH = Path(__file__).resolve().parents[1]
 SIZES = {"BENCH_LAUNCHES": 20000, "BENCH_COPY_MIB": 128, "BENCH_PINNED_MIB": 8192}
 GUEST_SIZES = {"BENCH_LAUNCHES": 2000, "BENCH_COPY_MIB": 4, "BENCH_PINNED_MIB": 128}
+# More than a start-up and a first sample wait for together.
+MOST_ROUND_TRIPS = 5000
 
 
 def numbers(text: str) -> list[int]:
@@ -122,7 +124,8 @@ def start_contest(
     trials = []
     for subject in subjects:
         if takes_part(subject, workload, options):
-            trials.append(workload.trial(subject, command, patience, shifts))
+            delay = MOST_ROUND_TRIPS * subject.added_microseconds / 1e6
+            trials.append(workload.trial(subject, command, patience + delay, shifts))
             stack.callback(trials[-1].kill)
     return Contest(workload, trials)
 
