@@ -56,7 +56,7 @@ bool tnr_ioctl_refuse(struct tnr_request *request, uint32_t status,
 	unsigned long number;
 	char name[160];
 
-	/* Nobody has asked for a guess. Who does sends it again, and hears why. */
+	/* If the application does make a guessed call, that is sent anew. */
 	if (request->type == TNR_FRAME_AHEAD) {
 		request->error = -ECANCELED;
 		return false;
