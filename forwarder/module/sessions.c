@@ -77,7 +77,10 @@ int tnr_sessions_init(const struct tnr_client_config *config)
 	table_fd = open(TABLE_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	if (table_fd < 0)
 		return -errno;
-	errno = posix_fallocate(table_fd, 0, sizeof(*table));
+	/* The end of an io_uring interrupts tmpfs, as a signal would. */
+	do
+		errno = posix_fallocate(table_fd, 0, sizeof(*table));
+	while (errno == EINTR);
 	table = errno ? MAP_FAILED :
 			mmap(NULL, sizeof(*table), PROT_READ | PROT_WRITE,
 			     MAP_SHARED, table_fd, 0);

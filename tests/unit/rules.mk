@@ -15,3 +15,6 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libtnr-forwarder.a \
 $(BUILD)/tests/unit/worker_send: $(BUILD)/obj/gpud/driver/nvidia.o
 
 $(BUILD)/tests/unit/session: TNR_LDFLAGS += -Wl,--wrap=tnr_dial
+
+$(BUILD)/tests/unit/sessions: $(BUILD)/obj/forwarder/module/sessions.o
+$(BUILD)/tests/unit/sessions: TNR_LDFLAGS += -Wl,--wrap=open,--wrap=posix_fallocate
