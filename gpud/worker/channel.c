@@ -6,33 +6,9 @@
 #include <errno.h>
 #include <stdio.h>
 
-struct channel {
-	const struct tnr_object *object;
-	uint32_t submit_token;
-	/* The last that came. While @waiting, it has yet to be rung. */
-	struct tnr_wire_submit submit;
-	bool waiting;
-	/* struct tnr_wire_word, for the grids of all SUBMITs that are waiting. */
-	struct tnr_buffer grid_ends;
-	/* It may have commands left. @fence may tell, or have region 0. */
-	bool busy;
-	struct tnr_wire_word fence;
-	/* It has launched a grid at some time. */
-	bool launches;
-	/* By us; by the application. */
-	bool paused, disabled;
-};
-
-#define for_each_channel(channel, worker)                           \
-	for (size_t i = 0;                                          \
-	     i < (worker)->channels.all.count &&                    \
-	     ((channel) = (worker)->channels.all.entries[i].value); \
-	     i++)
-
-/* Returns the driver's status. */
-static uint32_t control(struct tnr_worker *worker,
-			const struct tnr_object *object, uint32_t command,
-			void *params, uint32_t size)
+uint32_t tnr_channel_control(struct tnr_worker *worker,
+			     const struct tnr_object *object, uint32_t command,
+			     void *params, uint32_t size)
 {
 	struct nv_rm_control call = { .client = object->client,
 				      .object = object->handle,
@@ -46,8 +22,8 @@ static uint32_t control(struct tnr_worker *worker,
 	return call.status;
 }
 
-static void give_up(struct tnr_worker *worker, const char *what,
-		    const struct tnr_object *channel, uint32_t status)
+void tnr_channel_give_up(struct tnr_worker *worker, const char *what,
+			 const struct tnr_object *channel, uint32_t status)
 {
 	char reason[120];
 
@@ -57,16 +33,16 @@ static void give_up(struct tnr_worker *worker, const char *what,
 	tnr_worker_give_up(worker, reason);
 }
 
-static uint32_t ask_token(struct tnr_worker *worker,
-			  const struct tnr_object *object, uint32_t *token)
+uint32_t tnr_channel_ask_token(struct tnr_worker *worker,
+			       const struct tnr_object *object, uint32_t *token)
 {
-	return control(worker, object,
-		       NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN, token,
-		       sizeof(*token));
+	return tnr_channel_control(worker, object,
+				   NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN,
+				   token, sizeof(*token));
 }
 
-static struct channel *find(struct tnr_worker *worker, uint32_t client,
-			    uint32_t handle)
+struct tnr_real_channel *tnr_channel_find(struct tnr_worker *worker,
+					  uint32_t client, uint32_t handle)
 {
 	return tnr_map_get(&worker->channels.all,
 			   (uintptr_t)tnr_object_find(&worker->objects.tree,
@@ -74,21 +50,23 @@ static struct channel *find(struct tnr_worker *worker, uint32_t client,
 }
 
 /* Not every owner asks for the token, and none is trusted with it. */
-static struct channel *add(struct tnr_worker *worker, uint32_t client,
-			   uint32_t handle)
+static struct tnr_real_channel *add(struct tnr_worker *worker, uint32_t client,
+				    uint32_t handle)
 {
 	const struct tnr_object *object =
 		tnr_object_find(&worker->objects.tree, client, handle);
-	struct channel *channel;
+	struct tnr_real_channel *channel;
 	uint32_t status, token = 0;
 
 	if (!object || tnr_objects_are_freeing(&worker->objects, object))
 		return NULL;
-	status = ask_token(worker, object, &token);
+	status = tnr_channel_ask_token(worker, object, &token);
 	if (status)
-		give_up(worker, "give the submit token of", object, status);
+		tnr_channel_give_up(worker, "give the submit token of", object,
+				    status);
 	channel = tnr_zalloc(sizeof(*channel));
-	*channel = (struct channel){ .object = object, .submit_token = token };
+	*channel = (struct tnr_real_channel){ .object = object,
+					      .submit_token = token };
 	tnr_map_put(&worker->channels.all, (uintptr_t)object, channel);
 	return channel;
 }
@@ -96,7 +74,7 @@ static struct channel *add(struct tnr_worker *worker, uint32_t client,
 void tnr_channels_forget(struct tnr_channels *channels,
 			 const struct tnr_object *object)
 {
-	struct channel *channel =
+	struct tnr_real_channel *channel =
 		tnr_map_remove(&channels->all, (uintptr_t)object);
 
 	if (!channel)
@@ -126,7 +104,7 @@ int tnr_channels_submit(struct tnr_worker *worker, struct tnr_reader *frame)
 			 NULL;
 	const size_t most_ends =
 		TNR_MAX_GRID_ENDS * sizeof(struct tnr_wire_word);
-	struct channel *channel;
+	struct tnr_real_channel *channel;
 	uint32_t flags;
 
 	if (!usermode || !usermode->writable || frame->left > most_ends ||
@@ -136,7 +114,7 @@ int tnr_channels_submit(struct tnr_worker *worker, struct tnr_reader *frame)
 	worker->channels.submits++;
 
 	/* A doorbell may cross the end of its channel, as on a local GPU. */
-	channel = find(worker, submit->client, submit->channel) ?:
+	channel = tnr_channel_find(worker, submit->client, submit->channel) ?:
 			  add(worker, submit->client, submit->channel);
 	if (!channel)
 		return 0;
@@ -153,7 +131,7 @@ int tnr_channels_submit(struct tnr_worker *worker, struct tnr_reader *frame)
 }
 
 static bool has_fence_value(struct tnr_worker *worker,
-			    const struct channel *channel)
+			    const struct tnr_real_channel *channel)
 {
 	volatile uint32_t *word = find_word(worker, &channel->fence, false);
 
@@ -162,7 +140,8 @@ static bool has_fence_value(struct tnr_worker *worker,
 	       __atomic_load_n(word, __ATOMIC_ACQUIRE) == channel->fence.value;
 }
 
-static void add_grids(struct tnr_worker *worker, struct channel *channel)
+static void add_grids(struct tnr_worker *worker,
+		      struct tnr_real_channel *channel)
 {
 	struct tnr_reader all = { channel->grid_ends.data,
 				  channel->grid_ends.size };
@@ -176,7 +155,7 @@ static void add_grids(struct tnr_worker *worker, struct channel *channel)
 	tnr_buffer_reset(&channel->grid_ends);
 }
 
-static void ring(struct tnr_worker *worker, struct channel *channel)
+static void ring(struct tnr_worker *worker, struct tnr_real_channel *channel)
 {
 	const struct tnr_wire_submit *submit = &channel->submit;
 	volatile uint32_t *put = find_word(worker, &submit->put, true);
@@ -205,18 +184,19 @@ static void ring(struct tnr_worker *worker, struct channel *channel)
 	tnr_driver_ring(usermode->base, channel->submit_token);
 }
 
-static bool is_busy(struct tnr_worker *worker, struct channel *channel)
+bool tnr_channel_is_busy(struct tnr_worker *worker,
+			 struct tnr_real_channel *channel)
 {
 	channel->busy = channel->busy && !has_fence_value(worker, channel);
 	return channel->busy;
 }
 
-static bool any_is_busy(struct tnr_worker *worker)
+bool tnr_channels_are_busy(struct tnr_worker *worker)
 {
-	struct channel *channel;
+	struct tnr_real_channel *channel;
 
 	for_each_channel(channel, worker)
-		if (is_busy(worker, channel))
+		if (tnr_channel_is_busy(worker, channel))
 			return true;
 	return false;
 }
@@ -224,151 +204,14 @@ static bool any_is_busy(struct tnr_worker *worker)
 bool tnr_channels_are_running(struct tnr_worker *worker)
 {
 	return !worker->channels.paused &&
-	       (any_is_busy(worker) || tnr_grids_may_run(worker));
-}
-
-/* Channels of one device, for one call. */
-struct group {
-	struct nv_disable_channels list;
-	struct channel *first;
-};
-
-static uint32_t switch_listed(struct tnr_worker *worker,
-			      const struct tnr_object *channel,
-			      struct nv_disable_channels *list)
-{
-	const struct tnr_object *subdevice = tnr_object_child(
-		tnr_object_device(channel), NV20_SUBDEVICE_0, UINT32_MAX);
-
-	if (!subdevice)
-		return NV_ERR_OBJECT_NOT_FOUND;
-	return control(worker, subdevice, NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS,
-		       list, sizeof(*list));
-}
-
-/* The driver frees a channel unannounced, with an object that it depends on. */
-static void drop_vanished(struct tnr_worker *worker,
-			  struct nv_disable_channels *list)
-{
-	uint32_t kept = 0, token;
-
-	for (uint32_t i = 0; i < list->count; i++)
-		if (!ask_token(worker,
-			       tnr_object_find(&worker->objects.tree,
-					       list->clients[i],
-					       list->channels[i]),
-			       &token))
-			list->channels[kept++] = list->channels[i];
-	list->count = kept;
-}
-
-static void switch_group(struct tnr_worker *worker, struct group *group)
-{
-	struct nv_disable_channels *list = &group->list;
-	const struct tnr_object *first = group->first->object;
-	uint32_t status = switch_listed(worker, first, list);
-
-	if (status) {
-		drop_vanished(worker, list);
-		status = list->count ? switch_listed(worker, first, list) :
-				       NV_OK;
-	}
-	if (status)
-		give_up(worker, list->disable ? "pause" : "resume", first,
-			status);
-	list->count = 0;
-}
-
-/* The channels of one group share their engine's state, and so its grids. */
-static bool may_have_work(struct tnr_worker *worker, const struct channel *one)
-{
-	const struct tnr_object *group = one->object->parent;
-	struct channel *channel;
-
-	for_each_channel(channel, worker)
-		if (channel->object->parent == group &&
-		    (channel->launches || is_busy(worker, channel)))
-			return true;
-	return false;
-}
-
-/* All that have work, since one that waits may be released at any time. */
-static void switch_all(struct tnr_worker *worker, bool paused)
-{
-	struct group group = { .list.disable = paused };
-	struct nv_disable_channels *list = &group.list;
-	struct channel *channel;
-
-	for_each_channel(channel, worker) {
-		if (channel->paused == paused ||
-		    tnr_objects_are_freeing(&worker->objects,
-					    channel->object) ||
-		    (paused && !may_have_work(worker, channel)))
-			continue;
-		channel->paused = paused;
-		worker->channels.paused += paused ? 1 : -1;
-		if (channel->disabled)
-			continue;
-		if (list->count &&
-		    (list->count == ARRAY_SIZE(list->channels) ||
-		     tnr_object_device(channel->object) !=
-			     tnr_object_device(group.first->object)))
-			switch_group(worker, &group);
-		if (!list->count)
-			group.first = channel;
-		list->clients[list->count] = channel->object->client;
-		list->channels[list->count++] = channel->object->handle;
-	}
-	if (list->count)
-		switch_group(worker, &group);
-}
-
-/* A pause that cut a grid short shows in the state of some channel of its group. */
-static bool pause_met_nothing(struct tnr_worker *worker)
-{
-	struct channel *channel;
-	uint32_t state;
-
-	if (any_is_busy(worker))
-		return false;
-	for_each_channel(channel, worker) {
-		state = 0;
-		if (channel->paused &&
-		    (control(worker, channel->object,
-			     NVB06F_CTRL_CMD_GET_CHANNEL_HW_STATE, &state,
-			     sizeof(state)) ||
-		     state))
-			return false;
-	}
-	return true;
-}
-
-bool tnr_channels_pause(struct tnr_worker *worker)
-{
-	struct tnr_channels *channels = &worker->channels;
-
-	if (tnr_channels_are_running(worker)) {
-		switch_all(worker, true);
-		/* To ask costs more than a pause, so only when pauses repeat. */
-		if (++channels->pauses % TNR_PAUSES_PER_QUERY == 2 &&
-		    pause_met_nothing(worker)) {
-			tnr_grids_clear(&channels->grids);
-			switch_all(worker, false);
-		}
-	}
-	return channels->paused || channels->waiting;
+	       (tnr_channels_are_busy(worker) || tnr_grids_may_run(worker));
 }
 
 void tnr_channels_run(struct tnr_worker *worker)
 {
-	struct channel *channel;
+	struct tnr_real_channel *channel;
 
-	if (worker->channels.paused) {
-		/* What has landed in a BAR must be there first. */
-		__builtin_ia32_sfence();
-		worker->watched.skip_pinned = false;
-		switch_all(worker, false);
-	}
+	tnr_channels_resume(worker);
 	if (!worker->channels.waiting)
 		return;
 	for_each_channel(channel, worker) {
@@ -377,21 +220,4 @@ void tnr_channels_run(struct tnr_worker *worker)
 		channel->waiting = false;
 	}
 	worker->channels.waiting = 0;
-}
-
-void tnr_channels_note_call(struct tnr_worker *worker,
-			    const struct tnr_plan *plan)
-{
-	const struct nv_disable_channels *list = tnr_plan_control(
-		plan, NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, sizeof(*list));
-
-	for (size_t i = 0;
-	     list && i < tnr_min(list->count, ARRAY_SIZE(list->channels));
-	     i++) {
-		struct channel *channel =
-			find(worker, list->clients[i], list->channels[i]);
-
-		if (channel)
-			channel->disabled = list->disable;
-	}
 }

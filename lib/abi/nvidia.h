@@ -13,6 +13,7 @@
 
 /* nvstatuscodes.h */
 #define NV_OK 0x00
+#define NV_ERR_BUSY_RETRY 0x03
 #define NV_ERR_INSUFFICIENT_RESOURCES 0x1a
 #define NV_ERR_INSUFFICIENT_PERMISSIONS 0x1b
 #define NV_ERR_INVALID_ADDRESS 0x1e
@@ -73,6 +74,7 @@
 
 /* A class's low byte tells its kind, in every generation. */
 #define NV_CLASS_KIND_MASK 0xff
+#define NV_CLASS_KIND_3D 0x97
 #define NV_CLASS_KIND_COMPUTE 0xc0
 #define NV_CLASS_KIND_COPY 0xb5
 

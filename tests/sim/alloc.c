@@ -34,6 +34,7 @@ const uint32_t sim_classes[] = {
 	NV_EVENT_BUFFER,
 	NV01_MEMORY_DEVICELESS,
 	NV50_THIRD_PARTY_P2P,
+	CLASS_3D,
 	CLASS_COMPUTE,
 };
 
@@ -68,6 +69,7 @@ static uint32_t class_of_parent(uint32_t class_id)
 	case CLASS_CONTEXT_SHARE:
 		return CLASS_CHANNEL_GROUP;
 	case CLASS_COPY:
+	case CLASS_3D:
 	case CLASS_COMPUTE:
 		return CLASS_CHANNEL;
 	default:

@@ -81,10 +81,13 @@ static uint32_t schedule_group(struct sim_control *control)
 static uint32_t disable_channels(struct sim_control *control)
 {
 	const struct nv_disable_channels *list = control->params;
+	static unsigned int tries;
 
 	if (control->object->class_id != NV20_SUBDEVICE_0 ||
 	    list->count > ARRAY_SIZE(list->channels))
 		return NV_ERR_INVALID_ARGUMENT;
+	if (sim_host->stuck && list->disable && ++tries % 2)
+		return NV_ERR_BUSY_RETRY;
 	for (uint32_t i = 0; i < list->count; i++) {
 		const struct sim_object *channel =
 			sim_object_find(list->clients[i], list->channels[i]);

@@ -39,6 +39,7 @@ enum {
 	CLASS_USERMODE = 0xc661,
 	CLASS_CHANNEL = 0xc86f,
 	CLASS_COPY = 0xc8b5,
+	CLASS_3D = 0xcb97,
 	CLASS_COMPUTE = 0xcbc0,
 	CLASS_PROFILER = 0xb2cc,
 	CLASS_DEBUGGER = 0x83de,
@@ -57,6 +58,8 @@ static inline uint32_t sim_class_on(uint16_t chip, uint32_t class_id)
 		return 0xc96f;
 	case CLASS_COPY:
 		return 0xc9b5;
+	case CLASS_3D:
+		return 0xcd97;
 	case CLASS_COMPUTE:
 		return 0xcdc0;
 	default:

@@ -12,6 +12,7 @@
  * TNR_SIM_SYSFS	a folder that stands for /sys; the first GPU is 0000:40:00.0
  * TNR_SIM_SEED		decides the GPU's delays
  * TNR_SIM_PREEMPT	1 has the GPU's thread interrupt the worker at random
+ * TNR_SIM_STUCK	1 has each pause time out at its first try
  */
 #include <errno.h>
 #include <stdarg.h>
@@ -168,6 +169,7 @@ int tnr_driver_probe(struct tnr_machine *machine)
 	sim_host->number = strtoul(setting("TNR_SIM_HOST", "0x51"), NULL, 0);
 	sim_host->seed = strtoull(setting("TNR_SIM_SEED", "1"), NULL, 0);
 	sim_host->preempt = atoi(setting("TNR_SIM_PREEMPT", "0"));
+	sim_host->stuck = atoi(setting("TNR_SIM_STUCK", "0"));
 
 	error = describe_driver(machine);
 	for (unsigned int gpu = 0; !error && gpu < machine->gpu_count; gpu++)

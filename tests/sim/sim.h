@@ -103,7 +103,7 @@ struct sim_host {
 	uint32_t mig_instances;
 	uint8_t number;
 	uint64_t seed;
-	bool preempt;
+	bool preempt, stuck;
 	/* Keeps apart the sockets of simulators that run side by side. */
 	uint64_t identity;
 	int arena_fd;

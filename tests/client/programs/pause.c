@@ -128,6 +128,21 @@ static void without_a_fence(int variant tnr_unused)
 	CHECK_THAT(context_usage(channel->context).pauses, >, 0);
 }
 
+static void while_drawing(int variant tnr_unused)
+{
+	struct channel *channel = channel_open_first();
+	struct buffer buffer =
+		buffer_alloc(channel->context, BUFFER_PINNED, 2 * PAGE);
+
+	rm_alloc(channel->context, channel->handle, CLASS_3D, NULL, 0);
+	hold_at(channel, buffer.bytes + PAGE);
+	context_usage(channel->context);
+	pattern_fill(buffer.bytes, PAGE, 1);
+	store64(buffer.bytes + PAGE, 1);
+	CHECK(channel_sees_pattern(channel, buffer.bytes, PAGE, 1));
+	CHECK_THAT(context_usage(channel->context).pauses, >, 0);
+}
+
 /* gpud follows the word only if it lies among the driver's counters. */
 static uint32_t *grid_end(struct context *context, bool tracked)
 {
@@ -313,6 +328,7 @@ const struct test_case test_cases[] = {
 	{ "every-gpu", on_every_gpu, 0 },
 	{ "application-disables", application_disables, 0 },
 	{ "without-a-fence", without_a_fence, 0 },
+	{ "while-drawing", while_drawing, 0 },
 	{ "grid-tracked", grid_outlasts_fence, true },
 	{ "grid-untracked", grid_outlasts_fence, false },
 	{ "after-grid-tracked", after_a_grid, true },
