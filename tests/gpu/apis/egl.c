@@ -172,4 +172,34 @@ static void with_cuda(void)
 	}
 }
 
-MAIN(CASE(frame), CASE(many_frames), CASE(with_cuda))
+static void end_by_signal(int signal)
+{
+	_exit(signal != SIGBUS);
+}
+
+/* The check kills it on the cue. Until an error shows, each frame must be right. */
+static void worker_killed(void)
+{
+	static uint32_t pixels[SIDE * SIDE];
+	GLint uniform;
+	GLenum error;
+
+	/* The check finds the worker among the GPU's compute processes. */
+	start_cuda();
+	make_current(open_display());
+	uniform = prepare_triangle();
+	signal(SIGBUS, end_by_signal);
+	puts("ready to lose the GPU");
+	for (uint8_t number = 1;; number++) {
+		draw(uniform, number);
+		glReadPixels(0, 0, SIDE, SIDE, GL_RGBA, GL_UNSIGNED_BYTE,
+			     pixels);
+		error = glGetError();
+		if (error)
+			break;
+		check_picture(pixels, number);
+	}
+	printf("OpenGL gave error %#x\n", error);
+}
+
+MAIN(CASE(frame), CASE(many_frames), CASE(with_cuda), CASE(worker_killed))

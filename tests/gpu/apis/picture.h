@@ -10,7 +10,7 @@
 #define BACKGROUND 0xffff0000u
 
 /* A pixel of the triangle holds its own place and the frame's number. */
-static inline void expect_picture(const uint32_t *pixels, uint32_t frame)
+static inline uint32_t check_picture(const uint32_t *pixels, uint32_t frame)
 {
 	uint32_t sum = 0;
 
@@ -27,7 +27,12 @@ static inline void expect_picture(const uint32_t *pixels, uint32_t frame)
 		       "frame %u has %#x at %u, %u, and not %#x", frame,
 		       pixels[i], x, y, right);
 	}
-	printf("result frame %u: %#x\n", frame, sum);
+	return sum;
+}
+
+static inline void expect_picture(const uint32_t *pixels, uint32_t frame)
+{
+	printf("result frame %u: %#x\n", frame, check_picture(pixels, frame));
 }
 
 #endif

@@ -37,6 +37,7 @@ PORTS_BY_CASE = (
     ("tools.gdb", ("native", "preload", "module")),
     ("*_refused", ("preload", "signal", "module")),
     ("loss.*", ("preload", "signal", "module")),
+    ("*.worker_killed", ("preload", "signal", "module")),
     # Without userfaultfd, the kernel cannot wait for a page: these get EFAULT.
     ("file_io.ring_*", ("native", "preload", "module")),
     # It moves the whole context, which takes minutes in an emulated guest.
@@ -64,7 +65,6 @@ class Case:
 
     @property
     def draws(self) -> bool:
-        """Beside other work these have failed natively, and stalled that work."""
         return self.name.startswith(("egl.", "vulkan.frame"))
 
     @property
@@ -77,7 +77,7 @@ class Case:
 
     @property
     def loses_gpu(self) -> bool:
-        return self.name.startswith("loss.")
+        return self.name.endswith((".worker_killed", ".link_cut"))
 
     @property
     def cuts_link(self) -> bool:

@@ -88,13 +88,9 @@ def run_together(
 ) -> None:
     events: Queue[Outcome | Future[None]] = Queue()
     in_guest = [c for c in cases if "module" in c.ports and "module" in options.ports]
-    if any(case.draws for case in cases):
-        batches = guest_batches(in_guest, 1)
-        guests = host = ThreadPoolExecutor(1)
-    else:
-        batches = guest_batches(in_guest, options.guests)
-        guests = ThreadPoolExecutor(len(batches) + 1)
-        host = ThreadPoolExecutor(options.jobs)
+    batches = guest_batches(in_guest, options.guests)
+    guests = ThreadPoolExecutor(len(batches) + 1)
+    host = ThreadPoolExecutor(options.jobs)
 
     # The native run is the reference, so it runs even when it is not judged.
     jobs = [
@@ -132,7 +128,8 @@ def run_together(
 
 def run_cases(run: Run, cases: list[Case], options: argparse.Namespace) -> int:
     verdicts = Verdicts(run.logs, options.quiet, lambda case: run_natively(run, case))
-    for draws in (False, True):
+    # Some cases make a kernel fault, and after that a card may draw no more.
+    for draws in (True, False):
         run_together(run, [c for c in cases if c.draws == draws], options, verdicts)
     return verdicts.conclude()
 
