@@ -181,11 +181,6 @@ static void gpu_to_file(int variant)
 	free(bytes);
 }
 
-static uint64_t cpu_time(void)
-{
-	return tnr_time_by(CLOCK_PROCESS_CPUTIME_ID);
-}
-
 /* A page that stays dirty is compared without end, which this process pays for. */
 static void rests_afterwards(int way)
 {
@@ -195,9 +190,9 @@ static void rests_afterwards(int way)
 	transfer(way, false, 0);
 	CHECK(channel_sees_pattern(channel, buffer.bytes, SIZE, 0));
 	for (int tries = 0; tries < 20; tries++) {
-		used = cpu_time();
+		used = tnr_time_by(CLOCK_PROCESS_CPUTIME_ID);
 		case_sleep(250);
-		used = cpu_time() - used;
+		used = tnr_time_by(CLOCK_PROCESS_CPUTIME_ID) - used;
 		if (used < TNR_MS)
 			return;
 	}
