@@ -172,9 +172,10 @@ static void with_cuda(void)
 	}
 }
 
-static void end_by_signal(int signal)
+static void pass(int signal)
 {
-	_exit(signal != SIGBUS);
+	(void)signal;
+	_exit(0);
 }
 
 /* The check kills it on the cue. Until an error shows, each frame must be right. */
@@ -188,7 +189,8 @@ static void worker_killed(void)
 	start_cuda();
 	make_current(open_display());
 	uniform = prepare_triangle();
-	signal(SIGBUS, end_by_signal);
+	/* A load from lost memory has no other way to fail. */
+	signal(SIGBUS, pass);
 	puts("ready to lose the GPU");
 	for (uint8_t number = 1;; number++) {
 		draw(uniform, number);
