@@ -2,6 +2,6 @@
 apiVersion: v2
 name: tnr-vgpu
 description: Gives pods on any node the GPUs of tnr_vgpu hosts, by Dynamic Resource Allocation
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.34.0-0"
