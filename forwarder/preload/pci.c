@@ -2,6 +2,7 @@
 #include "forwarder/preload/pci.h"
 #include "forwarder/preload/hook.h"
 #include "lib/abi/pci.h"
+#include "lib/base/text.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -12,11 +13,6 @@
 /* NCCL, which may be part of any library, asks for BUSES "0000:17/../../0000:17:00.0". */
 #define BUSES "/sys/class/pci_bus/"
 #define ABOVE_BUS "/../../"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
 
 static bool is_nvml(const void *code)
 {
@@ -45,9 +41,9 @@ char *tnr_pci_redirect(const char *path, const void *calling_code)
 {
 	if (!path || tnr_thread_is_ours)
 		return NULL;
-	if (starts_with(path, SYSFS DEVICES) && is_nvml(calling_code))
+	if (tnr_starts(path, SYSFS DEVICES) && is_nvml(calling_code))
 		return redirect("", path + strlen(SYSFS), false);
-	if (starts_with(path, BUSES) && strstr(path, ABOVE_BUS))
+	if (tnr_starts(path, BUSES) && strstr(path, ABOVE_BUS))
 		return redirect(DEVICES "/",
 				strstr(path, ABOVE_BUS) + strlen(ABOVE_BUS),
 				true);

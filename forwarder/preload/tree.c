@@ -6,6 +6,7 @@
 #include "forwarder/preload/service.h"
 #include "lib/abi/mig.h"
 #include "lib/abi/pci.h"
+#include "lib/base/text.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -64,11 +65,6 @@ static const struct list *find_list(const char *path)
 	return NULL;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 /* ---- Paths ---- */
 
 static long folder_path(int at, char *path)
@@ -94,7 +90,7 @@ static bool normalise(int at, const char *path, char *normal)
 	while (*(path += strspn(path, "/"))) {
 		size_t length = strcspn(path, "/");
 
-		if (length == 2 && starts_with(path, "..")) {
+		if (length == 2 && tnr_starts(path, "..")) {
 			while (size && normal[--size] != '/')
 				;
 		} else if (length != 1 || *path != '.') {
@@ -124,7 +120,7 @@ static bool is_covered(int at, const char *path, char *normal)
 		return false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(covered_prefixes); i++)
-		if (starts_with(normal, covered_prefixes[i]))
+		if (tnr_starts(normal, covered_prefixes[i]))
 			return true;
 	return find_list(normal);
 }
@@ -210,14 +206,14 @@ static bool get_leaf(const struct tnr_machine *machine, unsigned int index,
 
 static const struct tnr_machine *machine_for(const char *path)
 {
-	if (starts_with(path, "/dev") || starts_with(path, "/proc"))
+	if (tnr_starts(path, "/dev") || tnr_starts(path, "/proc"))
 		return tnr_service_machine();
 	return NULL;
 }
 
 static bool is_inside(const char *path, const char *folder)
 {
-	return starts_with(path, folder) && path[strlen(folder)] == '/';
+	return tnr_starts(path, folder) && path[strlen(folder)] == '/';
 }
 
 static bool is_named(const struct tnr_entry *leaf, const char *path)

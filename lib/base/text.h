@@ -4,6 +4,11 @@
 
 #include "lib/base/util.h"
 
+static inline bool tnr_starts(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
 /* Ends @text within its @size, and puts '?' for what is @unwanted or not printable ASCII. */
 static inline void tnr_make_printable(char *text, size_t size,
 				      const char *unwanted)

@@ -45,6 +45,11 @@
 #define TNR_FEW_LOANS 64
 /* A search for io_urings that nothing has prompted takes 1 part in so many. */
 #define TNR_CENSUS_SHARE 200
+/* A search for direct files that takes longer than this takes 1 part in so many. */
+#define TNR_LONG_SEARCH TNR_MS
+#define TNR_LONG_SEARCH_SHARE 10
+/* A thread that computes shows user time at its next tick, if it gets a CPU. */
+#define TNR_READER_PATIENCE (100 * TNR_MS)
 /* io_uring_register() pins the pages after its last fault within this. */
 #define TNR_REGISTERING_TIME TNR_SECOND
 /* Twice the time after which Linux gives up on a request to a disk. */

@@ -216,6 +216,22 @@ static long submit_some(uint64_t context, long count, uint64_t list,
 	return result;
 }
 
+long tnr_async_set_up(unsigned int events, uint64_t context)
+{
+	long error = tnr_syscall(SYS_io_setup, events, context);
+
+	tnr_flight_contexts += !error;
+	return error;
+}
+
+long tnr_async_destroy(uint64_t context)
+{
+	long error = tnr_syscall(SYS_io_destroy, context);
+
+	tnr_flight_contexts -= !error;
+	return error;
+}
+
 long tnr_async_submit(uint64_t context, long count, uint64_t list)
 {
 	long done = 0, tried, result;

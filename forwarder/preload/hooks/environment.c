@@ -6,6 +6,7 @@
  */
 #include "forwarder/preload/hooks/environment.h"
 #include "forwarder/preload/hook.h"
+#include "lib/base/text.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -22,15 +23,10 @@ struct origin {
 	char *settings[];
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 /* Only with a name that a shell can export. */
 static bool is_setting(const char *entry)
 {
-	return starts_with(entry, SETTING) &&
+	return tnr_starts(entry, SETTING) &&
 	       entry[strspn(entry, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789")] ==
 		       '=';
 }
@@ -101,7 +97,7 @@ char *__wrap_getenv(const char *name)
 {
 	char *value = __real_getenv(name);
 
-	if (value || !starts_with(name, SETTING))
+	if (value || !tnr_starts(name, SETTING))
 		return value;
 	return value_of(get_origin()->settings, name);
 }
@@ -126,7 +122,7 @@ static bool lists(const char *list, const char *separators, const char *name,
 		if (any_folder && slash)
 			list = slash + 1;
 		if (strlen(name) == (size_t)(end - list) &&
-		    starts_with(list, name))
+		    tnr_starts(list, name))
 			return true;
 		list = end;
 	}
@@ -147,9 +143,9 @@ size_t tnr_environment_examine(struct tnr_environment *environment,
 
 	/* Of two with one name, the loader takes the last. */
 	for (; given && given[count]; count++) {
-		if (starts_with(given[count], PRELOADS))
+		if (tnr_starts(given[count], PRELOADS))
 			preloads = given[count] + strlen(PRELOADS);
-		if (starts_with(given[count], FOLDERS))
+		if (tnr_starts(given[count], FOLDERS))
 			folders = given[count] + strlen(FOLDERS);
 	}
 	environment->count = count;
@@ -237,8 +233,8 @@ char **tnr_environment_complete(const struct tnr_environment *environment,
 	     i++) {
 		char *entry = environment->given[i];
 
-		if (!(environment->preloads && starts_with(entry, PRELOADS)) &&
-		    !(environment->folders && starts_with(entry, FOLDERS)))
+		if (!(environment->preloads && tnr_starts(entry, PRELOADS)) &&
+		    !(environment->folders && tnr_starts(entry, FOLDERS)))
 			*next++ = entry;
 	}
 	*next = NULL;

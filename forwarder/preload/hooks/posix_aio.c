@@ -5,6 +5,7 @@
  * for access, a request on our memory is done at once, through a bounce buffer.
  */
 #include "forwarder/preload/descriptor.h"
+#include "forwarder/preload/memory/direct.h"
 #include "forwarder/preload/memory/flight.h"
 #include "forwarder/preload/memory/memory.h"
 
@@ -25,12 +26,11 @@ static void end_flight(const struct aiocb *block)
 static void begin_flight(const struct aiocb *block)
 {
 	uint64_t start = (uintptr_t)block->aio_buf;
-	long flags = tnr_syscall(SYS_fcntl, block->aio_fildes, F_GETFL);
+	bool direct = tnr_direct_file(TNR_THIS_TASK, block->aio_fildes);
 
 	/* A block is used again only after its last request has ended. */
 	end_flight(block);
-	tnr_flight_begin(flags & O_DIRECT ? TNR_FLIGHT_PINNING :
-					    TNR_FLIGHT_PLAIN,
+	tnr_flight_begin(direct ? TNR_FLIGHT_PINNING : TNR_FLIGHT_PLAIN,
 			 (uintptr_t)block, start, start + block->aio_nbytes);
 }
 

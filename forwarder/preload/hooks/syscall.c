@@ -59,6 +59,10 @@ TNR_HOOK(long, syscall, long number, long a, long b, long c, long d, long e,
 	case SYS_execveat:
 		d = (long)tnr_environment_for_child((char **)d);
 		break;
+	case SYS_io_setup:
+		return tnr_hook_return(tnr_async_set_up(a, b));
+	case SYS_io_destroy:
+		return tnr_hook_return(tnr_async_destroy(a));
 	case SYS_io_submit:
 		return tnr_hook_return(tnr_async_submit(a, b, c));
 	case SYS_io_getevents:

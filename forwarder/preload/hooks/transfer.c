@@ -2,15 +2,15 @@
 /*
  * Hooks that read into or write from a buffer. One that lies in our memory is
  * replaced by a bounce buffer in two cases: where the kernel cannot wait for
- * access, and where it would write by DMA, which goes on after access is gone.
+ * access, and where it would pin pages, and write them after access is gone.
  * The first case includes pages that are pinned in place, which may be hidden.
  */
 #include "forwarder/preload/descriptor.h"
+#include "forwarder/preload/memory/direct.h"
 #include "forwarder/preload/memory/flight.h"
 #include "forwarder/preload/memory/memory.h"
 #include "forwarder/preload/user.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -41,13 +41,6 @@ static unsigned int bounced_kinds(void)
 	       (tnr_memory_serves_kernel() ? 0 : TNR_MAPPING_PINNED);
 }
 
-static bool is_direct(int fd)
-{
-	long flags = tnr_syscall(SYS_fcntl, fd, F_GETFL);
-
-	return flags >= 0 && flags & O_DIRECT;
-}
-
 static bool is_needed(int fd, enum direction direction,
 		      const struct iovec *parts, size_t count)
 {
@@ -65,7 +58,7 @@ static bool is_needed(int fd, enum direction direction,
 	if (i == count)
 		return false;
 	return !tnr_memory_serves_kernel() ||
-	       (direction == INTO_MEMORY && is_direct(fd));
+	       (direction == INTO_MEMORY && tnr_direct_file(TNR_THIS_TASK, fd));
 }
 
 static struct tnr_flight *begin_flight(const struct iovec *parts, size_t count)

@@ -8,9 +8,10 @@
 #include "forwarder/preload/memory/census.h"
 #include "forwarder/preload/hook.h"
 #include "forwarder/preload/lines.h"
+#include "forwarder/preload/memory/direct.h"
+#include "lib/base/text.h"
 #include "lib/base/tuning.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -30,18 +31,24 @@ static uint64_t descriptor_count;
 static uint64_t due_at;
 
 /* The last answer about direct files, and what held before it was sought. */
-static struct {
+static struct direct {
 	bool found;
 	unsigned int serial;
 	uint64_t descriptor_count, blocks_read;
+	uint64_t rests_until;
 } direct;
+
+/* A context is mapped too, so it is counted again when the census is taken. */
+static struct aio {
+	unsigned int count, serial;
+} aio;
 
 void tnr_census_init(void)
 {
 	census = (struct tnr_census){ .task = "/proc/self" };
 	statm = tnr_syscall(SYS_open, "/proc/thread-self/statm",
 			    O_RDONLY | O_CLOEXEC);
-	due_at = direct.serial = 0;
+	due_at = direct.serial = aio.serial = 0;
 }
 
 static struct sizes read_sizes(void)
@@ -67,40 +74,12 @@ static uint64_t count_descriptors(void)
 	return status.st_size;
 }
 
-/* Visits the numbered entries until @visit returns true. Returns their count. */
-static long walk(const char *path, bool (*visit)(int folder, const char *name))
-{
-	int folder = tnr_syscall(SYS_open, path, O_RDONLY | O_CLOEXEC);
-	_Alignas(struct dirent64) char entries[4096] = { 0 };
-	const struct dirent64 *entry;
-	bool done = false;
-	long size, count = 0;
-
-	while (!done && (size = tnr_syscall(SYS_getdents64, folder, entries,
-					    sizeof(entries))) > 0) {
-		for (long at = 0; !done && at < size; at += entry->d_reclen) {
-			entry = (void *)(entries + at);
-			if (entry->d_name[0] == '.')
-				continue;
-			count++;
-			done = visit(folder, entry->d_name);
-		}
-	}
-	tnr_syscall(SYS_close, folder);
-	return count;
-}
-
 static long walk_descriptors(bool (*visit)(int folder, const char *name))
 {
 	char path[64];
 
 	snprintf(path, sizeof(path), "%s/fd", census.task);
-	return walk(path, visit);
-}
-
-static bool leads_to(const char *target, const char *start)
-{
-	return !strncmp(target, start, strlen(start));
+	return tnr_lines_walk(path, visit);
 }
 
 #define TARGET_SIZE 32
@@ -134,28 +113,20 @@ static bool note_descriptor(int folder, const char *name)
 	char target[TARGET_SIZE];
 
 	read_target(folder, name, target);
-	census.verbs |= leads_to(target, "/dev/infiniband/uverbs");
-	if (leads_to(target, "anon_inode:[io_uring]") &&
+	census.verbs |= tnr_starts(target, "/dev/infiniband/uverbs");
+	if (tnr_starts(target, "anon_inode:[io_uring]") &&
 	    !tnr_syscall(SYS_newfstatat, folder, name, &status, 0))
 		note_ring((int)strtol(name, NULL, 10), status.st_ino);
 	return false;
 }
 
-/* Our threads have their name from the session thread, and its table. */
+/* Our threads have the session thread's table. */
 static bool try_thread(int folder tnr_unused, const char *name)
 {
-	struct tnr_lines lines;
-	char path[64];
-	bool ours;
-
 	snprintf(census.task, sizeof(census.task), "/proc/self/task/%.10s",
 		 name);
-	snprintf(path, sizeof(path), "%s/comm", census.task);
-	if (!tnr_lines_open(&lines, path))
-		return false;
-	ours = leads_to(tnr_lines_next(&lines) ?: "", "tnr-");
-	tnr_lines_close(&lines);
-	census.failed = ours || !walk_descriptors(note_descriptor);
+	census.failed = tnr_task_is_named(census.task, "tnr-") ||
+			!walk_descriptors(note_descriptor);
 	return !census.failed;
 }
 
@@ -174,7 +145,7 @@ struct tnr_census *tnr_census_take(void)
 	/* Every table has the bell, so none means that the thread has exited. */
 	census.failed = !walk_descriptors(note_descriptor);
 	if (census.failed)
-		walk("/proc/self/task", try_thread);
+		tnr_lines_walk("/proc/self/task", try_thread);
 
 	for (size_t i = 0; i < census.ring_count; i++) {
 		if (census.rings[i].fd < 0)
@@ -202,43 +173,51 @@ struct tnr_census *tnr_census_get(void)
 	return &census;
 }
 
-static bool note_direct(int folder, const char *name)
+static bool note_direct(int folder tnr_unused, const char *name)
 {
-	char target[TARGET_SIZE], path[80];
-	struct tnr_lines lines;
-	const char *line;
-
-	read_target(folder, name, target);
-	/* NVMe commands take pages whatever the file's flags. */
-	direct.found = leads_to(target, "/dev/ng") ||
-		       leads_to(target, "/dev/nvme");
-	snprintf(path, sizeof(path), "%s/fdinfo/%.10s", census.task, name);
-	if (target[0] != '/' || !tnr_lines_open(&lines, path))
-		return direct.found;
-	while ((line = tnr_lines_next(&lines)))
-		if (leads_to(line, "flags:"))
-			direct.found |=
-				!!(strtol(line + 6, NULL, 8) & O_DIRECT);
-	tnr_lines_close(&lines);
-	return direct.found;
+	return direct.found = tnr_direct_file(census.task,
+					      (int)strtol(name, NULL, 10));
 }
 
 /* A new file shows in the count, and else its first read from a disk does. */
-bool tnr_census_has_direct_file(void)
+bool tnr_census_has_direct_file(bool guess)
 {
-	uint64_t count = count_descriptors();
+	uint64_t count = count_descriptors(), began, took;
 	struct rusage usage = { 0 };
 
-	tnr_syscall(SYS_getrusage, RUSAGE_SELF, &usage);
+	if (!direct.found)
+		tnr_syscall(SYS_getrusage, RUSAGE_SELF, &usage);
 	if (direct.serial == census.serial &&
 	    direct.descriptor_count == count &&
 	    (direct.found || direct.blocks_read == (uint64_t)usage.ru_inblock))
 		return direct.found;
+	began = tnr_now();
+	if (guess && began < direct.rests_until)
+		return true;
 
-	direct.serial = census.serial;
-	direct.descriptor_count = count;
-	direct.blocks_read = usage.ru_inblock;
-	direct.found = false;
+	direct = (struct direct){ .serial = census.serial,
+				  .descriptor_count = count,
+				  .blocks_read = usage.ru_inblock };
 	walk_descriptors(note_direct);
+	took = tnr_now() - began;
+	if (took > TNR_LONG_SEARCH)
+		direct.rests_until = began + TNR_LONG_SEARCH_SHARE * took;
 	return direct.found;
+}
+
+unsigned int tnr_census_aio_contexts(void)
+{
+	struct tnr_lines maps;
+	const char *line;
+
+	if (aio.serial == census.serial)
+		return aio.count;
+	aio = (struct aio){ .serial = census.serial };
+	if (!tnr_lines_number("/proc/sys/fs/aio-nr", "") ||
+	    !tnr_lines_open(&maps, TNR_THIS_TASK "/maps"))
+		return 0;
+	while ((line = tnr_lines_next(&maps)))
+		aio.count += !!strstr(line, " /[aio]");
+	tnr_lines_close(&maps);
+	return aio.count;
 }

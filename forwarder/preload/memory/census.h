@@ -26,7 +26,12 @@ void tnr_census_init(void);
 struct tnr_census *tnr_census_get(void);
 /* The same, when a descriptor in it has turned out to be closed. */
 struct tnr_census *tnr_census_take(void);
-/* Whether a file is open whose reads go straight to the reader's pages. */
-bool tnr_census_has_direct_file(void);
+/*
+ * Whether a file is open whose reads go straight to the reader's pages. With
+ * @guess, it says yes rather than repeat a long search at once.
+ */
+bool tnr_census_has_direct_file(bool guess);
+/* Those of io_setup(). */
+unsigned int tnr_census_aio_contexts(void);
 
 #endif

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "forwarder/preload/memory/flight.h"
 
-#include <stdatomic.h>
-
 /* The kernel's default limit on asynchronous requests, for the whole machine. */
 #define CAPACITY 65536
 
@@ -19,6 +17,8 @@ struct tnr_flight {
 	_Atomic enum tnr_flight_kind kind;
 	_Atomic uint64_t key, start, end;
 };
+
+atomic_uint tnr_flight_contexts;
 
 static struct tnr_flight flights[CAPACITY];
 /* No later slot has ever been used. */

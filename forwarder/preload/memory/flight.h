@@ -12,6 +12,8 @@
 
 #include "lib/base/util.h"
 
+#include <stdatomic.h>
+
 /* Bits, so that a search can ask for several. */
 enum tnr_flight_kind {
 	/* It found none of our memory at its addresses, and relies on that. */
@@ -21,6 +23,9 @@ enum tnr_flight_kind {
 };
 
 struct tnr_flight;
+
+/* Those that io_setup() has made past a hook are not counted, and have no flights. */
+extern atomic_uint tnr_flight_contexts;
 
 /* @key is 0 if the caller keeps the result, for tnr_flight_end(). */
 struct tnr_flight *tnr_flight_begin(enum tnr_flight_kind kind, uint64_t key,

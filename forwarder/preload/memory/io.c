@@ -3,11 +3,14 @@
  * The kernel tells no process whether a page of shared memory is pinned. So this
  * goes by the ways in which a pin comes about, and where in doubt says yes.
  *
- *   read() with O_DIRECT	gets a bounce buffer, and pins nothing of ours
+ *   read() of a direct file	gets a bounce buffer, and pins nothing of ours
+ *   the same, bypassing libc	shows in its thread: see readers.c
  *   io_submit(), aio_read()	are flights, with their exact addresses
+ *   io_submit(), bypassing libc	may be anywhere, while its context exists and
+ *				a direct file is open
  *   an io_uring's buffers	are listed, with their exact addresses
  *   an io_uring's requests	may be anywhere, while a ring is not idle and
- *				a file with O_DIRECT is open
+ *				a direct file is open
  *   RDMA, and other lasting	may be anywhere, while VmPin is not 0
  */
 #include "forwarder/preload/memory/io.h"
@@ -15,6 +18,7 @@
 #include "forwarder/preload/lines.h"
 #include "forwarder/preload/memory/census.h"
 #include "forwarder/preload/memory/flight.h"
+#include "forwarder/preload/memory/readers.h"
 #include "lib/base/tuning.h"
 
 #include <stdio.h>
@@ -22,8 +26,6 @@
 #include <unistd.h>
 
 static struct io {
-	/* Otherwise there are only flights, and a look costs nothing. */
-	bool possible;
 	/* fdinfo does not show that a ring's first buffer is being pinned. */
 	bool hides_registering;
 
@@ -52,27 +54,10 @@ static bool kernel_is_before(long major, long minor)
 
 void tnr_io_init(void)
 {
-	io = (struct io){
-		.possible = tnr_ring_init() || !access("/dev/infiniband", F_OK),
-		.hides_registering = kernel_is_before(6, 15),
-	};
+	io = (struct io){ .hides_registering = kernel_is_before(6, 15) };
+	tnr_ring_init();
+	tnr_readers_init();
 	tnr_census_init();
-}
-
-/* The number after @start, on the first line of @path that has it; or -1. */
-static long read_number(const char *path, const char *start)
-{
-	struct tnr_lines lines;
-	const char *line;
-	long number = -1;
-
-	if (!tnr_lines_open(&lines, path))
-		return -1;
-	while (number < 0 && (line = tnr_lines_next(&lines)))
-		if (!strncmp(line, start, strlen(start)))
-			number = strtol(line + strlen(start), NULL, 10);
-	tnr_lines_close(&lines);
-	return number;
 }
 
 static bool is_registering(uint32_t tid)
@@ -80,7 +65,7 @@ static bool is_registering(uint32_t tid)
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/self/task/%u/syscall", tid);
-	if (read_number(path, "") != SYS_io_uring_register)
+	if (tnr_lines_number(path, "") != SYS_io_uring_register)
 		return false;
 	io.registrar = tid;
 	io.registering_until = tnr_now() + TNR_REGISTERING_TIME;
@@ -89,7 +74,7 @@ static bool is_registering(uint32_t tid)
 
 void tnr_io_note_fault(uint32_t tid)
 {
-	if (io.possible && io.hides_registering && tnr_census_get()->ring_count)
+	if (io.hides_registering && tnr_census_get()->ring_count)
 		is_registering(tid);
 }
 
@@ -126,12 +111,14 @@ static bool has_lasting_pins(bool had)
 		return true;
 	if (!census->verbs && (listed || (!had && io.serial == census->serial)))
 		return false;
-	return read_number("/proc/thread-self/status", "VmPin:") > 0;
+	return tnr_lines_number("/proc/thread-self/status", "VmPin:") > 0;
 }
 
-static bool may_be_reading(void)
+static bool may_be_reading(bool may_have_direct_file)
 {
-	bool running = false, direct = false;
+	bool running = (may_have_direct_file || io.direct_until) &&
+		       tnr_census_aio_contexts() > tnr_flight_contexts;
+	bool direct = false;
 
 	for (size_t i = 0; i < io.census->ring_count; i++) {
 		struct tnr_ring *ring = &io.census->rings[i];
@@ -143,30 +130,49 @@ static bool may_be_reading(void)
 	}
 	if (!running)
 		io.direct_until = 0;
-	else if (direct || tnr_census_has_direct_file())
+	else if (direct ||
+		 (may_have_direct_file && tnr_census_has_direct_file(false)))
 		io.direct_until = tnr_now() + TNR_DISK_TIMEOUT;
 	return io.direct_until && tnr_now() < io.direct_until;
 }
 
 void tnr_io_look(void)
 {
-	if (!io.possible)
-		return;
+	bool direct;
+
 	io.census = tnr_census_get();
 	if (!read_rings()) {
 		tnr_census_take();
 		read_rings();
 	}
 	io.lasting = has_lasting_pins(io.lasting);
-	io.reading = may_be_reading();
+	direct = tnr_census_has_direct_file(true);
+	io.reading = may_be_reading(direct);
+	tnr_readers_look(direct);
 	io.serial = io.census->serial;
 }
 
-bool tnr_io_holds(uint64_t start, uint64_t end, bool writable)
+uint64_t tnr_io_settle(void)
 {
-	if (io.lasting ||
-	    (writable && (io.reading ||
-			  tnr_flight_overlaps(start, end, TNR_FLIGHT_PINNING))))
+	const uint64_t began = tnr_now();
+
+	for (;;) {
+		tnr_io_look();
+		if (!tnr_readers_lag(began) ||
+		    tnr_now() > began + TNR_READER_PATIENCE)
+			return began;
+		usleep(100);
+	}
+}
+
+bool tnr_io_holds(uint64_t start, uint64_t end, uint64_t writable_until)
+{
+	if (io.lasting)
+		return true;
+	if (writable_until &&
+	    (io.reading || tnr_readers_lag(writable_until) ||
+	     tnr_readers_name(start, end) ||
+	     tnr_flight_overlaps(start, end, TNR_FLIGHT_PINNING)))
 		return true;
 	for (size_t i = 0; io.census && i < io.census->ring_count; i++)
 		if (tnr_ring_has_buffer(&io.census->rings[i], start, end))

@@ -283,14 +283,25 @@ void tnr_loan_release(struct tnr_loan *loan)
 	free_if_over(loan);
 }
 
-void tnr_loan_give_back(struct tnr_port *port, struct tnr_memory *memory)
+/* Takes all access. Returns false if I/O keeps some. */
+static bool withdraw(struct tnr_memory *memory)
+{
+	const uint64_t count = memory->pages - 2;
+
+	if (!tnr_memory_protect(NULL, memory, 1, count, TNR_ACCESS_NONE))
+		return true;
+	tnr_io_settle();
+	return !tnr_memory_protect(NULL, memory, 1, count, TNR_ACCESS_NONE);
+}
+
+void tnr_loan_give_back(struct tnr_port *port tnr_unused,
+			struct tnr_memory *memory)
 {
 	struct tnr_loan *loan = tnr_pages_of(memory)->loan;
 
 	if (!loan->pages)
 		return;
-	if (!tnr_memory_protect(port, memory, 1, loan->count - 2,
-				TNR_ACCESS_NONE)) {
+	if (withdraw(memory)) {
 		tnr_gate_close();
 		move_from_view(loan);
 		tnr_loan_unpark(loan, 0, loan->count, true);
@@ -375,8 +386,7 @@ static bool is_eligible(const struct tnr_range *range)
 
 static bool is_in_io(const struct tnr_span *span)
 {
-	tnr_io_look();
-	return tnr_io_holds(span->start, span->end, true);
+	return tnr_io_holds(span->start, span->end, tnr_io_settle());
 }
 
 /* Returns whether our pages are in place, with nothing enforced. */

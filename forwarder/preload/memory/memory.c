@@ -270,6 +270,7 @@ static void change(struct tnr_pages *pages, uint64_t first, uint64_t end,
 		   enum tnr_access access)
 {
 	struct tnr_mapping *mapping;
+	uint64_t now;
 
 	/* A split adds at the head of the list, so it does not upset this. */
 	LIST_FOREACH(mapping, &pages->mappings, link) {
@@ -284,6 +285,10 @@ static void change(struct tnr_pages *pages, uint64_t first, uint64_t end,
 		else
 			guard->change(mapping, from, to - from, access);
 	}
+	now = tnr_now();
+	for (uint64_t page = first; page < end; page++)
+		if (pages->access[page] == TNR_ACCESS_WRITE)
+			pages->writable_until[page] = now;
 	memset(pages->access + first, access, end - first);
 }
 
@@ -292,7 +297,11 @@ static bool is_held(const struct tnr_pages *pages, uint64_t first, uint64_t end,
 		    enum tnr_access reach)
 {
 	const struct tnr_mapping *mapping;
+	uint64_t until = 0;
 
+	for (uint64_t page = first; reach == TNR_ACCESS_WRITE && page < end;
+	     page++)
+		until = tnr_max(until, pages->writable_until[page]);
 	tnr_io_look();
 	LIST_FOREACH(mapping, &pages->mappings, link) {
 		uint64_t from = tnr_max(first, mapping->first_page);
@@ -300,8 +309,7 @@ static bool is_held(const struct tnr_pages *pages, uint64_t first, uint64_t end,
 
 		if (from < to && mapping->span.kind & TNR_MAPPING_GUARDED &&
 		    tnr_io_holds(tnr_mapping_address(mapping, from),
-				 tnr_mapping_address(mapping, to),
-				 reach == TNR_ACCESS_WRITE))
+				 tnr_mapping_address(mapping, to), until))
 			return true;
 	}
 	return false;
@@ -365,6 +373,7 @@ struct tnr_pages *tnr_memory_wrap(void *view, uint64_t count,
 	if (!pin) {
 		pages->access = tnr_zalloc(count);
 		pages->reach = tnr_zalloc(count);
+		pages->writable_until = tnr_zalloc(count * sizeof(uint64_t));
 	}
 	LIST_INSERT_HEAD(&all_pages, pages, link);
 	return pages;
@@ -478,6 +487,7 @@ void tnr_memory_free(struct tnr_pages *pages)
 		free(entry);
 	}
 	LIST_REMOVE(pages, link);
+	free(pages->writable_until);
 	free(pages->reach);
 	free(pages->access);
 	free(pages);

@@ -23,6 +23,8 @@ struct tnr_pages {
 	uint8_t *access;
 	/* The most access that each has had since it was last clear of I/O. */
 	uint8_t *reach;
+	/* When each last lost access WRITE. */
+	uint64_t *writable_until;
 
 	struct tnr_loss_write *loss_writes;
 	bool survives_loss;

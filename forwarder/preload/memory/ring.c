@@ -6,6 +6,7 @@
 #include "forwarder/preload/memory/ring.h"
 #include "forwarder/preload/hook.h"
 #include "forwarder/preload/lines.h"
+#include "lib/base/text.h"
 
 #include <linux/io_uring.h>
 #include <stdio.h>
@@ -25,7 +26,7 @@ enum section {
 /* Where the completions lie in any ring's mapping. */
 static uint32_t cqes_offset;
 
-bool tnr_ring_init(void)
+void tnr_ring_init(void)
 {
 	struct io_uring_params params = { 0 };
 	long fd = tnr_syscall(SYS_io_uring_setup, 1, &params);
@@ -33,12 +34,6 @@ bool tnr_ring_init(void)
 	cqes_offset = params.cq_off.cqes;
 	if (fd >= 0)
 		tnr_syscall(SYS_close, fd);
-	return fd != -ENOSYS && fd != -EPERM && fd != -EACCES;
-}
-
-static bool starts(const char *line, const char *word)
-{
-	return !strncmp(line, word, strlen(word));
 }
 
 static uint64_t value_of(const char *line)
@@ -90,20 +85,20 @@ static uint64_t parse(struct tnr_ring *ring, struct tnr_lines *lines)
 			ring->locked &= section != BUFFERS;
 			continue;
 		}
-		section = starts(line, "UserFiles:") ? FILES :
-			  starts(line, "UserBufs:")  ? BUFFERS :
-			  starts(line, "PollList:")  ? POLLS :
-						       OTHER;
+		section = tnr_starts(line, "UserFiles:") ? FILES :
+			  tnr_starts(line, "UserBufs:")	 ? BUFFERS :
+			  tnr_starts(line, "PollList:")	 ? POLLS :
+							   OTHER;
 		if (section == BUFFERS) {
 			buffer_count = value_of(line);
 			ring->locked = buffer_count;
-		} else if (starts(line, "ino:")) {
+		} else if (tnr_starts(line, "ino:")) {
 			inode = value_of(line);
-		} else if (starts(line, "SqTail:")) {
+		} else if (tnr_starts(line, "SqTail:")) {
 			ring->submitted = value_of(line);
-		} else if (starts(line, "CqTail:")) {
+		} else if (tnr_starts(line, "CqTail:")) {
 			ring->completed = value_of(line);
-		} else if (starts(line, "CqMask:")) {
+		} else if (tnr_starts(line, "CqMask:")) {
 			ring->cq_entries = value_of(line) + 1;
 		}
 	}

@@ -25,8 +25,7 @@ struct tnr_ring {
 	uint32_t checked_until;
 };
 
-/* Returns false if this process cannot have an io_uring. */
-bool tnr_ring_init(void);
+void tnr_ring_init(void);
 /* @task is a folder of /proc. Returns false if the descriptor has been closed. */
 bool tnr_ring_read(struct tnr_ring *ring, const char *task);
 bool tnr_ring_has_buffer(const struct tnr_ring *ring, uint64_t start,

@@ -22,6 +22,27 @@ static bool is_held(const struct region *region)
 	return protect(region, TNR_ACCESS_READ);
 }
 
+/* Beside a direct file, this thread must first show that it is in no read. */
+static bool comes_free(uint64_t memory, uint64_t count, enum tnr_access access)
+{
+	for (int tries = 0; tries < 1000; tries++) {
+		if (!TELL(ctl, PROTECT, memory, 0, count, .value = access).value)
+			return true;
+		case_dawdle(10000);
+	}
+	return false;
+}
+
+static bool stays_held(const struct region *region)
+{
+	for (int tries = 0; tries < 20; tries++) {
+		if (!protect(region, TNR_ACCESS_READ))
+			return false;
+		case_dawdle(10000);
+	}
+	return true;
+}
+
 /* Without io_uring there is nothing to test. */
 static void open_ring(void)
 {
@@ -168,17 +189,18 @@ static void tells_of_running_requests(int after_multishot)
 	CHECK_EQUAL(write(start_poll(after_multishot), "", 1), 1);
 	await_completion();
 	start_poll(false);
-	if (!after_multishot)
-		CHECK(!is_held(&region));
+	protect(&region, TNR_ACCESS_WRITE);
+	CHECK(after_multishot || comes_free(region.memory, 1, TNR_ACCESS_READ));
 	start_timeout();
 	CHECK(is_held(&region));
+	CHECK(stays_held(&region));
 	if (after_multishot)
 		return;
 
 	io_uring_prep_timeout_remove(io_uring_get_sqe(&ring), 0, 0);
 	await_completion();
 	await_completion();
-	CHECK(!protect(&region, TNR_ACCESS_READ));
+	CHECK(comes_free(region.memory, 1, TNR_ACCESS_READ));
 }
 
 static void tells_of_submitted_reads(int variant tnr_unused)
@@ -197,12 +219,12 @@ static void tells_of_submitted_reads(int variant tnr_unused)
 		    1);
 	CHECK_EQUAL(block.aio_buf, (uintptr_t)region.bytes + PAGE);
 	CHECK_EQUAL(new_faults(), 2);
-	CHECK(protect(&region, TNR_ACCESS_READ));
-	CHECK(!protect_page(region.memory, 0, TNR_ACCESS_NONE));
+	CHECK(stays_held(&region));
+	CHECK(comes_free(region.memory, 1, TNR_ACCESS_NONE));
 
 	CHECK_EQUAL(syscall(SYS_io_getevents, context, 1, 1, &event, NULL), 1);
 	CHECK_EQUAL(event.res, 2 * PAGE);
-	CHECK(!protect(&region, TNR_ACCESS_READ));
+	CHECK(comes_free(region.memory, 3, TNR_ACCESS_READ));
 	CHECK_EQUAL(peek(region.memory, 2), 501);
 }
 
@@ -230,9 +252,11 @@ static void forgets_posix_reads(int listed)
 			 aio_read(&block)));
 	while (!ended)
 		case_sleep(1);
-	CHECK_EQUAL(protect(&region, TNR_ACCESS_READ), kernel_waits());
+	CHECK(kernel_waits() ?
+		      stays_held(&region) :
+		      comes_free(region.memory, PAGES, TNR_ACCESS_READ));
 	CHECK_EQUAL(aio_return(&block), PAGES * PAGE);
-	CHECK(!protect(&region, TNR_ACCESS_READ));
+	CHECK(comes_free(region.memory, PAGES, TNR_ACCESS_READ));
 	check_numbers(region.bytes, PAGES, 500);
 }
 
