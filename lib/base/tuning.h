@@ -50,8 +50,8 @@
 #define TNR_LONG_SEARCH_SHARE 10
 /* A thread that computes shows user time at its next tick, if it gets a CPU. */
 #define TNR_READER_PATIENCE (100 * TNR_MS)
-/* io_uring_register() pins the pages after its last fault within this. */
-#define TNR_REGISTERING_TIME TNR_SECOND
+/* io_uring_register() and process_vm_writev() end so soon after their last fault. */
+#define TNR_PINNING_TIME TNR_SECOND
 /* Twice the time after which Linux gives up on a request to a disk. */
 #define TNR_DISK_TIMEOUT (60 * TNR_SECOND)
 

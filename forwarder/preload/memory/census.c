@@ -22,7 +22,8 @@ struct sizes {
 };
 
 static struct tnr_census census;
-static int statm;
+/* The second is the folder of the descriptors. */
+static int statm, table;
 
 /* As they were before the census was last taken. */
 static struct sizes sizes;
@@ -43,9 +44,18 @@ static struct aio {
 	unsigned int count, serial;
 } aio;
 
+static void open_table(void)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "%s/fd", census.task);
+	table = tnr_syscall(SYS_open, path, O_PATH | O_CLOEXEC);
+}
+
 void tnr_census_init(void)
 {
 	census = (struct tnr_census){ .task = "/proc/self" };
+	open_table();
 	statm = tnr_syscall(SYS_open, "/proc/thread-self/statm",
 			    O_RDONLY | O_CLOEXEC);
 	due_at = direct.serial = aio.serial = 0;
@@ -67,10 +77,8 @@ static struct sizes read_sizes(void)
 static uint64_t count_descriptors(void)
 {
 	struct stat status = { 0 };
-	char path[64];
 
-	snprintf(path, sizeof(path), "%s/fd", census.task);
-	tnr_syscall(SYS_stat, path, &status);
+	tnr_syscall(SYS_fstat, table, &status);
 	return status.st_size;
 }
 
@@ -125,6 +133,8 @@ static bool try_thread(int folder tnr_unused, const char *name)
 {
 	snprintf(census.task, sizeof(census.task), "/proc/self/task/%.10s",
 		 name);
+	tnr_syscall(SYS_close, table);
+	open_table();
 	census.failed = tnr_task_is_named(census.task, "tnr-") ||
 			!walk_descriptors(note_descriptor);
 	return !census.failed;

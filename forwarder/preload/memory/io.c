@@ -11,6 +11,7 @@
  *   an io_uring's buffers	are listed, with their exact addresses
  *   an io_uring's requests	may be anywhere, while a ring is not idle and
  *				a direct file is open
+ *   process_vm_writev() to us	may be anywhere, for a while after its fault
  *   RDMA, and other lasting	may be anywhere, while VmPin is not 0
  */
 #include "forwarder/preload/memory/io.h"
@@ -19,6 +20,7 @@
 #include "forwarder/preload/memory/census.h"
 #include "forwarder/preload/memory/flight.h"
 #include "forwarder/preload/memory/readers.h"
+#include "lib/base/map.h"
 #include "lib/base/tuning.h"
 
 #include <stdio.h>
@@ -38,6 +40,8 @@ static struct io {
 	/* The thread last found in io_uring_register(), and until when it counts. */
 	uint32_t registrar;
 	uint64_t registering_until;
+	/* Other processes' threads that have faulted here: until when each counts. */
+	struct tnr_map strangers;
 } io;
 
 static bool kernel_is_before(long major, long minor)
@@ -60,22 +64,56 @@ void tnr_io_init(void)
 	tnr_census_init();
 }
 
-static bool is_registering(uint32_t tid)
+static bool sleeps_in(uint32_t tid, long call)
 {
 	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/self/task/%u/syscall", tid);
-	if (tnr_lines_number(path, "") != SYS_io_uring_register)
+	snprintf(path, sizeof(path), "/proc/%u/syscall", tid);
+	return tnr_lines_number(path, "") == call;
+}
+
+static bool is_registering(uint32_t tid)
+{
+	if (!sleeps_in(tid, SYS_io_uring_register))
 		return false;
 	io.registrar = tid;
-	io.registering_until = tnr_now() + TNR_REGISTERING_TIME;
+	io.registering_until = tnr_now() + TNR_PINNING_TIME;
 	return true;
+}
+
+static void note_stranger(uint32_t tid)
+{
+	uint64_t *until = tnr_map_get(&io.strangers, tid);
+
+	if (!until) {
+		until = tnr_zalloc(sizeof(*until));
+		tnr_map_put(&io.strangers, tid, until);
+	}
+	*until = tnr_now() + TNR_PINNING_TIME;
 }
 
 void tnr_io_note_fault(uint32_t tid)
 {
-	if (io.hides_registering && tnr_census_get()->ring_count)
+	if (tnr_syscall(SYS_tgkill, getpid(), tid, 0))
+		note_stranger(tid);
+	else if (io.hides_registering && tnr_census_get()->ring_count)
 		is_registering(tid);
+}
+
+static bool has_strangers(void)
+{
+	for (size_t i = io.strangers.count; i--;) {
+		const uint32_t tid = io.strangers.entries[i].key;
+		const uint64_t *until = io.strangers.entries[i].value;
+
+		if (tnr_now() < *until)
+			continue;
+		if (sleeps_in(tid, SYS_process_vm_writev))
+			note_stranger(tid);
+		else
+			free(tnr_map_remove(&io.strangers, tid));
+	}
+	return io.strangers.count;
 }
 
 static bool read_rings(void)
@@ -148,6 +186,7 @@ void tnr_io_look(void)
 	io.lasting = has_lasting_pins(io.lasting);
 	direct = tnr_census_has_direct_file(true);
 	io.reading = may_be_reading(direct);
+	io.reading |= has_strangers();
 	tnr_readers_look(direct);
 	io.serial = io.census->serial;
 }

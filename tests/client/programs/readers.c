@@ -25,7 +25,8 @@ enum way {
 	RAW,
 	RAW_VECTOR,
 	RAW_AIO,
-	URING
+	URING,
+	STRANGER
 };
 
 #define VARIANT(way, kind) ((way) << 8 | (kind))
@@ -33,12 +34,15 @@ enum way {
 static size_t size;
 static int file;
 static struct buffer buffer;
+static struct peer stranger;
 static atomic_bool done;
 
+/* exit() would take the GPU from under the thread that launches. */
 static void pass_over(const char *reason)
 {
 	case_note("not run: %s", reason);
-	exit(EXIT_SUCCESS);
+	fflush(NULL);
+	_exit(EXIT_SUCCESS);
 }
 
 /* ---- Files. Each holds the patterns 0 and 1. ---- */
@@ -169,6 +173,33 @@ static long by_uring(off_t offset)
 	return result;
 }
 
+/* As MPI's ranks write into each other on one machine. */
+static void write_on_request(int socket, void *argument tnr_unused)
+{
+	uint8_t *content = make_content();
+
+	for (;;) {
+		const struct iovec to = { (void *)peer_receive(socket), size };
+		const struct iovec from = { content + peer_receive(socket),
+					    size };
+		long result = process_vm_writev(getppid(), &from, 1, &to, 1, 0);
+
+		peer_send(socket, result < 0 ? -errno : result);
+	}
+}
+
+static long by_stranger(off_t offset)
+{
+	long result;
+
+	peer_send(stranger.socket, address_of(buffer.bytes));
+	peer_send(stranger.socket, offset);
+	result = peer_receive(stranger.socket);
+	if (result == -EPERM)
+		pass_over("no process may write into its parent");
+	return result;
+}
+
 static long read_once(enum way way, off_t offset)
 {
 	const struct iovec whole = { buffer.bytes, size };
@@ -183,6 +214,8 @@ static long read_once(enum way way, off_t offset)
 		return tnr_syscall(SYS_preadv, file, &whole, 1, offset, 0);
 	case RAW_AIO:
 		return by_raw_aio(offset);
+	case STRANGER:
+		return by_stranger(offset);
 	default:
 		return by_uring(offset);
 	}
@@ -194,7 +227,8 @@ static void read_whole(enum way way, off_t offset)
 	for (int tries = 0; tries < 100; tries++) {
 		long result;
 
-		memset(buffer.bytes, 0xee, size);
+		if (way != STRANGER)
+			memset(buffer.bytes, 0xee, size);
 		result = read_once(way, offset);
 		if (result == (long)size)
 			return;
@@ -257,6 +291,18 @@ static void from_fuse(int variant)
 	close(file);
 }
 
+static void from_another_process(int kind)
+{
+	struct channel *channel;
+
+	size = port_size(4 * MIB);
+	stranger = peer_start(write_on_request, NULL);
+	channel = channel_open_first();
+	buffer = buffer_alloc(channel->context, kind, size);
+	read_rounds(channel, STRANGER, port_rounds(20));
+	peer_kill(&stranger);
+}
+
 static void *spin(void *argument tnr_unused)
 {
 	while (!done)
@@ -302,6 +348,8 @@ const struct test_case test_cases[] = {
 	{ "fuse-raw-vector", from_fuse, VARIANT(RAW_VECTOR, BUFFER_PINNED) },
 	{ "fuse-raw-aio", from_fuse, VARIANT(RAW_AIO, BUFFER_PINNED) },
 	{ "fuse-uring", from_fuse, VARIANT(URING, BUFFER_PINNED) },
+	{ "process-pinned", from_another_process, BUFFER_PINNED },
+	{ "process-heap", from_another_process, BUFFER_HEAP },
 	{ "rest-beside-a-spinner", beside_a_spinner, 0 },
 	{ 0 },
 };
