@@ -120,17 +120,38 @@ static ssize_t ring_read(struct ring *ring, int file, void *buffer)
 	return moved;
 }
 
-static void read_by_ring(uint32_t *shared)
+static ssize_t read_by_ring(int file, void *buffer)
+{
+	static struct ring ring;
+
+	if (!ring.queues)
+		open_ring(&ring);
+	return ring_read(&ring, file, buffer);
+}
+
+/* As Go reads: by a system call of its own, which no hook sees. */
+static ssize_t read_raw(int file, void *buffer)
+{
+	register long offset asm("r10") = 0;
+	long result = SYS_pread64;
+
+	asm volatile("syscall"
+		     : "+a"(result)
+		     : "D"(file), "S"(buffer), "d"(BYTES), "r"(offset)
+		     : "rcx", "r11", "memory");
+	errno = -result;
+	return result;
+}
+
+static void read_by(ssize_t (*read_file)(int, void *), uint32_t *shared)
 {
 	uint32_t *plain = (uint32_t *)aligned_alloc(PAGE, BYTES);
 	int file = open_scratch_file(O_DIRECT);
-	struct ring ring;
 
-	open_ring(&ring);
 	for (uint32_t seed = 10; seed <= 100; seed += 10) {
 		cpu_fill(plain, WORDS, seed);
 		WHOLE(pwrite(file, plain, BYTES, 0));
-		WHOLE(ring_read(&ring, file, shared));
+		WHOLE(read_file(file, shared));
 		LAUNCH(advance, 0, shared, WORDS);
 		CUDA(cudaDeviceSynchronize());
 		EXPECT_PATTERN(shared, WORDS, seed + 1);
@@ -139,19 +160,29 @@ static void read_by_ring(uint32_t *shared)
 
 static void ring_pinned(void)
 {
-	read_by_ring(pinned_words(WORDS));
+	read_by(read_by_ring, pinned_words(WORDS));
 }
 
 static void ring_managed(void)
 {
-	read_by_ring(managed_words(WORDS));
+	read_by(read_by_ring, managed_words(WORDS));
 }
 
 static void ring_registered(void)
 {
-	read_by_ring(registered_words(WORDS));
+	read_by(read_by_ring, registered_words(WORDS));
+}
+
+static void raw_pinned(void)
+{
+	read_by(read_raw, pinned_words(WORDS));
+}
+
+static void raw_registered(void)
+{
+	read_by(read_raw, registered_words(WORDS));
 }
 
 MAIN(CASE(buffered_pinned), CASE(buffered_managed), CASE(direct_pinned),
      CASE(direct_managed), CASE(ring_pinned), CASE(ring_managed),
-     CASE(ring_registered))
+     CASE(ring_registered), CASE(raw_pinned), CASE(raw_registered))

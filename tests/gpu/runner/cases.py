@@ -40,6 +40,7 @@ PORTS_BY_CASE = (
     ("*.worker_killed", ("preload", "signal", "module")),
     # Without userfaultfd, the kernel cannot wait for a page: these get EFAULT.
     ("file_io.ring_*", ("native", "preload", "module")),
+    ("file_io.raw_*", ("native", "preload", "module")),
     # It moves the whole context, which takes minutes in an emulated guest.
     ("channels.checkpoint", ("native", "preload", "signal")),
     ("frameworks.torch_small", PORTS),
