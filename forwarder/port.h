@@ -56,11 +56,22 @@ struct tnr_memory {
 	/* The core's own mapping: always writable, and it never waits. */
 	uint8_t *view;
 	uint64_t pages;
-	/* BORROWED: as @view, in its place for the first and the last page. */
+	/* BORROWED: as @view for the first and the last page, if pinned in place. */
 	uint8_t *edges[2];
 	/* The core's. */
 	void *owner;
 };
+
+/* Where the core has a page. */
+static inline uint8_t *tnr_memory_page(const struct tnr_memory *memory,
+				       uint64_t page)
+{
+	if (!page && memory->edges[0])
+		return memory->edges[0];
+	if (page == memory->pages - 1 && memory->edges[1])
+		return memory->edges[1];
+	return memory->view + page * TNR_PAGE_SIZE;
+}
 
 #define TNR_LOSS_WRITE_SIZE 16
 
@@ -94,10 +105,9 @@ enum tnr_registration_kind {
 	 */
 	TNR_REGISTRATION_REMAPPED,
 	/*
-	 * It was private memory of at least three pages. The first and the last
-	 * may hold other things too, and so are pinned in place. Memory with the
-	 * same content and access NONE has replaced the pages between them,
-	 * until give_back(). tnr_session_unmapped() does not apply to it.
+	 * It was private memory. Memory with the same content and access NONE
+	 * has replaced it until give_back(), but for the @edges, between which
+	 * there is at least one page. tnr_session_unmapped() does not apply.
 	 */
 	TNR_REGISTRATION_BORROWED,
 	/*

@@ -210,6 +210,11 @@ bool tnr_access_set_final(struct tnr_memory *memory, enum tnr_nl_access access)
 	first = !memory->access_is_final;
 	if (first)
 		apply(memory, 0, memory->count, access);
+	/* What else lies there, such as malloc()'s headers, must outlive the GPU. */
+	if (first && memory->loan) {
+		apply(memory, 0, 1, TNR_NL_ACCESS_WRITE);
+		apply(memory, memory->count - 1, 1, TNR_NL_ACCESS_WRITE);
+	}
 	memory->access_is_final = true;
 	mutex_unlock(&memory->lock);
 	return first;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Replaces the inner pages of a private anonymous range by a memory.
+ * Replaces the pages of a private anonymous range by a memory. That takes in the
+ * first and the last, whatever else they hold, since the CPU's stores to a page
+ * that stays in place cannot wait for a turn. Those two stay only if they must.
  *
  * The old pages are pinned first, so they have every store up to the swap, and
  * outlive it. After the swap a thread that touches the range waits, since the
@@ -18,8 +20,7 @@
 #include "holders.h"
 #include "loan.h"
 
-#define MIN_PAGES 3
-/* A loan costs two mappings. The application keeps half of the usual limit. */
+/* A loan costs up to four mappings. The application keeps half of the usual limit. */
 #define MAX_MAPPINGS (DEFAULT_MAX_MAP_COUNT / 2)
 
 /* How long to wait for I/O: before the swap, and for any that raced with it. */
@@ -106,15 +107,23 @@ static bool swap_run(struct tnr_memory *memory, const struct run *run)
 				     run->start - memory->loan->start));
 }
 
-/* Returns the index of the first inner page that it has not replaced. */
+/* An edge gets a mapping of its own, which a child still has if the GPU is lost. */
+static unsigned long part_end(const struct tnr_loan *loan, unsigned long at)
+{
+	const unsigned long last = loan->end - PAGE_SIZE;
+
+	return at == loan->start || at == last ? at + PAGE_SIZE : last;
+}
+
+/* Returns the index of the first page to lend that it has not replaced. */
 static unsigned long swap_all(struct tnr_memory *memory)
 {
 	const struct tnr_loan *loan = memory->loan;
-	const unsigned long end = loan->end - PAGE_SIZE;
-	unsigned long at = loan->start + PAGE_SIZE;
+	unsigned long at = loan->start + loan->margin;
 	struct run run;
 
-	while (at < end && find_run(&run, at, end) && swap_run(memory, &run))
+	while (at < loan->end - loan->margin &&
+	       find_run(&run, at, part_end(loan, at)) && swap_run(memory, &run))
 		at = run.end;
 	return (at - loan->start) >> PAGE_SHIFT;
 }
@@ -140,11 +149,12 @@ static bool take_page(struct tnr_memory *memory, unsigned long index)
 
 static int swap_and_copy(struct tnr_memory *memory, bool *has_content)
 {
-	const unsigned long end = swap_all(memory);
+	const unsigned long first = memory->pin->edges, end = swap_all(memory);
 	unsigned long index;
 
 	WRITE_ONCE(memory->loan->watched, true);
-	if (!tnr_holders_await(memory->pin, 1, end, RACING_IO_PATIENCE_MS)) {
+	if (!tnr_holders_await(memory->pin, first, end,
+			       RACING_IO_PATIENCE_MS)) {
 		if (!fatal_signal_pending(current))
 			pr_warn_ratelimited(
 				"process %d pinned memory for I/O while it registered it, and loses its GPU\n",
@@ -152,43 +162,47 @@ static int swap_and_copy(struct tnr_memory *memory, bool *has_content)
 		tnr_session_fail(memory->session);
 		return -EIO;
 	}
-	for (index = 1; index < end; index++) {
+	for (index = first; index < end; index++) {
 		*has_content |= take_page(memory, index);
 		cond_resched();
 	}
-	return end == memory->count - 1 ? 0 : -EAGAIN;
+	return end == memory->count - first ? 0 : -EAGAIN;
 }
 
 static struct tnr_memory *memory_for(struct tnr_session *session,
-				     unsigned long start, unsigned long count)
+				     unsigned long start, unsigned long count,
+				     bool edges)
 {
-	struct tnr_pin *pin = tnr_pin_create(start, count, TNR_PIN_EDGES);
+	struct tnr_pin *pin = tnr_pin_create(
+		start, count, TNR_PIN_LENT | (edges ? TNR_PIN_EDGES : 0));
 
 	/* EFAULT: an edge may be read-only. */
 	if (IS_ERR(pin))
 		return PTR_ERR(pin) == -EFAULT ? ERR_PTR(-EAGAIN) :
 						 ERR_CAST(pin);
-	if (!tnr_holders_await(pin, 1, count - 1, IO_PATIENCE_MS)) {
+	if (!tnr_holders_await(pin, edges, count - edges, IO_PATIENCE_MS)) {
 		tnr_pin_free(pin);
 		return ERR_PTR(-EAGAIN);
 	}
 	return tnr_memory_create(session, count, pin);
 }
 
-int tnr_borrow(struct tnr_registration *registration,
-	       struct tnr_session *session, unsigned long start,
-	       unsigned long end)
+/* With @edges, the first and the last page are pinned in place. */
+static int borrow(struct tnr_registration *registration,
+		  struct tnr_session *session, unsigned long start,
+		  unsigned long end, bool edges)
 {
+	const unsigned long margin = edges * PAGE_SIZE;
 	const unsigned long count = (end - start) >> PAGE_SHIFT;
 	struct tnr_memory *memory;
 	bool has_content = false;
 	struct run first;
 	int error;
 
-	if (count < MIN_PAGES ||
-	    !can_borrow_all(&first, start + PAGE_SIZE, end - PAGE_SIZE))
+	if (count <= 2 * edges ||
+	    !can_borrow_all(&first, start + margin, end - margin))
 		return -EAGAIN;
-	memory = memory_for(session, start, count);
+	memory = memory_for(session, start, count, edges);
 	if (IS_ERR(memory))
 		return PTR_ERR(memory);
 	error = tnr_loan_create(memory, start) ?: tnr_memory_use(memory);
@@ -196,12 +210,14 @@ int tnr_borrow(struct tnr_registration *registration,
 		goto destroy_memory;
 
 	/* No lock: nobody else can fault on it before it is mapped. */
-	memory->loan->offset = first.offset - 1;
+	memory->loan->offset = first.offset - edges;
 	memory->loan->lock_flags = first.flags & LOCK_FLAGS;
 	memory->remapper = current;
 	error = swap_and_copy(memory, &has_content);
 	if (!error) {
-		registration->kind = TNR_NL_REGISTRATION_BORROWED;
+		registration->kind =
+			edges ? TNR_NL_REGISTRATION_BORROWED_INSIDE :
+				TNR_NL_REGISTRATION_BORROWED;
 		registration->memory = memory;
 		registration->has_content = has_content;
 		return 0;
@@ -215,4 +231,15 @@ destroy_memory:
 	tnr_memory_destroy(memory);
 	tnr_memory_put(memory);
 	return error;
+}
+
+int tnr_borrow(struct tnr_registration *registration,
+	       struct tnr_session *session, unsigned long start,
+	       unsigned long end)
+{
+	const int error = borrow(registration, session, start, end, false);
+
+	return error == -EAGAIN ?
+		       borrow(registration, session, start, end, true) :
+		       error;
 }

@@ -170,10 +170,12 @@ void tnr_give_back_finish(struct tnr_session *session)
 	struct tnr_memory *memory;
 
 	while ((memory = take_next(session))) {
-		mutex_lock(&memory->lock);
-		tnr_pin_drop(memory->pin, 0);
-		tnr_pin_drop(memory->pin, memory->count - 1);
-		mutex_unlock(&memory->lock);
+		if (memory->pin->edges) {
+			mutex_lock(&memory->lock);
+			tnr_pin_drop(memory->pin, 0);
+			tnr_pin_drop(memory->pin, memory->count - 1);
+			mutex_unlock(&memory->lock);
+		}
 		if (mmget_not_zero(session->mm)) {
 			tnr_give_back_try(memory, session->mm);
 			mmput(session->mm);

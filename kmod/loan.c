@@ -10,13 +10,15 @@
 #include <linux/slab.h>
 
 #include "loan.h"
+#include "pin.h"
 
 static bool is_discard(const struct tnr_loan *loan,
 		       const struct mmu_notifier_range *range)
 {
-	/* madvise() reports each mapping by itself, so never an edge with ours. */
+	/* madvise() reports each mapping by itself, so never another with ours. */
 	if (range->event != MMU_NOTIFY_CLEAR || range->mm != current->mm ||
-	    range->start <= loan->start || range->end >= loan->end ||
+	    range->start < loan->start + loan->margin ||
+	    range->end > loan->end - loan->margin ||
 	    READ_ONCE(loan->memory->zapper) == current)
 		return false;
 
@@ -69,11 +71,11 @@ int tnr_loan_create(struct tnr_memory *memory, unsigned long start)
 	loan->memory = memory;
 	loan->start = start;
 	loan->end = start + (memory->count << PAGE_SHIFT);
+	loan->margin = memory->pin->edges * PAGE_SIZE;
 
-	error = mmu_interval_notifier_insert(&loan->notifier, current->mm,
-					     start + PAGE_SIZE,
-					     loan->end - start - 2 * PAGE_SIZE,
-					     &loan_operations);
+	error = mmu_interval_notifier_insert(
+		&loan->notifier, current->mm, start + loan->margin,
+		loan->end - start - 2 * loan->margin, &loan_operations);
 	if (error)
 		kvfree(loan);
 	else

@@ -9,8 +9,10 @@
 /* What a borrowed memory has besides. */
 struct tnr_loan {
 	struct tnr_memory *memory;
-	/* With both edges. It never moves. */
+	/* It never moves. */
 	unsigned long start, end;
+	/* So many bytes at each end are pinned in place instead. */
+	unsigned long margin;
 	/* For the way back: the page offset of @start, and what mlock() had set. */
 	pgoff_t offset;
 	vm_flags_t lock_flags;

@@ -70,7 +70,8 @@ static int own_pages(struct tnr_pin *pin)
 struct tnr_pin *tnr_pin_create(unsigned long address, unsigned long count,
 			       unsigned int flags)
 {
-	const unsigned long staying = flags & TNR_PIN_EDGES ? 2 : count;
+	const bool lent = flags & TNR_PIN_LENT, edges = flags & TNR_PIN_EDGES;
+	const unsigned long staying = lent ? 2 * edges : count;
 	struct tnr_pin *pin;
 	int error = -ENOMEM;
 
@@ -81,7 +82,8 @@ struct tnr_pin *tnr_pin_create(unsigned long address, unsigned long count,
 	if (!pin)
 		goto return_quota;
 	pin->count = count;
-	pin->only_edges = flags & TNR_PIN_EDGES;
+	pin->lent = lent;
+	pin->edges = edges;
 
 	/* Only a pin for writing follows private pages that are written later. */
 	error = pin_pages(pin, address, true);
@@ -154,6 +156,6 @@ void tnr_pin_free(struct tnr_pin *pin)
 						    pin->writable);
 		cond_resched();
 	}
-	atomic_long_sub(pin->only_edges ? 2 : pin->count, &pinned_count);
+	atomic_long_sub(pin->lent ? 2 * pin->edges : pin->count, &pinned_count);
 	kvfree(pin);
 }

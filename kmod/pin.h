@@ -9,13 +9,17 @@ enum tnr_pin_flags {
 	TNR_PIN_READ_ONLY = BIT(0),
 	/* Others may pin the same pages. */
 	TNR_PIN_SHAREABLE = BIT(1),
-	/* Only the first and the last page stay. The rest will be dropped. */
-	TNR_PIN_EDGES = BIT(2),
+	/* The pages will be dropped, as a loan replaces them. */
+	TNR_PIN_LENT = BIT(2),
+	/* With that: the first and the last page stay. */
+	TNR_PIN_EDGES = BIT(3),
 };
 
 struct tnr_pin {
 	unsigned long count;
-	bool writable, only_edges;
+	bool writable;
+	/* As TNR_PIN_LENT and TNR_PIN_EDGES. */
+	bool lent, edges;
 	/* So many of the first pages are entered as pinned. */
 	atomic_long_t owned;
 	/* NULL once dropped. */
@@ -30,14 +34,16 @@ struct tnr_pin *tnr_pin_create(unsigned long address, unsigned long count,
 static inline struct page *tnr_pin_page(const struct tnr_pin *pin,
 					unsigned long index)
 {
-	if (!pin || (pin->only_edges && index && index != pin->count - 1))
-		return NULL;
-	return pin->pages[index];
+	const bool stays =
+		pin && (!pin->lent ||
+			(pin->edges && (!index || index == pin->count - 1)));
+
+	return stays ? pin->pages[index] : NULL;
 }
 
 static inline bool tnr_pin_is_whole(const struct tnr_pin *pin)
 {
-	return pin && !pin->only_edges;
+	return pin && !pin->lent;
 }
 
 /* How many of the @count frames from @first have an owner. */

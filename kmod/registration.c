@@ -211,8 +211,8 @@ int tnr_register(struct tnr_registration *registration,
 
 void tnr_registration_reported(struct tnr_registration *registration)
 {
-	if (registration->kind == TNR_NL_REGISTRATION_REMAPPED ||
-	    registration->kind == TNR_NL_REGISTRATION_BORROWED)
+	if (registration->kind != TNR_NL_REGISTRATION_PINNED &&
+	    registration->kind != TNR_NL_REGISTRATION_KNOWN)
 		tnr_access_open(registration->memory);
 	if (registration->kind != TNR_NL_REGISTRATION_PINNED)
 		tnr_memory_unuse(registration->memory);

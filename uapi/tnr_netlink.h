@@ -65,7 +65,7 @@
 #include <linux/types.h>
 
 #define TNR_NL_FAMILY "tnr_vgpu"
-#define TNR_NL_VERSION 3
+#define TNR_NL_VERSION 4
 
 #define TNR_NL_CONTROL_NAME "tnr-vgpu"
 #define TNR_NL_CONTROL_PATH "/dev/" TNR_NL_CONTROL_NAME
@@ -248,12 +248,14 @@ enum tnr_nl_registration {
 	TNR_NL_REGISTRATION_KNOWN,
 	/*
 	 * A new memory has replaced private pages, until TNR_NL_IOC_GIVE_BACK.
-	 * Its first and last page are the caller's own, as if PINNED. There is
-	 * no UNMAPPED for it. A fork() faults for all of it, to copy it. A page
-	 * that the application discards is overwritten with zeros at its next
-	 * access, which counts as a write.
+	 * There is no UNMAPPED for it. A fork() faults for all of it, to copy it.
+	 * A page that the application discards is overwritten with zeros at its
+	 * next access, which counts as a write. The first and last page may hold
+	 * other data too, so they stay accessible when the rest is lost.
 	 */
 	TNR_NL_REGISTRATION_BORROWED,
+	/* The same, but those two are the caller's own, as if PINNED. */
+	TNR_NL_REGISTRATION_BORROWED_INSIDE,
 };
 
 enum tnr_nl_access {

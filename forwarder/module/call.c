@@ -118,7 +118,9 @@ static int take_registration(struct tnr_process *process,
 	const uint64_t id = tnr_attribute_u64(attributes[TNR_NL_A_MEMORY]);
 	const uint32_t kind =
 		tnr_attribute_u32(attributes[TNR_NL_A_REGISTRATION]);
+	const bool inside = kind == TNR_NL_REGISTRATION_BORROWED_INSIDE;
 	struct tnr_registration *registration = &op->registration;
+	struct tnr_memory *memory;
 
 	registration->first_page = tnr_attribute_u64(attributes[TNR_NL_A_PAGE]);
 	registration->has_content = attributes[TNR_NL_A_HAS_CONTENT];
@@ -128,18 +130,21 @@ static int take_registration(struct tnr_process *process,
 		return registration->memory ? 0 : -EFAULT;
 	}
 
-	if (kind == TNR_NL_REGISTRATION_BORROWED &&
-	    op->size < 3 * TNR_PAGE_SIZE)
+	if (inside && op->size < 3 * TNR_PAGE_SIZE)
 		return -EFAULT;
 	if (kind == TNR_NL_REGISTRATION_REMAPPED)
 		registration->kind = TNR_REGISTRATION_REMAPPED;
-	else if (kind == TNR_NL_REGISTRATION_BORROWED)
+	else if (kind == TNR_NL_REGISTRATION_BORROWED || inside)
 		registration->kind = TNR_REGISTRATION_BORROWED;
 	else
 		registration->kind = TNR_REGISTRATION_PINNED;
-	registration->memory = tnr_module_memory_add(
+	memory = registration->memory = tnr_module_memory_add(
 		process, id, op->size / TNR_PAGE_SIZE, registration);
-	return registration->memory ? 0 : -ENOMEM;
+	if (memory && inside) {
+		memory->edges[0] = memory->view;
+		memory->edges[1] = memory->view + op->size - TNR_PAGE_SIZE;
+	}
+	return memory ? 0 : -ENOMEM;
 }
 
 void tnr_module_call_resume(struct tnr_process *process,

@@ -55,11 +55,6 @@ tnr_module_memory_add(struct tnr_process *process, uint64_t id, uint64_t pages,
 	own = tnr_zalloc(sizeof(*own));
 	own->memory.view = view;
 	own->memory.pages = pages;
-	if (borrowed) {
-		own->memory.edges[0] = view;
-		own->memory.edges[1] =
-			own->memory.view + (pages - 1) * TNR_PAGE_SIZE;
-	}
 	own->id = id;
 	own->read_only = registration && registration->read_only;
 	tnr_map_put(&process->memories, id, &own->memory);

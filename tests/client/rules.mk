@@ -8,4 +8,4 @@ test-programs: $(CLIENT_PROGRAMS)
 $(CLIENT_PROGRAMS): $(BUILD)/tests/client-%: $(BUILD)/obj/tests/client/programs/%.o \
 		$(call objects,tests/client) $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
-	$(LINK) -luring
+	$(LINK) -luring -ldl

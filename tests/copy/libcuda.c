@@ -89,12 +89,25 @@ static uint64_t submitted(void)
 	return number;
 }
 
+static int register_bytes(void *start, size_t size)
+{
+	return buffer_register(mock.channel->context, &mock.registered, start,
+			       size) ?
+		       0 :
+		       MOCK_INVALID_VALUE;
+}
+
 static int find(const char *name, void **found, int version, uint64_t flags)
 {
 	const char *middle = strstr(name, "to") ? "_v2" : "";
 	const char *end = strstr(name, "Async") ? "_ptsz" : "_ptds";
 	char symbol[64];
 
+	/* "run" exports this name too. */
+	if (!strcmp(name, "cuMemHostRegister")) {
+		*found = register_bytes;
+		return 0;
+	}
 	if (!strcmp(name, "cuGetProcAddress"))
 		middle = version < 12000 ? "" : "_v2";
 	if (!strcmp(name, "cuMemcpyHtoD") && version >= MOCK_FUTURE_VERSION)
@@ -184,6 +197,11 @@ int cuMemHostAlloc(void **memory, size_t size)
 	pthread_mutex_unlock(&lock);
 	*memory = ring->bytes;
 	return *memory ? 0 : MOCK_INVALID_VALUE;
+}
+
+int cuMemHostRegister_v2(void *start, size_t size)
+{
+	return register_bytes(start, size);
 }
 
 int cuPointerGetAttributes(unsigned int count, const int *names, void **values,

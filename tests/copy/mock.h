@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A stand-in for libcuda's copies, on the simulator. It has one stream. */
+/* A stand-in for libcuda's copies and registering, on the simulator. It has one stream. */
 #ifndef COPY_MOCK_H
 #define COPY_MOCK_H
 
@@ -12,7 +12,7 @@
 
 struct mock {
 	struct channel *channel;
-	struct buffer device, pinned;
+	struct buffer device, pinned, registered;
 	bool capturing, lacks_pinned_memory;
 	/* Copies of ordinary memory that it was left to make; and its rings. */
 	unsigned int own_copies, allocations;

@@ -10,4 +10,4 @@ $(BUILD)/tests/copier: $(BUILD)/obj/tests/copy/copier.o $(call objects,tests/cli
 $(BUILD)/tests/copy/libcuda.so.1: $(BUILD)/obj/tests/copy/libcuda.o \
 		$(call objects,tests/client) $(BUILD)/libtnr.a
 	@mkdir -p $(@D)
-	$(LINK) -shared -ldl
+	$(LINK) -shared -Wl,-soname,$(@F) -ldl

@@ -79,8 +79,8 @@ static int arm(struct tnr_port *port tnr_unused, uint64_t file tnr_unused,
 
 static bool is_in_place(const struct memory *memory, uint64_t page)
 {
-	return memory->pinned || (memory->borrowed &&
-				  (!page || page == memory->memory.pages - 1));
+	return memory->pinned || (!page && memory->memory.edges[0]) ||
+	       (page == memory->memory.pages - 1 && memory->memory.edges[1]);
 }
 
 static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
@@ -211,13 +211,14 @@ static int register_memory(struct tnr_caller_op *caller_op)
 	registration->has_content = page % 4;
 	made = (struct memory *)registration->memory;
 	made->pinned = page % 4 == 2;
-	made->borrowed = page % 8 == 5 && made->memory.pages >= 3;
-	if (made->borrowed) {
+	made->borrowed = page % 8 == 5;
+	if (made->borrowed)
 		registration->kind = TNR_REGISTRATION_BORROWED;
+	if (made->borrowed && made->memory.pages >= 3 && !(page & 8))
 		made->memory.edges[0] = made->memory.view;
+	if (made->borrowed && made->memory.pages >= 3 && !(page & 16))
 		made->memory.edges[1] =
 			made->memory.view + caller_op->size - TNR_PAGE_SIZE;
-	}
 	return 0;
 }
 

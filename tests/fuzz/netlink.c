@@ -247,4 +247,5 @@ void fuzz_write_seeds(void)
 	write_seed(TNR_NL_REGISTRATION_REMAPPED);
 	write_seed(TNR_NL_REGISTRATION_PINNED);
 	write_seed(TNR_NL_REGISTRATION_BORROWED);
+	write_seed(TNR_NL_REGISTRATION_BORROWED_INSIDE);
 }

@@ -145,10 +145,9 @@ __global__ void store_and_load(volatile uint32_t *ours,
 }
 
 /* If the CPU's read misses a round, that round must see the CPU's store. */
-static void cross(uint32_t *(*allocate)(size_t))
+static void cross(uint32_t *(*allocate)(size_t), size_t word = PAGE / 2)
 {
-	/* Off a registration's first and last page, which have no turns. */
-	volatile uint32_t *cpu_word = allocate(PAGE) + PAGE / 2;
+	volatile uint32_t *cpu_word = allocate(PAGE) + word;
 	volatile uint32_t *gpu_word = cpu_word + 1;
 	uint32_t *saw = pinned_words(CROSSINGS), stores = 0, round;
 	static uint32_t must_see[CROSSINGS + 1];
@@ -178,6 +177,29 @@ static void registered_crossing(void)
 	cross(registered_words);
 }
 
+static void first_page_crossing(void)
+{
+	cross(registered_words, 0);
+}
+
+static void last_page_crossing(void)
+{
+	cross(registered_words, PAGE - 2);
+}
+
+static uint32_t *unaligned_words(size_t count)
+{
+	uint32_t *words = (uint32_t *)malloc(count * sizeof(*words));
+
+	CUDA(cudaHostRegister(words, count * sizeof(*words), 0));
+	return words;
+}
+
+static void shared_page_crossing(void)
+{
+	cross(unaligned_words, 0);
+}
+
 static void managed_crossing(void)
 {
 	cross(managed_words);
@@ -185,4 +207,6 @@ static void managed_crossing(void)
 
 MAIN(CASE(pinned_to_gpu), CASE(pinned_to_cpu), CASE(registered_to_gpu),
      CASE(registered_to_cpu), CASE(managed_to_gpu), CASE(managed_to_cpu),
-     CASE(pinned_crossing), CASE(registered_crossing), CASE(managed_crossing))
+     CASE(pinned_crossing), CASE(registered_crossing),
+     CASE(first_page_crossing), CASE(last_page_crossing),
+     CASE(shared_page_crossing), CASE(managed_crossing))

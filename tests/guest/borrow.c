@@ -2,6 +2,7 @@
 /* Borrowing private memory and giving it back, against the puppet. */
 #include <linux/futex.h>
 #include <linux/io_uring.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -128,25 +129,26 @@ static void there_and_back(int variant tnr_unused)
 	CHECK(!REPORT.faults && !is_ours(range.start));
 	data = number_in("/proc/self/status", "VmData:");
 	borrow(&range);
-	CHECK(!is_ours(at(&range, 0)) && is_ours(at(&range, 1)));
+	CHECK(is_ours(at(&range, 0)) && is_ours(at(&range, PAGES - 1)));
 	for (uint64_t page = 0; page < PAGES; page++)
 		CHECK_EQUAL(peek(range.memory, page * PAGE), page + 1);
 	check_content(&range);
-	CHECK_EQUAL(REPORT.faults, PAGES - 2);
+	CHECK_EQUAL(REPORT.faults, PAGES);
 
-	protect(range.memory, 1, PAGES - 2, TNR_ACCESS_NONE);
+	protect(range.memory, 0, PAGES, TNR_ACCESS_NONE);
 	poke(range.memory, 5 * PAGE, 99);
 	give_back(&range);
 	CHECK_EQUAL(*word(&range, 5), 99);
 	*word(&range, 5) = 6;
 	check_content(&range);
-	CHECK(!is_ours(at(&range, 1)));
+	CHECK(!is_ours(at(&range, 0)) && !is_ours(at(&range, 1)) &&
+	      !is_ours(at(&range, PAGES - 1)));
 	CHECK_THAT(strtol(smaps_line(at(&range, 1), "Anonymous:"), NULL, 10),
 		   >=, (PAGES - 2) * 4);
 	CHECK_EQUAL(number_in("/proc/self/status", "VmData:"), data);
 	CHECK(!madvise(at(&range, 1), PAGE, MADV_DONTNEED) &&
 	      !*word(&range, 1));
-	CHECK_EQUAL(REPORT.faults, PAGES - 2);
+	CHECK_EQUAL(REPORT.faults, PAGES);
 	borrow(&range);
 }
 
@@ -364,10 +366,10 @@ static void child_gets_a_copy(int variant tnr_unused)
 	*word(&range, 4) = 5;
 	poke(range.memory, 5 * PAGE, 6);
 	child = peer_start(use_own_copy, &range);
-	CHECK_EQUAL(REPORT.faults, PAGES - 2);
+	CHECK_EQUAL(REPORT.faults, PAGES);
 
 	*word(&range, 6) = 0;
-	protect(range.memory, 1, PAGES - 2, TNR_ACCESS_NONE);
+	protect(range.memory, 0, PAGES, TNR_ACCESS_NONE);
 	peer_send(child.socket, 0);
 	peer_receive(child.socket);
 	CHECK(peek(range.memory, 4 * PAGE) == 5 && *word(&range, 4) == 5);
@@ -424,6 +426,49 @@ static void lost_without_giving_back(int by_failure)
 	CHECK_EQUAL(signal_of_access(word(&range, 1), false), SIGBUS);
 	CHECK_EQUAL(*word(&range, 0), 1);
 	CHECK_EQUAL(page_one_in_child(&range), -SIGSEGV);
+
+	/* Other data on the edges lives on, in a child too. */
+	CHECK_EQUAL(++*word(&range, PAGES - 1), PAGES + 1);
+	range.start -= PAGE;
+	CHECK_EQUAL(page_one_in_child(&range), 1);
+}
+
+static void edges_are_discarded(int variant tnr_unused)
+{
+	const struct range all = range_new(5);
+	struct range range = { at(&all, 1), 3, 0 };
+
+	borrow(&range);
+	check_content(&all);
+	CHECK(!madvise(at(&all, 0), PAGE, MADV_DONTNEED));
+	CHECK_EQUAL(*word(&all, 1), 2);
+	CHECK(!madvise(all.start, 5 * PAGE, MADV_DONTNEED));
+	for (uint64_t page = 0; page < 5; page++)
+		CHECK_EQUAL(*word(&all, page), 0);
+}
+
+static void heap_goes_on(int variant tnr_unused)
+{
+	for (unsigned int round = 0; round < case_rounds(40); round++) {
+		const size_t size = 8 + case_random() % (4 * PAGE);
+		uint8_t *block = memset(malloc(size), 1, size), *others[32];
+		const size_t before = (uintptr_t)block % PAGE;
+		struct range range = { block - before,
+				       ROUND_UP(before + size, PAGE) / PAGE,
+				       0 };
+
+		borrow(&range);
+		for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+			others[i] = memset(malloc(100), i, 100);
+		give_back(&range);
+		CHECK(block[0] == 1 && block[size - 1] == 1);
+		free(block);
+		for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+			CHECK(others[i][0] == i && others[i][99] == i);
+			free(others[i]);
+		}
+		malloc_trim(0);
+	}
 }
 
 static void discarded_is_zero(int advice)
@@ -440,7 +485,7 @@ static void discarded_is_zero(int advice)
 	CHECK_EQUAL(page_one_in_child(&range), 0);
 
 	*word(&range, 2) = 7;
-	protect(range.memory, 1, PAGES - 2, TNR_ACCESS_NONE);
+	protect(range.memory, 0, PAGES, TNR_ACCESS_NONE);
 	CHECK(*word(&range, 2) == 7 && *word(&range, 6) == 7);
 	CHECK_FAILS(madvise(at(&range, 6), PAGE, MADV_FREE), EINVAL);
 	CHECK(madvise(at(&range, 6), PAGE, MADV_REMOVE));
@@ -494,7 +539,9 @@ static void known_inside(int variant tnr_unused)
 	CHECK_EQUAL(try_register(all.start, PAGES), EBUSY);
 	CHECK_EQUAL(try_register(at(&range, 2), PAGES - 1), EBUSY);
 
-	CHECK(!madvise(range.start, PAGE, MADV_DONTNEED));
+	CHECK(mmap(range.start, PAGE, READ_WRITE,
+		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+		   0) == range.start);
 	CHECK_EQUAL(try_register(range.start, PAGES), EBUSY);
 }
 
@@ -507,6 +554,28 @@ static int hold_page(void *page)
 	CHECK_EQUAL(vmsplice(ends[1], &(struct iovec){ page, 8 }, 1, 0), 8);
 	close(ends[1]);
 	return ends[0];
+}
+
+static void edges_stay_if_held(int variant tnr_unused)
+{
+	struct range range = range_new(PAGES);
+	const int holder = hold_page(range.start);
+	uint64_t value;
+
+	borrow(&range);
+	CHECK(!is_ours(at(&range, 0)) && is_ours(at(&range, 1)));
+	check_content(&range);
+	CHECK_EQUAL(REPORT.faults, PAGES - 2);
+	CHECK_EQUAL(register_pages(range.start, PAGES, TNR_REGISTRATION_KNOWN)
+			    .memory,
+		    range.memory);
+	poke(range.memory, 0, 99);
+	CHECK(read(holder, &value, 8) == 8 && value == 99);
+
+	CHECK(!madvise(range.start, PAGE, MADV_DONTNEED));
+	CHECK_EQUAL(try_register(range.start, PAGES), EBUSY);
+	give_back(&range);
+	CHECK(!is_ours(at(&range, 1)) && *word(&range, 1) == 2);
 }
 
 static void pinned_instead(int variant tnr_unused)
@@ -614,7 +683,10 @@ static uint64_t time_to_register(uint8_t **next, uint64_t pages)
 static void many_in_linear_time(int pages)
 {
 	const int parts = pages < 3 ? 10 : 4;
-	uint8_t *next = map_anonymous(parts * 500UL * pages, MAP_PRIVATE);
+	/* What grows down is not borrowed. */
+	uint8_t *next =
+		map_anonymous(parts * 500UL * pages,
+			      MAP_PRIVATE | (pages < 3 ? MAP_GROWSDOWN : 0));
 	uint64_t first = time_to_register(&next, pages), last = 0;
 
 	for (int part = 1; part < parts; part++)
@@ -636,6 +708,8 @@ const struct test_case test_cases[] = {
 	{ "borrow under forks", under_forks, 0 },
 	{ "borrow under a futex waiter", futex_across_both, 0 },
 	{ "borrow many", many_in_linear_time, 4 },
+	{ "borrow heap blocks with their neighbours", heap_goes_on, 0 },
+	{ "pin edges that I/O holds", edges_stay_if_held, 0 },
 	{ "pin many", many_in_linear_time, 1 },
 	{ "pin what cannot be borrowed", pinned_instead, 0 },
 	{ "pin when mappings run short", pinned_without_mappings, 0 },
@@ -645,6 +719,7 @@ const struct test_case test_cases[] = {
 	{ "loan with MADV_WIPEONFORK", fork_follows_advice, MADV_WIPEONFORK },
 	{ "loan with MADV_DONTNEED", discarded_is_zero, MADV_DONTNEED },
 	{ "loan with DONTNEED_LOCKED", discarded_is_zero, DONTNEED_LOCKED },
+	{ "loan with discarded edges", edges_are_discarded, 0 },
 	{ "loan is lost if destroyed", lost_without_giving_back, false },
 	{ "loan is lost with the GPU", lost_without_giving_back, true },
 	{ "loan is unmapped first", unmapped_first, 0 },

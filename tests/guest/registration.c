@@ -114,7 +114,6 @@ static void pin_what_cannot_be_remapped(int variant tnr_unused)
 
 	check_pinned(shared_with_child, 2);
 	check_pinned(map_anonymous(1200, MAP_PRIVATE | MAP_GROWSDOWN), 1200);
-	check_pinned(map_anonymous(2, MAP_PRIVATE), 2);
 	check_pinned(map_anonymous(3, MAP_SHARED), 2);
 	peer_kill(&child);
 }

@@ -49,6 +49,9 @@ static struct target target_new(enum layout layout)
 		.last = words + (pages - 1) * PAGE_WORDS,
 	};
 
+	/* Nor are edges, if one is of a file, as where static data begins. */
+	if (layout == EDGES)
+		map_file_at(words, 1);
 	if (layout == FILE_PAGES || layout == MIXED)
 		map_file_at(words, layout == MIXED ? pages / 2 : pages);
 	target.order.memory = register_pages(words, pages,

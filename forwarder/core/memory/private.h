@@ -225,10 +225,7 @@ struct tnr_region {
 static inline uint8_t *tnr_region_page(const struct tnr_region *region,
 				       uint64_t page)
 {
-	if (region->kind == TNR_KIND_BORROWED &&
-	    (!page || page == region->pages - 1))
-		return region->memory->edges[page != 0];
-	return region->memory->view + page * TNR_PAGE_SIZE;
+	return tnr_memory_page(region->memory, page);
 }
 
 static inline bool tnr_page_is_pinned(const struct tnr_region *region,

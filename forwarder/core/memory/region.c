@@ -98,7 +98,6 @@ struct tnr_region *tnr_region_new(struct tnr_regions *regions,
 				  const struct tnr_region_spec *spec)
 {
 	struct tnr_port *port = regions->connection->port;
-	const bool edged = spec->kind == TNR_KIND_BORROWED;
 	struct tnr_page_state *states = NULL;
 	struct tnr_region *region;
 
@@ -106,28 +105,29 @@ struct tnr_region *tnr_region_new(struct tnr_regions *regions,
 	    regions->all.count < TNR_MAX_REGIONS)
 		states = calloc(memory->pages, sizeof(*states));
 	if (!states) {
-		if (edged)
+		if (spec->kind == TNR_KIND_BORROWED)
 			port->ops->give_back(port, memory);
 		port->ops->memory_destroy(port, memory);
 		return NULL;
 	}
 
 	region = tnr_zalloc(sizeof(*region));
-	*region = (struct tnr_region){ .regions = regions,
-				       .owner = spec->owner,
-				       .id = tnr_new_id(regions->connection),
-				       .pages = memory->pages,
-				       .memory = memory,
-				       .states = states,
-				       .kind = spec->kind,
-				       .flags = wire_flags[spec->kind],
-				       .writable = !spec->read_only,
-				       .device = spec->device,
-				       .leased_first = edged,
-				       .leased_end =
-					       spec->kind == TNR_KIND_PINNED ?
-						       0 :
-						       memory->pages - edged };
+	*region = (struct tnr_region){
+		.regions = regions,
+		.owner = spec->owner,
+		.id = tnr_new_id(regions->connection),
+		.pages = memory->pages,
+		.memory = memory,
+		.states = states,
+		.kind = spec->kind,
+		.flags = wire_flags[spec->kind],
+		.writable = !spec->read_only,
+		.device = spec->device,
+		.leased_first = !!memory->edges[0],
+		.leased_end = spec->kind == TNR_KIND_PINNED ?
+				      0 :
+				      memory->pages - !!memory->edges[1]
+	};
 	memory->owner = region;
 	tnr_map_put(&regions->all, region->id, region);
 	if (region->flags & (TNR_REGION_FLAGS | TNR_REGION_USERMODE))

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The calls of CUDA's driver API that a large copy needs. Types and numbers are
+ * The calls of CUDA's driver API that ours go on to. Types and numbers are
  * those of its cuda.h; contexts, streams and events are pointers.
  */
 #ifndef TNR_PRELOAD_CUDA_DRIVER_H
@@ -8,6 +8,7 @@
 
 #include "lib/base/util.h"
 
+#define CU_ERROR_NOT_INITIALIZED 3
 #define CU_ERROR_UNKNOWN 999
 #define CU_STREAM_LEGACY ((void *)1)
 #define CU_STREAM_PER_THREAD ((void *)2)
@@ -33,6 +34,7 @@ enum {
 	X(cuEventSynchronize, void *event)					\
 	X(cuMemGetAddressRange_v2, uint64_t *base, size_t *size, uint64_t address) \
 	X(cuMemHostAlloc, void **memory, size_t size, unsigned int flags)	\
+	X(cuMemHostRegister_v2, void *start, size_t size, unsigned int flags)	\
 	X(cuMemcpyDtoHAsync_v2, void *to, uint64_t from, size_t size, void *stream) \
 	X(cuMemcpyHtoDAsync_v2, uint64_t to, const void *from, size_t size, void *stream) \
 	X(cuPointerGetAttributes, unsigned int count, const int *names, void **values, uint64_t address) \

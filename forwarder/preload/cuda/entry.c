@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
  * CUDA's runtime, and most bindings, look their functions up with dlsym() or
- * cuGetProcAddress(). Those get ours for the copies. We export no such name, so a
- * program that is linked with libcuda copies through libcuda's own buffers.
+ * cuGetProcAddress(). Those get ours for registering and for the copies. We export
+ * no copy, so a program that is linked with libcuda uses libcuda's own buffers.
  */
 #include "forwarder/preload/cuda/entry.h"
 #include "forwarder/preload/cuda/copy.h"
 #include "forwarder/preload/cuda/driver.h"
+#include "forwarder/preload/cuda/register.h"
 #include "forwarder/preload/hook.h"
 
 #include <dlfcn.h>
@@ -70,25 +71,33 @@ static int our_find(const char *name, void **found, int version,
 static int our_find_v2(const char *name, void **found, int version,
 		       uint64_t flags, void *status);
 
-static void replace(const char *name, void **found, int version, uint64_t flags)
+static size_t copy_count(void)
+{
+	return tnr_env_is("TNR_HINTS", "0") ? 0 : ARRAY_SIZE(entries);
+}
+
+static void replace_if_known(const char *name, void **found, uint64_t flags,
+			     void *ours)
 {
 	void *known = NULL;
 
-	if (!strcmp(name, "cuGetProcAddress")) {
-		real_find_v2(name, &known, KNOWN_VERSION, flags, NULL);
-		if (version < KNOWN_VERSION)
-			*found = our_find;
-		else if (*found == known)
-			*found = our_find_v2;
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
-		if (entries[i].per_thread != !!(flags & PER_THREAD_FLAG) ||
-		    strcmp(entries[i].name, name) != 0)
-			continue;
-		real_find_v2(name, &known, KNOWN_VERSION, flags, NULL);
-		if (*found == known)
-			*found = entries[i].ours;
-	}
+	real_find_v2(name, &known, KNOWN_VERSION, flags, NULL);
+	if (*found == known)
+		*found = ours;
+}
+
+static void replace(const char *name, void **found, int version, uint64_t flags)
+{
+	if (!strcmp(name, "cuGetProcAddress") && version < KNOWN_VERSION)
+		*found = our_find;
+	else if (!strcmp(name, "cuGetProcAddress"))
+		replace_if_known(name, found, flags, our_find_v2);
+	if (!strcmp(name, "cuMemHostRegister"))
+		replace_if_known(name, found, flags, tnr_cuda_register);
+	for (size_t i = 0, count = copy_count(); i < count; i++)
+		if (entries[i].per_thread == !!(flags & PER_THREAD_FLAG) &&
+		    !strcmp(entries[i].name, name))
+			replace_if_known(name, found, flags, entries[i].ours);
 }
 
 static int our_find_v2(const char *name, void **found, int version,
@@ -128,20 +137,20 @@ static bool find_all(void *handle)
 
 /*
  * Serves the first libcuda that is asked, which then stays loaded. A thread that
- * finds another at it does without, since the loader's lock is needed here.
+ * finds another at it does the same work, since it may hold the loader's lock.
  */
 static bool is_served(void *handle, void *function)
 {
-	static atomic_flag tried = ATOMIC_FLAG_INIT;
-	static void *_Atomic base;
+	static void *_Atomic chosen, *_Atomic base;
+	void *none = NULL;
 	Dl_info library;
 
 	if (!dladdr(function, &library) ||
 	    strncmp(basename(library.dli_fname), "libcuda.so",
 		    strlen("libcuda.so")) != 0)
 		return false;
-	if (!atomic_flag_test_and_set(&tried) &&
-	    !tnr_env_is("TNR_HINTS", "0") && find_all(handle) &&
+	atomic_compare_exchange_strong(&chosen, &none, library.dli_fbase);
+	if (!base && chosen == library.dli_fbase && find_all(handle) &&
 	    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD))
 		base = library.dli_fbase;
 	return base == library.dli_fbase;
@@ -157,7 +166,9 @@ void *tnr_cuda_entry(void *handle, const char *name, void *found)
 		ours = our_find;
 	if (!strcmp(name, "cuGetProcAddress_v2"))
 		ours = our_find_v2;
-	for (size_t i = 0; i < ARRAY_SIZE(entries); i++)
+	if (!strcmp(name, TNR_CUDA_REGISTER))
+		ours = tnr_cuda_register;
+	for (size_t i = 0, count = copy_count(); i < count; i++)
 		if (!strcmp(name, entries[i].symbol))
 			ours = entries[i].ours;
 	return ours && is_served(handle, found) ? ours : found;

@@ -239,11 +239,7 @@ static void make(struct step *step)
 
 static uint8_t *live_page(const struct tnr_transfer *transfer)
 {
-	const struct tnr_memory *memory = transfer->memory;
-
-	if (memory->edges[0])
-		return memory->edges[transfer->page != 0];
-	return memory->view + transfer->page * TNR_PAGE_SIZE;
+	return tnr_memory_page(transfer->memory, transfer->page);
 }
 
 static void plan(struct step *step, const struct tnr_transfer *transfer)

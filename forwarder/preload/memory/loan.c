@@ -267,8 +267,8 @@ void tnr_loan_lose(struct tnr_loan *loan)
 
 	if (!loan->pages)
 		return;
-	tnr_memory_protect(NULL, &loan->pages->memory, 1, loan->count - 2,
-			   TNR_ACCESS_LOST);
+	tnr_memory_protect(NULL, &loan->pages->memory, loan->inner_first,
+			   loan->inner_count, TNR_ACCESS_LOST);
 	for (uint64_t at = loan->start; (mapping = next_lent(loan, at));
 	     at = mapping->span.end)
 		mark_lost(loan, &mapping->span);
@@ -284,14 +284,11 @@ void tnr_loan_release(struct tnr_loan *loan)
 }
 
 /* Takes all access. Returns false if I/O keeps some. */
-static bool withdraw(struct tnr_memory *memory)
+static bool withdraw(const struct tnr_loan *loan)
 {
-	const uint64_t count = memory->pages - 2;
-
-	if (!tnr_memory_protect(NULL, memory, 1, count, TNR_ACCESS_NONE))
-		return true;
-	tnr_io_settle();
-	return !tnr_memory_protect(NULL, memory, 1, count, TNR_ACCESS_NONE);
+	return !tnr_memory_protect(NULL, &loan->pages->memory,
+				   loan->inner_first, loan->inner_count,
+				   TNR_ACCESS_NONE);
 }
 
 void tnr_loan_give_back(struct tnr_port *port tnr_unused,
@@ -301,7 +298,9 @@ void tnr_loan_give_back(struct tnr_port *port tnr_unused,
 
 	if (!loan->pages)
 		return;
-	if (withdraw(memory)) {
+	if (!withdraw(loan))
+		tnr_io_settle();
+	if (withdraw(loan)) {
 		tnr_gate_close();
 		move_from_view(loan);
 		tnr_loan_unpark(loan, 0, loan->count, true);
@@ -345,7 +344,7 @@ int tnr_loan_advise(const struct tnr_mapping *mapping, int advice)
 	uint64_t end = page_at(loan, mapping->span.end);
 
 	loan->marks[first] |= TNR_MARK_FIRST;
-	if (loan->marks[end])
+	if (end < loan->count && loan->marks[end])
 		loan->marks[end] |= TNR_MARK_FIRST;
 	return tnr_syscall(SYS_madvise, loan->parked + size_of(first),
 			   size_of(end - first), advice);
@@ -372,14 +371,15 @@ bool tnr_loan_discard(struct tnr_mapping *mapping)
 
 /* ---- The start of a loan ---- */
 
-static bool is_eligible(const struct tnr_range *range)
+static bool is_eligible(const struct tnr_range *range,
+			const struct tnr_span *inner)
 {
 	for (size_t i = 0; i < range->count; i++)
 		if (!tnr_area_is_anonymous(&range->areas[i]) ||
 		    range->areas[i].prot != READ_WRITE)
 			return false;
-	return range->end - range->start >= size_of(3) &&
-	       loan_count < MAX_LOANS && tnr_mapping_has_room(3) &&
+	return inner->start < inner->end && loan_count < MAX_LOANS &&
+	       tnr_mapping_has_room(3) &&
 	       !tnr_mapping_find(range->start, range->end, TNR_MAPPING_ANY) &&
 	       tnr_area_has_room(SPARE_AREAS + 2 * range->count);
 }
@@ -407,7 +407,7 @@ static bool replace(struct tnr_loan *loan, const struct tnr_range *range,
 			     0);
 	if (parked < 0)
 		return false;
-	loan->parked = parked - TNR_PAGE_SIZE;
+	loan->parked = parked - size_of(loan->inner_first);
 	if (tnr_memory_freeze(inner)) {
 		tnr_syscall(SYS_munmap, parked, size);
 		return false;
@@ -424,7 +424,8 @@ static bool replace(struct tnr_loan *loan, const struct tnr_range *range,
 	return false;
 }
 
-static struct tnr_loan *new_loan(const struct tnr_range *range)
+static struct tnr_loan *new_loan(const struct tnr_range *range,
+				 const bool whole[2])
 {
 	uint64_t count = (range->end - range->start) / TNR_PAGE_SIZE;
 	struct tnr_memory *memory = tnr_memory_create(NULL, count);
@@ -432,12 +433,16 @@ static struct tnr_loan *new_loan(const struct tnr_range *range)
 
 	if (!memory)
 		return NULL;
-	memory->edges[0] = (uint8_t *)range->start;
-	memory->edges[1] = (uint8_t *)range->end - TNR_PAGE_SIZE;
+	if (!whole[0])
+		memory->edges[0] = (uint8_t *)range->start;
+	if (!whole[1])
+		memory->edges[1] = (uint8_t *)range->end - TNR_PAGE_SIZE;
 	loan = tnr_zalloc(sizeof(*loan));
 	*loan = (struct tnr_loan){ .pages = tnr_pages_of(memory),
 				   .start = range->start,
 				   .count = count,
+				   .inner_first = !whole[0],
+				   .inner_count = count - !whole[0] - !whole[1],
 				   .view = memory->view,
 				   .marks = tnr_zalloc(count) };
 	loan->pages->loan = loan;
@@ -446,25 +451,25 @@ static struct tnr_loan *new_loan(const struct tnr_range *range)
 	return loan;
 }
 
-int tnr_loan_create(const struct tnr_range *range,
+int tnr_loan_create(const struct tnr_range *range, const bool whole[2],
 		    struct tnr_registration *registration)
 {
 	struct tnr_mapping model = {
-		.span = { .start = range->start + TNR_PAGE_SIZE,
-			  .end = range->end - TNR_PAGE_SIZE,
+		.span = { .start = range->start + size_of(!whole[0]),
+			  .end = range->end - size_of(!whole[1]),
 			  .kind = GUARDED_LOAN,
 			  .prot = READ_WRITE },
-		.first_page = 1,
+		.first_page = !whole[0],
 		.max_prot = READ_WRITE,
 	};
 	struct tnr_mapping *inner;
 	bool forking;
 
-	if (!is_eligible(range) || is_in_io(&model.span))
+	if (!is_eligible(range, &model.span) || is_in_io(&model.span))
 		return -EINVAL;
 	loan_count++;
 	forking = tnr_inheritance_is_under_way();
-	model.loan = forking ? NULL : new_loan(range);
+	model.loan = forking ? NULL : new_loan(range, whole);
 	if (!model.loan) {
 		loan_count--;
 		return forking ? -EAGAIN : -EINVAL;

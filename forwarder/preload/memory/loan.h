@@ -27,6 +27,8 @@ struct tnr_loan {
 	bool destroyed;
 	/* The registered range, with its edges. Pages are counted from here. */
 	uint64_t start, count;
+	/* Those that are not pinned in place. */
+	uint64_t inner_first, inner_count;
 	uint8_t *view;
 	/* Where the application's own areas wait, empty, at the same offsets. */
 	uint64_t parked;
@@ -45,9 +47,11 @@ unsigned int tnr_loan_count(void);
 
 /*
  * Returns 0, -EAGAIN during a fork, or -EINVAL if @range must be pinned in place
- * instead. Its areas may have changed then.
+ * instead. Its areas may have changed then. A first or last page is lent only if
+ * it is @whole. Other data there could be this thread's own, or the buffer of a
+ * system call that cannot wait.
  */
-int tnr_loan_create(const struct tnr_range *range,
+int tnr_loan_create(const struct tnr_range *range, const bool whole[2],
 		    struct tnr_registration *registration);
 void tnr_loan_give_back(struct tnr_port *port, struct tnr_memory *memory);
 /* Unless it has been given back, it is LOST. */

@@ -16,7 +16,7 @@ struct tnr_pages {
 	/* It has lost its last user, and the core is yet to hear. */
 	bool orphaned;
 
-	/* NULL unless pages are pinned in place: all, or a loan's two edges. */
+	/* For the pages that are pinned in place: all, or a loan's edges, if any. */
 	struct tnr_pin *pin;
 	struct tnr_loan *loan;
 	/* Unless all are, an enum tnr_access for each. A mapping stays LOST. */

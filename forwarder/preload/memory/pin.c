@@ -215,8 +215,12 @@ void tnr_pin_edges(struct tnr_pages *pages, const struct tnr_range *range)
 	const int prot = PROT_READ | PROT_WRITE;
 
 	pages->pin = new_pin(range);
-	hold(pages, range->start, range->start + TNR_PAGE_SIZE, prot);
-	hold(pages, range->end - TNR_PAGE_SIZE, range->end, prot);
+	for (int i = 0; i < 2; i++) {
+		const uint64_t edge = (uintptr_t)pages->memory.edges[i];
+
+		if (edge)
+			hold(pages, edge, edge + TNR_PAGE_SIZE, prot);
+	}
 	in_place_count++;
 }
 

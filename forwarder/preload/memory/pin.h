@@ -9,7 +9,7 @@
 void tnr_pin_init(void);
 int tnr_pin_create(const struct tnr_range *range,
 		   struct tnr_registration *registration);
-/* Pins the first and the last page of private memory, for @pages. */
+/* Pins the edges that @pages has, which are private memory. */
 void tnr_pin_edges(struct tnr_pages *pages, const struct tnr_range *range);
 /* Returns where the application has a pinned page, or 0 if it no longer does. */
 uint64_t tnr_pin_locate(const struct tnr_pages *pages, uint64_t page,

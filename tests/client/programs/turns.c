@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Memory that both processors write behaves as if it had one copy. */
+#include <dlfcn.h>
 #include <pthread.h>
 
-#include "tests/client/client.h"
+#include "tests/copy/mock.h"
 
 #define ROUNDS 200
-/* With room for a registration's edges, which have no turns. */
+/* Without libcuda, "run" cannot tell that the edges of a registration are whole. */
 #define CROSSED_SIZE (4 * PAGE)
 
 /*
@@ -64,6 +65,72 @@ static void cross_two_buffers(int kind)
 		buffer_alloc(channel->context, BUFFER_PINNED, PAGE);
 
 	cross(channel, ours.bytes + PAGE, theirs.bytes);
+}
+
+/* The ways in which programs come by a function of libcuda's. */
+enum lookup {
+	BY_FINDER,
+	BY_NAME,
+	BY_LINKING
+};
+
+static void register_by_libcuda(struct channel *channel, enum lookup lookup,
+				void *start, size_t size)
+{
+	void *library = dlopen(tnr_format("%s/tests/copy/libcuda.so.1",
+					  getenv("TNR_BIN")),
+			       RTLD_NOW);
+	int (*find)(const char *, void *, int, uint64_t, void *);
+	int (*call)(void *, size_t, unsigned int) = NULL;
+
+	CHECK(library);
+	((struct mock *)dlsym(library, "mock"))->channel = channel;
+	find = dlsym(library, "cuGetProcAddress_v2");
+	if (lookup == BY_FINDER)
+		CHECK(!find("cuMemHostRegister", &call, 13000, 0, NULL));
+	if (lookup == BY_LINKING)
+		call = dlsym(RTLD_DEFAULT, "cuMemHostRegister_v2");
+	call = call ?: dlsym(library, "cuMemHostRegister_v2");
+	CHECK_EQUAL(call(start, size, 0), 0);
+}
+
+static void cross_on_edges(int lookup)
+{
+	struct channel *channel = channel_open_first();
+	uint8_t *bytes = aligned_alloc(PAGE, CROSSED_SIZE);
+	uint8_t *last = bytes + CROSSED_SIZE - 16;
+
+	register_by_libcuda(channel, lookup, bytes, CROSSED_SIZE);
+	cross(channel, bytes, bytes + 8);
+	cross(channel, last, last + 8);
+}
+
+static void cross_on_the_only_page(int size)
+{
+	struct channel *channel = channel_open_first();
+	uint8_t *bytes = aligned_alloc(PAGE, 2 * PAGE);
+
+	register_by_libcuda(channel, BY_FINDER, bytes, size);
+	cross(channel, bytes, bytes + 8);
+}
+
+/* The allocator, and this thread, go on using the rest of the pages. */
+static void cross_beside_other_data(int variant tnr_unused)
+{
+	struct channel *channel = channel_open_first();
+	uint64_t *before = malloc(8), *words = malloc(16), *after = malloc(8);
+
+	if (strcmp(getenv("TNR_PORT") ?: "", "module") != 0) {
+		case_note(
+			"not run: such a page has turns only with the module");
+		exit(EXIT_SUCCESS);
+	}
+	*before = *after = 7;
+	register_by_libcuda(channel, BY_FINDER, words, 16);
+	cross(channel, (uint8_t *)words, (uint8_t *)(words + 1));
+	CHECK(*before == 7 && *after == 7);
+	free(before);
+	free(after);
 }
 
 static atomic_bool done;
@@ -125,6 +192,12 @@ static void write_into_a_fill(int variant tnr_unused)
 const struct test_case test_cases[] = {
 	{ "cross-pinned", cross_in_one_page, BUFFER_PINNED },
 	{ "cross-heap", cross_in_one_page, BUFFER_HEAP },
+	{ "cross-edges-found", cross_on_edges, BY_FINDER },
+	{ "cross-edges-named", cross_on_edges, BY_NAME },
+	{ "cross-edges-linked", cross_on_edges, BY_LINKING },
+	{ "cross-one-page", cross_on_the_only_page, PAGE },
+	{ "cross-one-page-and-a-part", cross_on_the_only_page, PAGE + 100 },
+	{ "cross-beside-other-data", cross_beside_other_data, 0 },
 	{ "cross-write-combined", cross_in_one_page, BUFFER_WRITE_COMBINED },
 	{ "cross-managed", cross_in_one_page, BUFFER_MANAGED },
 	{ "cross-pinned-and-pinned", cross_two_buffers, BUFFER_PINNED },

@@ -41,6 +41,8 @@ PORTS_BY_CASE = (
     # Without userfaultfd, the kernel cannot wait for a page: these get EFAULT.
     ("file_io.ring_*", ("native", "preload", "module")),
     ("file_io.raw_*", ("native", "preload", "module")),
+    # Under "run", a page that is registered in part has no turns.
+    ("order.shared_page_crossing", ("native", "module")),
     # It moves the whole context, which takes minutes in an emulated guest.
     ("channels.checkpoint", ("native", "preload", "signal")),
     ("frameworks.torch_small", PORTS),

@@ -2,6 +2,7 @@
 /* Private memory that the preload port borrows, under any guard. */
 #include "tests/host/preload/pages.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -80,6 +81,60 @@ static void lends_inner_pages(int in_heap)
 	check_numbers(bytes, PAGES, 200);
 	CHECK(!madvise(bytes + PAGE, PAGE, MADV_DONTNEED));
 	CHECK_EQUAL(*word(bytes, 1), 0);
+}
+
+static uint64_t borrow_bytes(uint8_t *start, size_t size)
+{
+	void (*name_bytes)(const void *, size_t) =
+		dlsym(RTLD_DEFAULT, "puppet_name_bytes");
+	const size_t before = (uintptr_t)start % PAGE;
+
+	name_bytes(start, size);
+	return borrow(start - before, ROUND_UP(before + size, PAGE) / PAGE);
+}
+
+/* Bits 0 and 1 of @variant leave a byte out at each end, and the rest counts pages. */
+static void lends_whole_pages(int variant)
+{
+	const uint64_t head = variant & 1, tail = variant >> 1 & 1,
+		       pages = variant >> 2;
+	uint8_t *bytes = map_numbered(pages);
+	uint64_t memory =
+		borrow_bytes(bytes + head, pages * PAGE - head - tail);
+	pid_t child;
+
+	check_numbers(bytes, pages, 100);
+	CHECK_EQUAL(new_faults(), pages - head - tail);
+	CHECK_EQUAL(register_pages(bytes, pages).memory, memory);
+	CHECK(!madvise(bytes, pages * PAGE, MADV_DONTDUMP));
+	for (uint64_t page = 0; page < pages; page++)
+		poke(memory, page, 200 + page);
+
+	child = fork();
+	if (!child) {
+		check_numbers(bytes, pages, 200);
+		number_pages(bytes, pages, 300);
+		_exit(EXIT_SUCCESS);
+	}
+	CHECK_EQUAL(status_of(child), 0);
+	give_back(memory);
+	check_numbers(bytes, pages, 200);
+	CHECK(!madvise(bytes, pages * PAGE, MADV_DONTNEED));
+	CHECK(!*word(bytes, 0) && !*word(bytes, pages - 1));
+}
+
+static void frees_a_whole_block(int variant tnr_unused)
+{
+	uint8_t *block = aligned_alloc(PAGE, 2 * PAGE), *next;
+	uint64_t memory = borrow_bytes(block, 2 * PAGE);
+
+	free(block);
+	TELL(ctl, DESTROY, memory);
+	for (int i = 0; i < 16; i++) {
+		next = aligned_alloc(PAGE, 2 * PAGE);
+		number_pages(next, 2, i);
+		check_numbers(next, 2, i);
+	}
 }
 
 static void keeps_flags(int variant tnr_unused)
@@ -391,6 +446,11 @@ static void serves_system_calls(int variant tnr_unused)
 const struct test_case test_cases[] = {
 	{ "a mapping is borrowed", lends_inner_pages, false },
 	{ "the heap is borrowed", lends_inner_pages, true },
+	{ "whole pages are borrowed", lends_whole_pages, PAGES << 2 },
+	{ "one whole page is borrowed", lends_whole_pages, 1 << 2 },
+	{ "a shared first page stays", lends_whole_pages, 2 << 2 | 1 },
+	{ "a shared last page stays", lends_whole_pages, 2 << 2 | 2 },
+	{ "a block that is lent whole can be freed", frees_a_whole_block, 0 },
 	{ "a loan keeps flags", keeps_flags, 0 },
 	{ "what cannot be borrowed is pinned", pins_the_rest, 0 },
 	{ "a loan needs no spare areas", pins_when_out_of_areas, 0 },

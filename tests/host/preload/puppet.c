@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A core that does as it is told, and gives each fault just what it asks. */
+#include "forwarder/preload/memory/registration.h"
 #include "tests/host/preload/puppet.h"
 
 #include <errno.h>
@@ -91,11 +92,12 @@ static void answer(struct tnr_session *session, struct tnr_call *call,
 	free(order);
 }
 
-static uint8_t *page_of(const struct tnr_memory *memory, uint64_t page)
+/* What a call of cuMemHostRegister() notes, for the calling thread. */
+__attribute__((visibility("default"))) void puppet_name_bytes(const void *start,
+							      size_t size)
 {
-	if (memory->edges[0] && (!page || page == memory->pages - 1))
-		return memory->edges[page != 0];
-	return memory->view + page * TNR_PAGE_SIZE;
+	tnr_registering =
+		(struct tnr_bytes){ (uintptr_t)start, (uintptr_t)start + size };
 }
 
 /* As the core does, this has all in the heap. */
@@ -154,10 +156,12 @@ static int obey(struct tnr_session *session, uint64_t file, struct order *order)
 				    order->count, order->value);
 		break;
 	case PEEK:
-		order->value = tnr_get64(page_of(memory, order->first), 0);
+		order->value =
+			tnr_get64(tnr_memory_page(memory, order->first), 0);
 		break;
 	case POKE:
-		tnr_put64(page_of(memory, order->first), 0, order->value);
+		tnr_put64(tnr_memory_page(memory, order->first), 0,
+			  order->value);
 		break;
 	case ON_LOSS:
 		PORT(session, on_loss, memory, offset, loss_write);
