@@ -58,6 +58,8 @@ struct tnr_memory {
 	uint64_t pages;
 	/* BORROWED: as @view for the first and the last page, if pinned in place. */
 	uint8_t *edges[2];
+	/* Those two are not, and may hold other data. So they are never LOST. */
+	bool shares_edges;
 	/* The core's. */
 	void *owner;
 };

@@ -140,6 +140,8 @@ static int take_registration(struct tnr_process *process,
 		registration->kind = TNR_REGISTRATION_PINNED;
 	memory = registration->memory = tnr_module_memory_add(
 		process, id, op->size / TNR_PAGE_SIZE, registration);
+	if (memory && kind == TNR_NL_REGISTRATION_BORROWED)
+		memory->shares_edges = true;
 	if (memory && inside) {
 		memory->edges[0] = memory->view;
 		memory->edges[1] = memory->view + op->size - TNR_PAGE_SIZE;

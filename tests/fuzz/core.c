@@ -89,6 +89,8 @@ static bool protect(struct tnr_port *port tnr_unused, struct tnr_memory *memory,
 	REQUIRE(tnr_fits(first, count, memory->pages));
 	REQUIRE(!is_in_place((struct memory *)memory, first) &&
 		!is_in_place((struct memory *)memory, first + count - 1));
+	REQUIRE(!memory->shares_edges || access != TNR_ACCESS_LOST ||
+		(first && first + count < memory->pages));
 	memset(((struct memory *)memory)->access + first, access, count);
 	/* Under I/O, one page in four. */
 	return first % 4 == 3;
@@ -212,6 +214,7 @@ static int register_memory(struct tnr_caller_op *caller_op)
 	made = (struct memory *)registration->memory;
 	made->pinned = page % 4 == 2;
 	made->borrowed = page % 8 == 5;
+	made->memory.shares_edges = made->borrowed && (page & 24) == 24;
 	if (made->borrowed)
 		registration->kind = TNR_REGISTRATION_BORROWED;
 	if (made->borrowed && made->memory.pages >= 3 && !(page & 8))

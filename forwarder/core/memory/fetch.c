@@ -65,3 +65,13 @@ void tnr_fetch(struct tnr_region *region, struct tnr_span wanted,
 		tnr_link_end(link);
 	}
 }
+
+void tnr_fetch_to_keep(struct tnr_region *region, struct tnr_span wanted)
+{
+	static const struct tnr_wire_fetch keep = {
+		.flags = TNR_FETCH_KEEP | TNR_FETCH_PUSH | TNR_FETCH_HASHES,
+		.lease_us = 1,
+	};
+
+	tnr_fetch(region, wanted, keep);
+}

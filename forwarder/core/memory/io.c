@@ -9,10 +9,6 @@
 
 void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count)
 {
-	static const struct tnr_wire_fetch keep = {
-		.flags = TNR_FETCH_KEEP | TNR_FETCH_PUSH | TNR_FETCH_HASHES,
-		.lease_us = 1,
-	};
 	struct tnr_regions *regions = region->regions;
 	uint32_t end = first + count, next;
 
@@ -35,8 +31,8 @@ void tnr_io_keep(struct tnr_region *region, uint32_t first, uint32_t count)
 			state->kept = true;
 		}
 		tnr_watch_set_fill(&regions->dirty);
-		tnr_fetch(region, (struct tnr_span){ first, next - first },
-			  keep);
+		tnr_fetch_to_keep(region,
+				  (struct tnr_span){ first, next - first });
 		region->owed += next - first;
 		regions->owed += next - first;
 	}

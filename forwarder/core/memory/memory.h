@@ -125,6 +125,11 @@ void tnr_region_return(struct tnr_region *region);
 bool tnr_region_is_detached(const struct tnr_region *region);
 /* Once it has been announced again: ends that, and starts the upload. */
 void tnr_region_attach(struct tnr_region *region);
+/*
+ * Edges that stay accessible after a loss must never be stale. An upload ends
+ * with this, and a region that needs none begins with it.
+ */
+void tnr_region_keep_edges(struct tnr_region *region);
 /* Gives back borrowed memory that the GPU has never had. */
 void tnr_region_give_back(struct tnr_region *region);
 /* Makes semaphores counters, or gives plain data one of the last three kinds. */

@@ -25,6 +25,14 @@ void tnr_region_return(struct tnr_region *region)
 	begin(region, TNR_RETURNING);
 }
 
+void tnr_region_keep_edges(struct tnr_region *region)
+{
+	if (!region->memory->shares_edges)
+		return;
+	tnr_fetch_to_keep(region, (struct tnr_span){ 0, 1 });
+	tnr_fetch_to_keep(region, (struct tnr_span){ region->pages - 1, 1 });
+}
+
 void tnr_region_give_back(struct tnr_region *region)
 {
 	struct tnr_port *port = region->regions->connection->port;
@@ -145,9 +153,11 @@ void tnr_move_poll(struct tnr_regions *regions)
 	if (!(uploading ? upload_step(region) : return_step(region)))
 		return;
 
-	if (!uploading && region->kind != TNR_KIND_BORROWED)
+	if (uploading)
+		tnr_region_keep_edges(region);
+	else if (region->kind != TNR_KIND_BORROWED)
 		detach(region);
-	else if (!uploading && !has_lost_pages(region))
+	else if (!has_lost_pages(region))
 		tnr_region_give_back(region);
 	region->moving = TNR_STAYING;
 	tnr_map_remove(&regions->moving, region->id);

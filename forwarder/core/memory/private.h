@@ -304,6 +304,8 @@ struct tnr_span tnr_window_part(const struct tnr_region *region,
 /* fetch.c: asks for the pages of @wanted that are stale, as @model says. */
 void tnr_fetch(struct tnr_region *region, struct tnr_span wanted,
 	       struct tnr_wire_fetch model);
+/* The same, and they stay valid until an UNKEEP. */
+void tnr_fetch_to_keep(struct tnr_region *region, struct tnr_span wanted);
 bool tnr_page_needs_fetch(const struct tnr_page_state *state);
 
 /* foresee.c */

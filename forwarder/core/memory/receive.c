@@ -217,6 +217,12 @@ static int commit(struct tnr_regions *regions, struct tnr_reader *frame)
 	return 0;
 }
 
+static bool is_shared_edge(const struct tnr_region *region, uint32_t page)
+{
+	return region->memory->shares_edges &&
+	       (!page || page == region->pages - 1);
+}
+
 static void withdraw(struct tnr_run run, enum tnr_content content)
 {
 	struct tnr_page_state *states = run.region->states + run.wire->first;
@@ -229,6 +235,12 @@ static void withdraw(struct tnr_run run, enum tnr_content content)
 				      (state->content != TNR_VALID ||
 				       run.region->moving == TNR_RETURNING)))
 			continue;
+		/* Registered memory is LOST only if gpud has never had it. */
+		if (content == TNR_LOST &&
+		    is_shared_edge(run.region, state - run.region->states)) {
+			state->content = TNR_VALID;
+			continue;
+		}
 		state->content = content;
 		state->kept = false;
 		state->granted = content == TNR_LOST ? TNR_ACCESS_LOST :

@@ -30,6 +30,8 @@ create(struct tnr_rm *rm, const struct tnr_registration *registration)
 	mapping->moving = !pinned && registration->has_content;
 	if (mapping->moving)
 		tnr_region_upload(mapping->region);
+	else
+		tnr_region_keep_edges(mapping->region);
 	return mapping;
 }
 

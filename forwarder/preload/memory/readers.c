@@ -60,8 +60,10 @@ static bool read_call(const char *task, long *number, uint64_t arguments[3])
 	const char *line;
 
 	snprintf(path, sizeof(path), "%s/syscall", task);
+	/* It has ended; or this is gVisor, which shows no calls. */
+	*number = -1;
 	if (!tnr_lines_open(&lines, path))
-		return false;
+		return lines.fd == -ENOENT;
 	line = tnr_lines_next(&lines) ?: "";
 	tnr_lines_close(&lines);
 	*number = strtol(line, &next, 10);
@@ -192,7 +194,7 @@ bool tnr_readers_name(uint64_t start, uint64_t end)
 	return false;
 }
 
-/* Where /proc shows no calls, a thread that sleeps would lag for ever. */
+/* Where /proc refuses to show calls, a thread that sleeps would lag for ever. */
 bool tnr_readers_lag(uint64_t time)
 {
 	return readers.clear_at < time &&

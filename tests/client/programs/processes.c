@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/client/client.h"
@@ -262,6 +263,25 @@ static void upload_outlives_worker(int variant tnr_unused)
 		pattern_fill(up.bytes, 16 * PAGE, 1);
 }
 
+/* Whatever shares these pages goes on, so they cannot raise SIGBUS for old bytes. */
+static void edges_outlive_worker(int has_content)
+{
+	struct channel *channel = channel_open_first();
+	uint8_t *bytes = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct buffer buffer;
+
+	memset(bytes, has_content, 2 * PAGE);
+	CHECK(buffer_register(channel->context, &buffer, bytes, 2 * PAGE));
+	push_fill(channel, bytes, 2 * PAGE, 1);
+	channel_finish(channel);
+	push_acquire(channel, channel->context->semaphores.bytes, 1);
+	channel_submit(channel);
+	lose_worker(channel);
+	CHECK(pattern_holds(bytes, 2 * PAGE, 1));
+	pattern_fill(bytes, 2 * PAGE, 2);
+}
+
 static void hold_memory(int socket, void *argument tnr_unused)
 {
 	struct channel *channel = channel_open_first();
@@ -328,6 +348,8 @@ static void listed_by_smi(int variant tnr_unused)
 
 const struct test_case test_cases[] = {
 	{ "upload-outlives-worker", upload_outlives_worker, 0 },
+	{ "edges-outlive-worker", edges_outlive_worker, true },
+	{ "empty-edges-outlive-worker", edges_outlive_worker, false },
 	{ "fork-child-exits", parent_goes_on, CHILD_EXITS },
 	{ "fork-child-execs", parent_goes_on, CHILD_EXECS },
 	{ "fork-child-killed", parent_goes_on, CHILD_IS_KILLED },
