@@ -16,6 +16,7 @@
 #include "forwarder/preload/memory/instant.h"
 #include "forwarder/preload/memory/io.h"
 #include "forwarder/preload/memory/loan.h"
+#include "forwarder/preload/memory/named.h"
 #include "forwarder/preload/memory/pin.h"
 #include "lib/base/log.h"
 #include "lib/base/process.h"
@@ -249,6 +250,7 @@ static int set_up(int bell_peer)
 	tnr_io_init();
 	tnr_pin_init();
 	tnr_loan_init();
+	tnr_named_init();
 	tnr_request_listen(service.loop, bell_peer, bell_silenced);
 	return 0;
 }

@@ -63,18 +63,22 @@ static void clock_advances(void)
 static void checkpoint(void)
 {
 	uint32_t *device = device_words(WORDS), *pinned = pinned_words(WORDS);
+	uint32_t *registered = registered_words(WORDS);
 	CUcheckpointLockArgs lock = {};
 
 	LAUNCH(fill, 0, device, WORDS, 1);
 	EXCHANGE(pinned, WORDS, 5);
+	EXCHANGE(registered, WORDS, 9);
 	CUDA(cuCheckpointProcessLock(getpid(), &lock));
 	CUDA(cuCheckpointProcessCheckpoint(getpid(), NULL));
 	CUDA(cuCheckpointProcessRestore(getpid(), NULL));
 	CUDA(cuCheckpointProcessUnlock(getpid(), NULL));
 	LAUNCH(advance, 0, device, WORDS);
 	LAUNCH(advance, 0, pinned, WORDS);
+	LAUNCH(advance, 0, registered, WORDS);
 	EXPECT_DEVICE_PATTERN(device, WORDS, 2);
 	EXPECT_PATTERN(pinned, WORDS, 7);
+	EXPECT_PATTERN(registered, WORDS, 11);
 }
 
 MAIN(CASE(clock_advances), CASE(checkpoint))

@@ -3,7 +3,7 @@
 #include "forwarder/preload/cuda/register.h"
 #include "forwarder/preload/cuda/driver.h"
 #include "forwarder/preload/hook.h"
-#include "forwarder/preload/memory/registration.h"
+#include "forwarder/preload/memory/named.h"
 
 #include <dlfcn.h>
 

@@ -16,8 +16,6 @@
 #define MAX_GUARD_SIZE (64UL << 10)
 #define MAX_STACK_SIZE (8UL << 20)
 
-tnr_thread_local struct tnr_bytes tnr_registering;
-
 static atomic_uint forks;
 
 unsigned int tnr_registration_forks(void)
@@ -115,14 +113,6 @@ static bool remap(struct tnr_mapping *model,
 	return true;
 }
 
-static bool is_whole(uint64_t address)
-{
-	const uint64_t page = address - address % TNR_PAGE_SIZE;
-
-	return tnr_registering.start <= page &&
-	       page + TNR_PAGE_SIZE <= tnr_registering.end;
-}
-
 /* libc puts a thread's descriptor at the top of its stack. */
 void tnr_registration_begin(uint64_t address, uint64_t size,
 			    struct tnr_registrant *registrant)
@@ -142,8 +132,7 @@ void tnr_registration_begin(uint64_t address, uint64_t size,
 	if (own)
 		tnr_segv_use_other_stack();
 	registrant->on_own_stack = own;
-	registrant->whole[0] = is_whole(address);
-	registrant->whole[1] = is_whole(address + size - 1);
+	registrant->named = tnr_registering;
 	if (!registrant->patient_until)
 		registrant->patient_until = tnr_now() + TNR_LOAN_PATIENCE;
 }
@@ -180,7 +169,10 @@ static int borrow_or_pin(struct tnr_range *range,
 		return tnr_pin_create(range, registration);
 
 	if (!looks_like_stack(range)) {
-		error = tnr_loan_create(range, registrant->whole, registration);
+		bool whole[2];
+
+		tnr_named_whole(range, registrant->named, whole);
+		error = tnr_loan_create(range, whole, registration);
 		if (!error ||
 		    (error == -EAGAIN && tnr_now() < registrant->patient_until))
 			return error;

@@ -4,21 +4,12 @@
 #define TNR_PRELOAD_REGISTRATION_H
 
 #include "forwarder/port.h"
-#include "lib/base/thread.h"
-
-/*
- * libcuda tells the driver only of whole pages. So while this thread is in a call
- * that registers memory, these are the bytes that the application has named.
- */
-extern tnr_thread_local struct tnr_bytes {
-	uint64_t start, end;
-} tnr_registering;
+#include "forwarder/preload/memory/named.h"
 
 /* What the calling thread finds out. */
 struct tnr_registrant {
 	bool on_own_stack;
-	/* The first and the last page hold nothing else. */
-	bool whole[2];
+	struct tnr_bytes named;
 	/* Until then it waits for a fork, during which nothing can be borrowed. */
 	uint64_t patient_until;
 };

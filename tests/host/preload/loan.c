@@ -88,9 +88,12 @@ static uint64_t borrow_bytes(uint8_t *start, size_t size)
 	void (*name_bytes)(const void *, size_t) =
 		dlsym(RTLD_DEFAULT, "puppet_name_bytes");
 	const size_t before = (uintptr_t)start % PAGE;
+	uint64_t memory;
 
 	name_bytes(start, size);
-	return borrow(start - before, ROUND_UP(before + size, PAGE) / PAGE);
+	memory = borrow(start - before, ROUND_UP(before + size, PAGE) / PAGE);
+	name_bytes(NULL, 0);
+	return memory;
 }
 
 /* Bits 0 and 1 of @variant leave a byte out at each end, and the rest counts pages. */
@@ -121,6 +124,27 @@ static void lends_whole_pages(int variant)
 	check_numbers(bytes, pages, 200);
 	CHECK(!madvise(bytes, pages * PAGE, MADV_DONTNEED));
 	CHECK(!*word(bytes, 0) && !*word(bytes, pages - 1));
+}
+
+static uint64_t faults_in_loan(uint64_t memory, uint8_t *bytes)
+{
+	check_numbers(bytes, PAGES, 100);
+	give_back(memory);
+	return new_faults();
+}
+
+/* As when a checkpoint is restored, nobody names the bytes again. */
+static void lends_whole_pages_again(int variant tnr_unused)
+{
+	uint8_t *bytes = map_numbered(PAGES);
+
+	give_back(borrow_bytes(bytes, PAGES * PAGE));
+	CHECK_EQUAL(faults_in_loan(borrow(bytes, PAGES), bytes), PAGES);
+	CHECK_EQUAL(faults_in_loan(borrow(bytes, PAGES - 1), bytes), PAGES - 3);
+	give_back(borrow_bytes(bytes + 1, PAGES * PAGE - 1));
+	CHECK_EQUAL(faults_in_loan(borrow(bytes, PAGES), bytes), PAGES - 1);
+	give_back(borrow_bytes(bytes + PAGE, PAGE));
+	CHECK_EQUAL(faults_in_loan(borrow(bytes, PAGES), bytes), PAGES - 2);
 }
 
 static void frees_a_whole_block(int variant tnr_unused)
@@ -448,6 +472,7 @@ const struct test_case test_cases[] = {
 	{ "the heap is borrowed", lends_inner_pages, true },
 	{ "whole pages are borrowed", lends_whole_pages, PAGES << 2 },
 	{ "one whole page is borrowed", lends_whole_pages, 1 << 2 },
+	{ "whole pages are borrowed again", lends_whole_pages_again, 0 },
 	{ "a shared first page stays", lends_whole_pages, 2 << 2 | 1 },
 	{ "a shared last page stays", lends_whole_pages, 2 << 2 | 2 },
 	{ "a block that is lent whole can be freed", frees_a_whole_block, 0 },

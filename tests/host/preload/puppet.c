@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A core that does as it is told, and gives each fault just what it asks. */
-#include "forwarder/preload/memory/registration.h"
+#include "forwarder/preload/memory/named.h"
 #include "tests/host/preload/puppet.h"
 
 #include <errno.h>
