@@ -10,6 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+/* With a time limit, a call is not restarted after a stop, or an io_uring's end. */
 static const struct timeval patience = { .tv_sec = 10 };
 
 int tnr_forwarder_connect(const char *path)
@@ -21,7 +22,8 @@ int tnr_forwarder_connect(const char *path)
 	if (fd >= 0 &&
 	    !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience,
 			sizeof(patience)) &&
-	    !connect(fd, (struct sockaddr *)&address, sizeof(address)))
+	    !TEMP_FAILURE_RETRY(
+		    connect(fd, (struct sockaddr *)&address, sizeof(address))))
 		return fd;
 
 	error = errno;
@@ -65,7 +67,8 @@ int tnr_forwarder_ask(struct tnr_forwarder *forwarder)
 		return fd;
 	forwarder->report = tnr_zalloc(TNR_MAX_REPORT_SIZE);
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	size = recv(fd, forwarder->report, TNR_MAX_REPORT_SIZE, 0);
+	size = TEMP_FAILURE_RETRY(
+		recv(fd, forwarder->report, TNR_MAX_REPORT_SIZE, 0));
 	close(fd);
 
 	error = size > 0 ? decode(forwarder, size) : -ETIMEDOUT;
